@@ -5,9 +5,8 @@ from typing import Annotated, Literal
 
 import typer
 
-from bayesfit.cli import predicting
-from bayesfit.cli.common import EngineName, Format, RunFolder, Seed, reporting, show
-from bayesfit.cli.many import Jobs, Scheduler
+from bayesfit.cli import comparing, predicting
+from bayesfit.cli.common import Format, RunFolder, show
 from bayesfit.cli.opening import opened
 from bayesfit.cli.options import Effects, Interval, Pars, Probs
 from bayesfit.errors import InputError, Location
@@ -81,46 +80,5 @@ def hypothesis(
     show(opened(run).hypothesis(*claims, probs=probs or 0.95, interval=interval, point=point), form)
 
 
-@commands.command()
-def compare(
-    runs: Annotated[list[Path], typer.Argument(metavar="RUN...", help="Runs on the same rows and responses.")],
-    criterion: Annotated[Literal["loo", "waic"], typer.Option(help="PSIS-LOO or WAIC.")] = "loo",
-    table: Annotated[
-        Literal["runs", "rows", "doubtful"],
-        typer.Option(help="A line per run, per fitted row, or per row whose estimate is unreliable."),
-    ] = "runs",
-    save_log_lik: Annotated[
-        bool, typer.Option("--save-log-lik", help="Add the pointwise log likelihood to each posterior.nc.")
-    ] = False,
-    kfold: Annotated[int | None, typer.Option(metavar="K", help="Refit without each of K folds of the rows.")] = None,
-    by: Annotated[str | None, typer.Option(metavar="GROUP", help="With --kfold, hold out whole groups.")] = None,
-    reloo: Annotated[bool, typer.Option("--reloo", help="Refit without each row whose Pareto k is high.")] = False,
-    seed: Seed = None,
-    engine: EngineName = None,
-    jobs: Jobs = None,
-    scheduler: Scheduler = None,
-    form: Format = None,
-) -> None:
-    """Compare runs by how well they predict rows that were left out."""
-    from bayesfit.api.comparing import compare
-
-    with reporting() as reporter:
-        found = compare(
-            *runs,
-            criterion=criterion,
-            table=table,
-            save_log_lik=save_log_lik,
-            kfold=kfold,
-            by=by,
-            reloo=reloo,
-            seed=seed,
-            engine=engine,
-            jobs=jobs,
-            scheduler=scheduler,
-            reporter=reporter,
-            pandas=False,
-        )
-    show(found, form)
-
-
+commands.add_typer(comparing.commands)
 commands.add_typer(predicting.commands)

@@ -69,6 +69,16 @@ class Model:
     def is_measured(self) -> bool:
         return all(likelihood.response.is_measured for likelihood in self.likelihoods)
 
+    def weights_of(self, likelihood: Likelihood) -> Floats:
+        """How many rows each fitted row stands for, in this response."""
+        given = likelihood.response.data.get("weights")
+        return np.broadcast_to(given.read(self.rows) if given else 1.0, len(self.rows))
+
+    @cached_property
+    def weights(self) -> Floats:
+        """How many rows each fitted row stands for, in the first response that has weights."""
+        return self.weights_of(next((each for each in self.likelihoods if each.weights), self.likelihoods[0]))
+
     def log_density(self, scope: Scope) -> Floats:
         """Of each row, over all responses."""
         return np.sum([likelihood.log_density(scope) for likelihood in self.likelihoods], axis=0)

@@ -20,7 +20,15 @@ from bayesfit.posterior.netcdf import Group, variable_name
 from bayesfit.spec.yaml_text import write_yaml
 from bayesfit.version import __version__
 
-KEPT_DATA_KEYS = ("derive", "factors", "separator", "decimal", "dates", "encoding")  # new rows are read alike
+KEPT_DATA_KEYS = (
+    "derive",
+    "factors",
+    "contrasts",
+    "separator",
+    "decimal",
+    "dates",
+    "encoding",
+)  # new rows are read alike
 
 
 def stored_spec(model: Model, seed: int, engine: str) -> dict[str, Any]:

@@ -26,6 +26,7 @@ Auto = BeforeValidator(_is_auto)
 AUTO_TYPE = Literal["auto"]
 Written = Annotated[str, WithJsonSchema({"type": ["string", "number", "boolean"]})]
 Lines = Annotated[list[str], BeforeValidator(_as_list, json_schema_input_type=str | list[str])]
+Coding = Literal["treatment", "sum", "half", "helmert", "successive", "poly"]
 Count = Annotated[Annotated[int, Field(ge=1, le=10**8)] | None, BeforeValidator(_is_auto, int | AUTO_TYPE)]
 
 
@@ -53,6 +54,8 @@ class DataSpec(Section):
     head: int | None = Field(default=None, ge=1, description="Keep only this many rows.")
     derive: dict[str, Written] = Field(default={}, description="New columns, as expressions.")
     factors: dict[str, list[Written]] = Field(default={}, description="Levels in order; the first is the reference.")
+    contrasts: Coding | dict[str, Coding] = Field(default={}, description="How factors are coded: all, or by name.")
+    keep: Lines = Field(default=[], description="Columns to store with the run, though the model does not use them.")
 
 
 class FamilySpec(Section):

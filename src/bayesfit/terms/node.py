@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
 import numpy as np
 
@@ -17,6 +17,15 @@ from bayesfit.parameters.coefficients import Whitening
 from bayesfit.parameters.scalar import Scalar
 from bayesfit.stancode.code import Code
 from bayesfit.stancode.program import Program
+
+
+class Model(Protocol):
+    """What a node may ask of the model that holds it."""
+
+    @property
+    def rows(self) -> Table: ...
+
+    def log_density(self, scope: Scope) -> Floats: ...
 
 
 class Node(ABC):
@@ -37,6 +46,10 @@ class Node(ABC):
     def review(self, values: Values) -> list[str]:
         """What the draws show to be wrong with an approximation that this node makes."""
         return []
+
+    def revisions(self, model: Model, values: Values) -> dict[str, Any]:
+        """New entries for the model's `Memory`, where a pilot's draws show that a default decides the answer."""
+        return {}
 
     def group_names(self) -> set[str]:
         """What `--groups` may call these deviations."""
