@@ -14,12 +14,13 @@ import numpy as np
 
 from bayesfit.api.specs import Request
 from bayesfit.arrays import Frame
+from bayesfit.data.memory import Memory
 from bayesfit.engines.choose import choose_engine
 from bayesfit.engines.interface import Engine, Reporter
 from bayesfit.errors import InputError
-from bayesfit.inference.methods import infer
 from bayesfit.inference.prior_draws import draw_priors, simulate_responses
 from bayesfit.inference.result import Result
+from bayesfit.inference.revision import infer_revised
 from bayesfit.model.model import Model
 from bayesfit.posterior.directory import FORMAT, digest, staged, write_record
 from bayesfit.posterior.run import Run
@@ -78,11 +79,16 @@ class Job:
     def write(self, target: Path) -> Finished:
         """Fits, and puts the run in place."""
         started, facts, sampler = time.perf_counter(), self.facts, self.request.document.spec.sampler
-        model = self.request.model(needs_response=not self.prior_only)
+        build = self.request.builder(needs_response=not self.prior_only)
+        model = build(Memory())
         self.announce(model)
         seed = int.from_bytes(os.urandom(4)) % MAX_SEED if sampler.seed is None else sampler.seed
         built = time.perf_counter()
-        result = draw_priors(model, seed) if self.prior_only else infer(model, seed, self.engine, self.reporter)
+        if self.prior_only:
+            result = draw_priors(model, seed)
+        else:
+            model, result = infer_revised(model, build, seed, self.engine, self.reporter)
+        del build  # which holds the rows that were left out
         simulated = simulate_responses(model, result, stream(seed, "prior responses")) if self.prior_only else {}
         drawn, summary = time.perf_counter(), _summary(model, result)
         spec = stored_spec(model, seed, sampler.engine if self.prior_only else self.engine.name)

@@ -5,14 +5,15 @@ from __future__ import annotations
 import hashlib
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields
-from functools import cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from bayesfit.data.memory import Memory
 from bayesfit.data.read import ReadOptions, read_bytes, read_table, table_from_columns
 from bayesfit.data.table import Table
 from bayesfit.errors import Location, located
@@ -84,6 +85,10 @@ class Request:
 
     def model(self, needs_response: bool = True, needs_priors: bool = True) -> Model:
         return build_model(self.document, self.table, needs_response=needs_response, needs_priors=needs_priors)
+
+    def builder(self, needs_response: bool = True) -> Callable[[Memory], Model]:
+        """Builds the model as often as it is called, from one reading of the data."""
+        return partial(build_model, self.document, cache(self.table), needs_response=needs_response)
 
 
 def settings_text(settings: Settings) -> list[str]:

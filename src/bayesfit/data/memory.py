@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from bayesfit.errors import InputError
@@ -12,6 +12,13 @@ class Memory:
     def __init__(self, state: dict[str, Any] | None = None) -> None:
         self.state = {} if state is None else state
         self.is_closed = state is not None
+
+    @classmethod
+    def seeded(cls, entries: Mapping[str, Any]) -> Memory:
+        """Open, with these entries settled beforehand."""
+        memory = cls()
+        memory.state.update(entries)
+        return memory
 
     def recall(self, key: str, learn: Callable[[], Any]) -> Any:
         """`learn` gives plain JSON values. Once the model is built, nothing more may be learned."""
