@@ -228,7 +228,7 @@ def edit_record(**changes):
         (lambda run: (run / "run.json").write_text("[" * 10**5), "damaged"),
         (lambda run: (run / "posterior.nc").write_bytes((run / "posterior.nc").read_bytes()[:5000]), "damaged"),
         (lambda run: (run / "data.parquet").unlink(), "damaged"),
-        (edit_record(format=2), "Upgrade bayesfit"),
+        (edit_record(format=directory.FORMAT + 1), "Upgrade bayesfit"),
         (edit_record(parameters=["nothing"]), "damaged"),
         (edit_record(draws=7), "damaged"),
         (edit_record(encoders={}), "damaged"),

@@ -22,7 +22,7 @@ import pydantic_core
 
 from bayesfit.errors import BayesfitError, InputError, listing
 
-FORMAT = 1
+FORMAT = 2
 RECORD = "run.json"
 NAMES = (RECORD, "spec.yaml", "data.parquet", "model.stan", "posterior.nc", "summary.csv", "grid.csv")
 BINARY = ("data.parquet", "posterior.nc")
@@ -48,7 +48,7 @@ def read_record(folder: Path) -> dict[str, Any]:
     path = folder / RECORD
     try:
         record = json.loads(path.read_text(encoding="utf-8"))
-        version, files = record["format"], record["files"] if record["format"] == FORMAT else {}
+        version, files = record["format"], record["files"] if record["format"] <= FORMAT else {}
         if not (isinstance(version, int) and isinstance(files, dict)):
             raise TypeError
     except (FileNotFoundError, NotADirectoryError):
@@ -57,8 +57,8 @@ def read_record(folder: Path) -> dict[str, Any]:
     except (OSError, ValueError, KeyError, TypeError, RecursionError):
         remedy = "If this was a run, fit it again into another directory."
         raise InputError(f"{path} is damaged, or is not a bayesfit run's", remedy=remedy) from None
-    if version != FORMAT:
-        cause = f"{folder} is a run of format {version}, and this bayesfit reads format {FORMAT}"
+    if version > FORMAT:
+        cause = f"{folder} is a run of format {version}, and this bayesfit reads formats up to {FORMAT}"
         raise InputError(cause, remedy="Upgrade bayesfit to open it.")
     return record
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import fields, replace
@@ -16,10 +17,19 @@ from bayesfit.arrays import Ints
 from bayesfit.errors import BayesfitError, InputError
 from bayesfit.inference.diagnostics import Diagnostics
 from bayesfit.posterior.directory import BINARY, digest, finish_commit, read_record, staged, write_record
+from bayesfit.posterior.migration import migrated
 from bayesfit.posterior.netcdf import StoredValues, own_dataset
 
 if TYPE_CHECKING:
+    from bayesfit.data.table import Table
     from bayesfit.model.model import Model
+
+
+class _HeldFile(io.FileIO):
+    """Closes, without a warning, when the last run that reads it goes."""
+
+    def __del__(self) -> None:
+        self.close()
 
 
 class Run:
@@ -29,12 +39,13 @@ class Run:
         self.path = Path(path)
         self.name = self.path.absolute().name
         finish_commit(self.path)
-        self.record = read_record(self.path)
+        self._written = read_record(self.path)
         with self.damage():
+            self.record = migrated(self._written)
             for name in BINARY:
                 if digest(self.path / name) != self.record["files"][name]:
                     raise OSError(f"{name} is missing or has changed")
-            self._rows = (self.path / "data.parquet").open("rb")
+            self._rows = _HeldFile(self.path / "data.parquet")
             self.file = h5py.File(self.path / "posterior.nc", "r")
             if self.file.attrs["run"] != self.record["id"]:
                 raise OSError("posterior.nc belongs to another run")
@@ -55,20 +66,16 @@ class Run:
             if hasattr(self, name):
                 getattr(self, name).close()
 
-    def __del__(self) -> None:
-        if hasattr(self, "_rows"):
-            self._rows.close()
-
     @contextmanager
     def amended(self) -> Iterator[tuple[Path, dict[str, Any]]]:
         """A folder and a record for files to add or replace, all at once. Open the run again to see them."""
 
         def is_unchanged() -> None:
-            if read_record(self.path) != self.record:
+            if read_record(self.path) != self._written:
                 raise BayesfitError(f"the run {self.path} changed in the meantime", remedy="Try again.")
 
         with staged(self.path, is_unchanged) as folder:
-            yield folder, (record := dict(self.record))
+            yield folder, (record := dict(self._written))
             write_record(folder, record, self.record["files"])
 
     @contextmanager
@@ -99,23 +106,35 @@ class Run:
 
     @cached_property
     def model(self) -> Model:
-        """Built again from the stored spec and rows, with all that was learned from them as it was stored."""
-        from bayesfit.data.memory import Memory
         from bayesfit.data.read import read_table
+
+        with self.damage():
+            self._rows.seek(0)
+            return self.model_of(read_table(self._rows.read(), "data.parquet"))
+
+    def model_of(self, rows: Table) -> Model:
+        """Built again from the stored spec, with all that was learned from the fitted `rows` as it was stored."""
+        from bayesfit.data.memory import Memory
         from bayesfit.data.steps import Counts
         from bayesfit.model.build import build_model
         from bayesfit.spec.document import read_spec
         from bayesfit.spec.yaml_text import write_yaml
 
         with self.damage():
-            self._rows.seek(0)
-            rows = read_table(self._rows.read(), "data.parquet")
             memory = Memory(self.record["encoders"])
             document = read_spec(write_yaml(self.record["spec"]), str(self.path / "spec.yaml"), self.path)
             model = build_model(document, lambda: rows, memory, not self.is_prior)
             if model.parameters.names != self.parameters:
                 raise ValueError("its spec and its draws do not match")
             return replace(model, counts=Counts(**self.record["rows"]), notes=list(self.record["notes"]))
+
+    @cached_property
+    def source(self) -> Table | None:
+        """All of the data file, if that is still there and unchanged."""
+        from bayesfit.posterior.source import read_source
+
+        with self.damage():
+            return read_source(self.record.get("source"), self.path)
 
     def thinned(self, count: int) -> Ints:
         """The positions of at most `count` evenly spaced draws, for `values.subset`."""

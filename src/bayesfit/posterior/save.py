@@ -35,7 +35,9 @@ def stored_spec(model: Model, seed: int, engine: str) -> dict[str, Any]:
     """The spec that gives the same draws again, from the run's own rows."""
     spec = model.document.spec.model_dump(mode="json", exclude_defaults=True)
     families = [family["name"] if len(family) == 1 else family for family in spec.get("family", [{"name": "gaussian"}])]
-    data = {key: value for key, value in spec.pop("data").items() if key in KEPT_DATA_KEYS}
+    stored = Stored.of(model)
+    data = spec.pop("data") | {"derive": stored.derive, "factors": stored.factors}
+    data = {key: value for key, value in data.items() if key not in SOURCE_KEYS and value != {}}
     spec = {"data": {"path": "data.parquet", **data}, "family": families, **spec, **model.restated}
     for key, value in (("family", families), ("formula", spec.get("formula"))):
         if value:

@@ -1,0 +1,111 @@
+"""Columns that a run does not store, read from its data file while that is there and unchanged."""
+
+from __future__ import annotations
+
+import copy
+import hashlib
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayesfit.data.memory import Memory
+from bayesfit.data.read import ReadOptions, read_table
+from bayesfit.data.spelling import possible_columns, respelled
+from bayesfit.data.steps import Steps
+from bayesfit.data.table import Table
+from bayesfit.errors import InputError, Location, listing
+from bayesfit.spec.document import load_spec
+
+if TYPE_CHECKING:
+    from bayesfit.posterior.run import Run
+
+
+def with_columns(run: Run, names: Iterable[str | None], option: str) -> Run:
+    """The run, with a model whose rows have these columns. `option` asked for them, as --by does."""
+    lacking = [name for name in names if name and name not in run.model.rows]
+    if not lacking:
+        return run
+    table = _unstored(run)
+    for name in lacking:
+        where = Location.of_option(option, name)
+        if table is None:
+            cause = f'the run {run.path} stores no column "{name}", and its data file is gone or has changed'
+            remedy = f"Fit again with data.keep: [{name}]. It stores: {listing(run.model.rows.columns, 40)}."
+            raise InputError(cause, where, remedy)
+        table.column(name, where)
+    assert table is not None
+    return _widened(run, table.without(table.columns.keys() - {*lacking, *run.model.source_rows.columns}))
+
+
+def with_all_columns(run: Run) -> Run:
+    """The run, with every column of its data file, or as it is if that file is gone or has changed."""
+    table = _unstored(run)
+    return run if table is None else _widened(run, table)
+
+
+def _widened(run: Run, table: Table) -> Run:
+    """Terms know the fitted rows by their identity, so the model is built again."""
+    if table.columns.keys() <= run.model.rows.columns.keys():
+        return run
+    wider = copy.copy(run)
+    wider.model = run.model_of(table)
+    return wider
+
+
+def _unstored(run: Run) -> Table | None:
+    """The fitted rows with all that the file has, and what the spec derived without using it."""
+    if (source := run.source) is None:
+        return None
+    stored = run.model.source_rows
+    order = np.argsort(source.lines, kind="stable")
+    rows = order[np.searchsorted(source.lines, stored.lines, sorter=order).clip(max=len(source) - 1)]
+    if not np.array_equal(source.lines[rows], stored.lines):
+        return None
+    document = load_spec({"data": {"path": "given", "derive": run.record.get("unused_derive", {})}})
+    table = respelled(source.take(rows), {*possible_columns(document.spec), *stored.columns})
+    derived = Steps(document, Memory()).derive(table.with_columns(run.model.rows.columns))
+    unused = {name: derived.columns[name] for name in document.spec.data.derive if name in derived}
+    return table.with_columns({**unused, **stored.columns})
+
+
+def source_record(file: Path, sha256: str, options: dict[str, Any], run: Path) -> dict[str, Any]:
+    """How to find the file again: from the run and from the current folder, since either may move.
+
+    The paths are relative, which keeps the user's home folder out of a run.
+    """
+    places = [_seen_from(folder, file) for folder in (run, Path())]
+    return {"from_run": places[0], "from_folder": places[1], "sha256": sha256, "options": options}
+
+
+def _seen_from(folder: Path, file: Path) -> str:
+    try:
+        return Path(os.path.relpath(file.resolve(), folder.resolve())).as_posix()
+    except ValueError:  # on another of Windows's drives
+        return file.resolve().as_posix()
+
+
+def find_source(record: dict[str, Any] | None, run: Path) -> Path | None:
+    """The file that `source_record` describes, if it is unchanged."""
+    for path in (run / record["from_run"], Path(record["from_folder"])) if record else ():
+        assert record
+        if path.drive.startswith("\\\\") and path.drive != run.drive:  # someone else's run must not name a server
+            continue
+        with suppress(OSError):
+            if path.is_file() and _sha256(path) == record["sha256"]:
+                return path
+    return None
+
+
+def _sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def read_source(record: dict[str, Any] | None, run: Path) -> Table | None:
+    if not (record and (path := find_source(record, run))):
+        return None
+    return read_table(path.read_bytes(), path.name, ReadOptions(**record["options"]))

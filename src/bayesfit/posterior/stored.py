@@ -1,0 +1,47 @@
+"""What a run may hold of its data: the used rows of the used columns, and those of `data.keep`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from bayesfit.data.table import Table
+from bayesfit.errors import located
+from bayesfit.formula.tree import Text, Tree, names_in, walk
+from bayesfit.model.model import Model
+
+
+@dataclass(frozen=True)
+class Stored:
+    rows: Table  # before any column is derived
+    derive: dict[str, str]  # the steps that the model needs
+    factors: dict[str, list[str]]
+    learned: dict[str, Any]
+    unused_derive: dict[str, str]  # the other steps, for columns that are read from the file again
+
+    @classmethod
+    def of(cls, model: Model) -> Stored:
+        data, needed, steps = model.document.spec.data, set(model.used), set[str]()
+        for name, tree in reversed(model.steps.derived.items()):
+            if name in needed:
+                needed = needed - {name} | names_in(tree).keys()
+                steps.add(name)
+        rows = model.source_rows.without(model.source_rows.columns.keys() - needed)
+        with located(model.document.at("data", "keep")):
+            kept = {name: model.rows.column(name) for name in data.keep if name not in rows and name not in steps}
+        rows, unused = rows.with_columns(kept), [name for name in data.derive if name not in steps]
+        scopes = tuple(f"{name}: " for name in unused)  # as Steps.derive marks what a step learns
+        return cls(
+            rows,
+            {name: text for name, text in data.derive.items() if name in steps},
+            {name: levels for name, levels in data.factors.items() if name in rows or name in steps},
+            {key: value for key, value in model.steps.memory.state.items() if not key.startswith(scopes)},
+            {name: data.derive[name] for name in unused if not _quotes_cells(model.steps.derived[name], model)},
+        )
+
+
+def _quotes_cells(tree: Tree, model: Model) -> bool:
+    """As `name == "Ada"` does."""
+    texts = {node.value for node in walk(tree) if isinstance(node, Text)}
+    columns = (model.source_rows.columns.get(name) for name in names_in(tree))
+    return any(column and not texts.isdisjoint(column.labels) for column in columns)

@@ -1,0 +1,28 @@
+"""Runs that earlier releases wrote open whole, with the same draws and mean predictions."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+from released.write_runs import SPECS, answers
+from support import ROOT, command
+
+import bayesfit
+
+
+@pytest.fixture(scope="module", params=sorted(ROOT.glob("tests/released/*.tar.xz")), ids=lambda path: path.name[:-7])
+def runs(request, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("released")
+    shutil.unpack_archive(request.param, folder, filter="data")
+    return folder
+
+
+@pytest.mark.parametrize("name", SPECS)
+def test_a_released_run_gives_the_same_answers(runs, name):
+    expected, found = json.loads((runs / f"{name}.json").read_text("utf-8")), answers(bayesfit.load(runs / name))
+    for table, columns in expected.items():
+        assert list(found[table]) == list(columns)
+        for column, values in columns.items():
+            np.testing.assert_allclose(found[table][column], values, rtol=1e-5, atol=1e-9, err_msg=table)
+    assert len(command("summarize", runs / name).out.splitlines()) > 1
