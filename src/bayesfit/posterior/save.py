@@ -17,18 +17,12 @@ from bayesfit.data.store import write_rows
 from bayesfit.inference.result import Result
 from bayesfit.model.model import Model
 from bayesfit.posterior.netcdf import Group, variable_name
+from bayesfit.posterior.stored import Stored
 from bayesfit.spec.yaml_text import write_yaml
 from bayesfit.version import __version__
 
-KEPT_DATA_KEYS = (
-    "derive",
-    "factors",
-    "contrasts",
-    "separator",
-    "decimal",
-    "dates",
-    "encoding",
-)  # new rows are read alike
+# These find the rows in the source, and a filter may quote its cells. The other keys serve new rows too.
+SOURCE_KEYS = ("path", "sheet", "header", "filter", "missing", "head")
 
 
 def stored_spec(model: Model, seed: int, engine: str) -> dict[str, Any]:
@@ -107,10 +101,10 @@ def save(
     simulated: dict[str, np.ndarray],
 ) -> dict[str, Any]:
     """Writes the spec, rows, program and draws. Returns what run.json should say of them."""
-    identity = os.urandom(8).hex()
+    identity, stored = os.urandom(8).hex(), Stored.of(model)
     (folder / "spec.yaml").write_text(write_yaml(spec), encoding="utf-8")
     (folder / "model.stan").write_text(result.code, encoding="utf-8")
-    write_rows(model.source_rows, folder / "data.parquet")
+    write_rows(stored.rows, folder / "data.parquet")
     _write_draws(folder / "posterior.nc", model, result, identity, simulated)
     table = model.parameters
     return {
@@ -126,5 +120,6 @@ def save(
         "arrays": {latent.name: latent.coordinates for latent in table.latents},
         "default_priors": [parameter.own_key for parameter in table.parameters if parameter.key is None],
         "spec": spec,
-        "encoders": model.steps.memory.state,
+        "encoders": stored.learned,
+        "unused_derive": stored.unused_derive,
     }

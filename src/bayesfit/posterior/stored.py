@@ -40,6 +40,11 @@ class Stored:
         )
 
 
+def used_rows(model: Model) -> Table:
+    """`Model.rows` with only the columns that the model reads: all that a refit needs."""
+    return model.rows.without(model.rows.columns.keys() - model.used)
+
+
 def _quotes_cells(tree: Tree, model: Model) -> bool:
     """As `name == "Ada"` does."""
     texts = {node.value for node in walk(tree) if isinstance(node, Text)}
