@@ -45,6 +45,7 @@ class Support:
     floor: float = 0  # no value lies below it
     has_floor: bool = False  # whether the floor itself can occur
     ceiling: str = "inf"  # no value lies above it
+    is_circular: bool = False  # values are angles in radians
 
 
 ANY = Support("1", "any number", floor=-math.inf)

@@ -60,7 +60,7 @@ FAMILIES = [
         "von_mises(mu, kappa)",
         ("tan_half", "identity"),
         auxiliaries=(Auxiliary("kappa", "lognormal(1, 2)"),),
-        support=Support("abs(y) <= pi", "angles from -pi to pi"),
+        support=Support("abs(y) <= pi", "angles from -pi to pi", is_circular=True),
         # A circle has no tails to cut.
         lcdf=None,
         lccdf=None,

@@ -154,7 +154,7 @@ class Parser:
             if name == "c" and not options:
                 return ListOf(arguments, where=self.since(token))
             return Call(name, arguments, options, where=self.since(token))
-        return Name(name, where=self.since(token))
+        return Name(name, is_quoted=name != token.text, where=self.since(token))
 
     def arguments(
         self, opening: Token, closing: str, depth: int

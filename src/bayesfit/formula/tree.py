@@ -52,6 +52,18 @@ class Text(Tree):
 @dataclass(frozen=True)
 class Name(Tree):
     name: str
+    is_quoted: bool = field(default=False, compare=False, repr=False, kw_only=True)
+
+
+@dataclass(frozen=True)
+class Indexed(Name):
+    """`a[sex]`, named as it is written: a parameter for each level of these columns."""
+
+    stem: str
+    columns: tuple[Name, ...]
+
+    def children(self) -> tuple[Tree, ...]:
+        return self.columns
 
 
 @dataclass(frozen=True)
@@ -185,6 +197,8 @@ def show(tree: Tree, space: str = " ") -> str:
             return spell(value)
         case Text(value):
             return f"'{value}'" if '"' in value else f'"{value}"'
+        case Indexed(name):
+            return name
         case Name(name):
             return quoted(name)
         case Unary(op, operand):

@@ -59,6 +59,7 @@ class Likelihood:
             self.density = template("pick(is_missing(y), x, 0)", x=self.density)
         self.weights = Name("weights") if "weights" in calls else None
         self.classes: list[str] = []  # of a mixture
+        self.repeats_classes = False  # a row's class is that of an earlier response
 
     @property
     def name(self) -> str:
@@ -123,7 +124,9 @@ class Likelihood:
         return self.full(scope, self.family.draw, rng)
 
     def class_probabilities(self, scope: Scope) -> Floats:
-        """Of each class of a mixture given the row's response, along a last axis."""
+        """Of each class of a mixture given the row's response if it has one, along a last axis."""
+        if not self.response.is_in(scope.rows):
+            return np.exp(self.class_log_weights(scope))
         parts = [limited(part, "cens" in self.response.additions.calls, False).density for part in self.family.parts]
         logs = np.stack([self.full(scope, part) for part in parts], axis=-1) + self.class_log_weights(scope)
         return np.exp(logs - np.logaddexp.reduce(logs, axis=-1, keepdims=True))
