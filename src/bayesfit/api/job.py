@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -46,6 +46,7 @@ class Job:
     plots: bool = False
     prior_only: bool = False
     reporter: Reporter = Reporter()
+    provenance: dict[str, Any] = field(default_factory=dict)  # for run.json: where the rows came from
 
     @cached_property
     def engine(self) -> Engine:
@@ -94,7 +95,7 @@ class Job:
         spec = stored_spec(model, seed, sampler.engine if self.prior_only else self.engine.name)
         with staged(target) as folder:
             record = facts | {"seed": seed, "seconds": {}, "has_plots": False}
-            record |= save(folder, model, result, spec, simulated)
+            record |= save(folder, model, result, spec, simulated) | self.provenance
             for stem, frame in {"summary": summary, **result.tables}.items():
                 with (folder / f"{stem}.csv").open("w", encoding="utf-8", newline="") as file:
                     write_table(frame, "csv", file)

@@ -14,6 +14,7 @@ from bayesfit.arrays import Floats
 from bayesfit.errors import InputError, Location, Mistakes, listing, suggest
 from bayesfit.formula.evaluate import Evaluator
 from bayesfit.parameters.base import Latent, Parameter, Values
+from bayesfit.parameters.ordered_draws import draw_in_order
 from bayesfit.parameters.scalar import Scalar
 from bayesfit.parameters.shrinkage import SHRINKAGE, Slopes
 from bayesfit.priors.prior import Prior, parse_prior
@@ -195,18 +196,7 @@ class ParameterTable:
         return values
 
     def _draw_in_order(self, rng: np.random.Generator, count: int, fixed: Values) -> dict[str, Floats]:
-        values: dict[str, Floats] = {}
-        for parameter in self.in_order:
-            values.update(parameter.draw(rng, count, values))
-            values.update({name: np.full(count, fixed[name]) for name in parameter.names if name in fixed})
-        valid = np.ones(count, dtype=bool)
-        for chain in self._chains():
-            stacked = np.array([values[scalar.name] for scalar in chain])
-            # Alike priors are exchangeable, so sorting is exact and spares a factorial of rejections.
-            if all(scalar.prior == chain[0].prior and scalar.name not in fixed for scalar in chain):
-                stacked.sort(axis=0)
-                values.update(zip((scalar.name for scalar in chain), stacked, strict=True))
-            valid &= (np.diff(stacked, axis=0) > 0).all(axis=0)
+        values, valid = draw_in_order(self.in_order, rng, count, fixed)
         results = self.uncentred(values) | {name: values[name] for name in fixed if name in values}
         for latent in self.latents:
             if latent.is_confined and latent.name not in results:
@@ -214,10 +204,3 @@ class ParameterTable:
         for drawn in results.values():
             valid &= ~np.isnan(drawn).reshape(count, -1).any(axis=1)
         return {name: drawn[valid] for name, drawn in results.items()}
-
-    def _chains(self) -> list[list[Scalar]]:
-        chains: dict[Scalar, list[Scalar]] = {}
-        for scalar in self.in_order:
-            if isinstance(scalar, Scalar) and scalar.above:
-                chains[scalar] = [*chains.pop(scalar.above, [scalar.above]), scalar]
-        return list(chains.values())
