@@ -10,8 +10,8 @@ from PIL import Image
 from scipy import stats
 
 from bayesfit.likelihoods.additions import INTERVAL, LEFT, NONE, RIGHT
+from bayesfit.report.figures.distributions import bin_edges
 from bayesfit.report.figures.forest import forest_figure
-from bayesfit.report.figures.panel import bin_edges
 from bayesfit.report.figures.scale import spelled
 from bayesfit.report.figures.style import render
 from bayesfit.report.figures.survival import survival_curve

@@ -18,14 +18,15 @@ PathLike = str | os.PathLike[str]
 FIGURE_FORMATS = ("png", "svg", "pdf")
 
 
-def format_of(output: PathLike | None, formats: Sequence[str]) -> str:
+def format_of(output: PathLike | None, formats: Sequence[str], advice: str = "") -> str:
     """By the file's ending. Checked before any work, and so that no data file is replaced by a slip."""
     if output is None:
         return formats[0]
     path = Path(output)
     if path.is_dir() or (form := path.suffix[1:].lower()) not in formats:
         cause = f"{path} is a folder" if path.is_dir() else f"the name {path} does not say what to write"
-        raise InputError(cause, remedy=f"Name a file that ends in {listing(f'.{each}' for each in formats)}.")
+        endings = listing(f".{each}" for each in formats)
+        raise InputError(cause, remedy=f"Name a file that ends in {endings}. {advice}".strip())
     return form
 
 

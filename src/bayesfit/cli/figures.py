@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from bayesfit.cli.common import RunFolder, Seed, show_text
+from bayesfit.cli.common import RunFolder, Seed, note, show, show_text
 from bayesfit.cli.opening import opened
 from bayesfit.cli.options import Effects, Grid, Groups, Interval, NDraws, Of, Pars, Probs, Reading
 
@@ -19,6 +19,10 @@ FigureFile = Annotated[
 
 def _column(flag: str, about: str) -> object:
     return typer.Option(flag, metavar="COLUMN", help=about)
+
+
+def _label(side: str) -> object:
+    return typer.Option(metavar="TEXT", help=f"The {side} axis's label; repeat it for axes that differ.")
 
 
 @commands.command()
@@ -60,6 +64,18 @@ def plot(
     ] = None,
     ndraws: NDraws = None,
     seed: Seed = None,
+    exp: Annotated[bool, typer.Option("--exp", help="For forest: odds, rate or time ratios.")] = False,
+    title: Annotated[str | None, typer.Option(metavar="TEXT", help="A title above the figure.")] = None,
+    xlabel: Annotated[list[str] | None, _label("horizontal")] = None,
+    ylabel: Annotated[list[str] | None, _label("vertical")] = None,
+    size: Annotated[
+        str | None, typer.Option(metavar="WIDTH[xHEIGHT]", help="In inches, as 7x4, or with units, as 85x60mm.")
+    ] = None,
+    log: Annotated[list[str] | None, typer.Option(metavar="x|y", help="A logarithmic axis; may be repeated.")] = None,
+    form: Annotated[
+        Literal["table", "csv", "json", "markdown", "latex"] | None,
+        typer.Option("--format", help="Print the plotted numbers. The figure is then written only with -o."),
+    ] = None,
     dpi: Annotated[int | None, typer.Option(min=30, max=1200, help="The resolution of a PNG; 200 by default.")] = None,
 ) -> None:
     """Draw a figure, with a panel for each run, and print its path.
@@ -88,9 +104,9 @@ def plot(
     from bayesfit.api import figures
     from bayesfit.api.outputs import FIGURE_FORMATS, format_of, write_figure
 
-    format_of(output, FIGURE_FORMATS)
+    format_of(output, FIGURE_FORMATS, "For the plotted numbers, write --format csv > FILE.")
     fits = [opened(path) for path in runs]
-    figure = figures.plot(
+    sheet = figures.drawn(
         kind,
         *fits,
         pars=pars,
@@ -114,8 +130,22 @@ def plot(
         stat=stat,
         ndraws=ndraws,
         seed=seed,
+        exp=exp,
+        title=title,
+        xlabel=xlabel,
+        ylabel=ylabel,
+        size=size,
+        log=log,
     )
-    show_text(str(write_figure(figure, output, kind if fits[1:] else f"{fits[0].run.name}-{kind}", dpi)))
+    stem = kind if fits[1:] else f"{fits[0].run.name}-{kind}"
+    if not form:
+        show_text(str(write_figure(sheet.figure, output, stem, dpi)))
+        return
+    if output:
+        note(f"Wrote {write_figure(sheet.figure, output, stem, dpi)}.")
+    for text in sheet.captions:
+        note(text)
+    show(sheet.numbers(), form)
 
 
 @commands.command()

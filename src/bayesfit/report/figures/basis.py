@@ -47,8 +47,7 @@ def draw(sheet: Sheet, runs: Sequence[Run], options: Options) -> None:
             panel.line(x, functions @ weights.mean(axis=0), "sum", linewidth=1.8, zorder=3)
             if knots := sorted(set(basis.state.get("knots", ()))):
                 look = {"color": INK, "marker": "^", "linestyle": "none", "markersize": 4, "markeredgewidth": 0}
-                foot = panel.axes.get_xaxis_transform()
-                panel.line(knots, np.full(len(knots), 0.015), "knots", False, transform=foot, **look)
+                panel.rug(knots, "knots", 0.015, **look)
                 sheet.line_key("Knot", **look)
     sheet.line_key("Weighted basis function", color=ORANGE, linewidth=1)
     sheet.line_key("Their sum", color=BLUE, linewidth=1.8)

@@ -5,7 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from bayesfit.posterior.run import Run
-from bayesfit.report.figures.panel import Panel, density_curve
+from bayesfit.report.figures.distributions import density_curve
+from bayesfit.report.figures.panel import Panel
 from bayesfit.report.figures.sheet import Sheet
 from bayesfit.report.figures.style import GREEN, ORANGE, PINK, VERMILLION
 from bayesfit.report.figures.view import View
@@ -23,8 +24,8 @@ def add_change_points(sheet: Sheet, panel: Panel, run: Run, view: View, level: s
     groupings = {
         node.grouping.name for node in (run.model.nodes if scope.groups is None else scope.groups) if node.grouping
     }
-    low, high = panel.spans["y"]
-    panel.cover(y=[low - HEIGHT * (high - low)])
+    low, high, _ = panel.spans["y"]
+    panel.reach([low * (low / high) ** HEIGHT if panel.y.is_log else low - HEIGHT * (high - low)])
     for number, (name, array) in enumerate(axis.change_points.items()):
         draws, shade = run.values[name], SHADES[number % len(SHADES)]
         levels = (

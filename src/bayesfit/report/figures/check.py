@@ -17,10 +17,11 @@ from bayesfit.posterior.quantities import predictive_of
 from bayesfit.posterior.run import Run
 from bayesfit.report.description import split_rows
 from bayesfit.report.figures.density import height
+from bayesfit.report.figures.distributions import density_curve
 from bayesfit.report.figures.forest import Forest, draw_forests, point_and_intervals
 from bayesfit.report.figures.observed import responses, rows_afforded, sample_of, scope_on, whole_groups
 from bayesfit.report.figures.options import Options
-from bayesfit.report.figures.panel import density_curve, widths
+from bayesfit.report.figures.panel import widths
 from bayesfit.report.figures.scale import Scale, bulk
 from bayesfit.report.figures.sheet import Sheet
 from bayesfit.report.figures.style import BLUE, INK, SKY, Look, percent, tint

@@ -10,9 +10,9 @@ from bayesfit.errors import InputError, Location
 from bayesfit.posterior.quantities import classes_of
 from bayesfit.posterior.run import Run
 from bayesfit.report.figures.data import placed
+from bayesfit.report.figures.distributions import bin_edges
 from bayesfit.report.figures.observed import require_response, responses, sample_of
 from bayesfit.report.figures.options import Options
-from bayesfit.report.figures.panel import bin_edges
 from bayesfit.report.figures.scale import Scale
 from bayesfit.report.figures.sheet import Sheet
 from bayesfit.report.figures.style import colour

@@ -12,8 +12,8 @@ from bayesfit.errors import Location
 from bayesfit.formula.tree import names_in
 from bayesfit.model.model import Model
 from bayesfit.report.description import coded, described_columns, numbers_of, split_rows
+from bayesfit.report.figures.distributions import bin_edges
 from bayesfit.report.figures.observed import facet_title, jitter, sampled
-from bayesfit.report.figures.panel import bin_edges
 from bayesfit.report.figures.scale import Scale
 from bayesfit.report.figures.sheet import Sheet
 from bayesfit.report.figures.style import COLOURS, MARKERS, styled, tint

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 
 from bayesfit.errors import InputError
 from bayesfit.posterior.run import Run
+from bayesfit.report.figures.distributions import density_curve
 from bayesfit.report.figures.options import Options
-from bayesfit.report.figures.panel import density_curve, widths
+from bayesfit.report.figures.panel import widths
 from bayesfit.report.figures.parameters import chain_colour, each_parameter
 from bayesfit.report.figures.scale import Scale, bulk
 from bayesfit.report.figures.sheet import Sheet
@@ -35,6 +36,7 @@ def draw(sheet: Sheet, runs: Sequence[Run], options: Options) -> None:
             continue
         for chain, values in enumerate(draws):
             shade = chain_colour(sheet, chain, run.chains)
-            panel.line(*density_curve(values, bulk(draws)), f"chain {chain + 1}", color=shade, linewidth=1.1)
+            curve = density_curve(values, bulk(draws), is_log=panel.x.is_log and draws.min() > 0)
+            panel.line(*curve, f"chain {chain + 1}", color=shade, linewidth=1.1)
     if not options.chains:
         density_keys(sheet, options)

@@ -69,4 +69,5 @@ def draw(sheet: Sheet, runs: Sequence[Run], options: Options) -> None:
                 image.set(data=values.T, clim=(0, values.max()))
                 panel.axes.add_image(image)
                 panel.cover([left, right], [low, high])
+                panel.record(name.lower(), x=x[:, None], y=y[0], value=values)
             sheet.caption("Darker is higher, from white at zero to each panel's own peak.")

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 
 from bayesfit.data.table import Table
 from bayesfit.errors import InputError
 from bayesfit.posterior.intervals import check_widths
 from bayesfit.posterior.new_rows import GridLike
+from bayesfit.report.figures.appearance import Appearance
 
 LIMITS = {"ncol": (1, 20), "lines": (1, 1000), "ndraws": (1, 10**8), "seed": (0, 2**31 - 1)}
 MOST_WIDTHS = 6
@@ -36,6 +37,8 @@ class Options:
     stat: Sequence[str] = ()
     ndraws: int | None = None
     seed: int | None = None
+    exp: bool = False
+    appearance: Appearance = field(default_factory=Appearance)
     # For the figures that a fit writes: fewer rows, draws and panels.
     is_quick: bool = False
 
@@ -54,8 +57,8 @@ class Options:
             raise InputError("--new and --grid both give the rows", remedy="Keep one of them.")
 
     def given(self) -> list[str]:
-        names = (field.name for field in fields(self) if getattr(self, field.name) != field.default)
-        return [name for name in names if name != "is_quick"]
+        names = (each.name for each in fields(self) if getattr(self, each.name) != each.default)
+        return [name for name in names if name not in ("appearance", "is_quick")]
 
     def widths(self, *usual: float) -> Sequence[float]:
         return self.probs or usual or (0.5, 0.95)

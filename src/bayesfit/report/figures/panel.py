@@ -1,4 +1,7 @@
-"""One pair of axes, and the marks that all figures are made of. A mark's `name` is its artist's label."""
+"""One pair of axes, and the marks that all figures are made of.
+
+A mark's `name` is its artist's label, and names its lines in the table of plotted numbers.
+"""
 
 from __future__ import annotations
 
@@ -13,12 +16,16 @@ from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.lines import Line2D
 
 from bayesfit.arrays import Floats, Numeric
-from bayesfit.posterior.intervals import interval_of, kernel_density, quantile
-from bayesfit.report.figures.scale import HUGE, Scale, bulk
+from bayesfit.posterior.intervals import interval_of, quantile
+from bayesfit.report.figures.distributions import bin_edges, density_curve
+from bayesfit.report.figures.plotted import Mark
+from bayesfit.report.figures.scale import HUGE, Scale, Span
 from bayesfit.report.figures.style import BLUE, GREY, INK, SMALL, Look, tint
+from bayesfit.report.weighted import circular_mean, wrapped
 
 DASHED: Look = {"color": GREY, "linewidth": 0.8, "linestyle": (0, (4, 3))}
 RASTER_POINTS = 3000  # more would make an SVG or PDF slow to open
+LARGEST_POINT, LEAST_AREA = 13, 2  # in points: across, and squared
 
 
 @dataclass(eq=False)
@@ -28,21 +35,43 @@ class Panel:
     y: Scale
     title: str
     size: tuple[float, float]  # of the axes, in inches
-    spans: dict[str, tuple[float, float]] = field(default_factory=lambda: dict.fromkeys("xy", (math.inf, -math.inf)))
+    spans: dict[str, Span] = field(default_factory=lambda: dict.fromkeys("xy", Span()))
+    marks: list[Mark] = field(default_factory=list)
+    series: str = ""  # the colour that is being drawn
+    margin: Sequence[str] = ()  # a text for each level of y, to the right of the axes
+    margin_title: str = ""
+    texts: tuple[str, str, str] = ("", "", "")  # the title and the labels of x and y, as finally shown
 
     def cover(self, x: Numeric = (), y: Numeric = ()) -> None:
         """Widens the view to hold these values."""
         for side, given in (("x", x), ("y", y)):
             values = np.asarray(given, dtype=float)
             if len(finite := values[np.abs(values) < HUGE]):
-                low, high = self.spans[side]
-                self.spans[side] = min(low, finite.min()), max(high, finite.max())
+                least = finite.min(where=finite > 0, initial=math.inf)
+                self.spans[side] = self.spans[side].union(Span(finite.min(), finite.max(), least))
 
-    def line(self, x: Numeric, y: Numeric, name: str, cover: bool = True, **look: Any) -> None:
+    def reach(self, y: Sequence[float]) -> None:
+        """Covers what a logarithmic axis may cut off, as the edge of a ribbon."""
+        self.cover(y=[at for at in y if at > 0 or not self.y.is_log])
+
+    def record(self, name: str, **numbers: Numeric) -> None:
+        self.marks.append(Mark(name, self.series, numbers))
+
+    def stroke(self, x: Numeric, y: Numeric, name: str, cover: bool = True, **look: Any) -> None:
+        """Drawn, but not recorded."""
         look = {"color": BLUE, "linewidth": 1.5, **look}
         self.axes.add_artist(Line2D(x, y, label=name, **look))
         if cover:
             self.cover(x, y)
+
+    def line(self, x: Numeric, y: Numeric, name: str, cover: bool = True, **look: Any) -> None:
+        self.stroke(x, y, name, cover, **look)
+        self.record(name, x=x, y=y)
+
+    def rug(self, x: Numeric, name: str, height: float, **look: Any) -> None:
+        """Markers along the foot, at a `height` that is a share of the panel's."""
+        self.stroke(x, np.full(len(x), height), name, False, transform=self.axes.get_xaxis_transform(), **look)
+        self.record(name, x=x)
 
     def lines(self, x: Numeric, ys: Floats, name: str, cover: bool = True, **look: Any) -> None:
         """One for each row of `ys`."""
@@ -50,6 +79,7 @@ class Panel:
         look = {"color": BLUE, "linewidth": 0.7, "alpha": np.clip(3 / math.sqrt(len(ys)), 0.08, 0.7), **look}
         self.axes.add_collection(LineCollection(list(paths), label=name, **look), autolim=False)
         self.cover(x, ys if cover else ())
+        self.record(name, line=np.arange(1, len(ys) + 1)[:, None], x=x, y=ys)
 
     def points(self, x: Floats, y: Floats, name: str, crowd: int = 0, **look: Any) -> None:
         """Smaller and fainter the more there are, or the larger the `crowd` that they are part of."""
@@ -62,30 +92,53 @@ class Panel:
         }
         self.line(x, y, name, **(plain | look))
 
+    def bubbles(self, x: Floats, y: Floats, weights: Floats, name: str, among: Floats, **look: Any) -> None:
+        """Points whose areas follow their weights, on a scale set by all the weights that they are `among`."""
+        if among.min() == among.max():
+            self.points(x, y, name, len(among), **look)
+            return
+        usual = np.clip(14 * len(among) ** -0.19, 2, 7) ** 2
+        areas = np.maximum(weights * min(usual / among.mean(), LARGEST_POINT**2 / among.max()), LEAST_AREA)
+        plain: Look = {"alpha": float(np.clip(1.5 * len(among) ** -0.25, 0.15, 0.55)), "linewidths": 0, "color": INK}
+        if edge := look.pop("markeredgewidth", 0):
+            look |= {"facecolors": look.pop("markerfacecolor"), "linewidths": edge}
+        self.axes.scatter(x, y, areas, label=name, rasterized=len(among) > RASTER_POINTS, **(plain | look))
+        self.cover(x, y)
+        self.record(name, x=x, y=y, value=weights)
+
     def sticks(self, at: Floats, lower: Floats, upper: Floats, name: str, upright: bool = True, **look: Any) -> None:
         """An interval at each place."""
         gap = np.full(len(at), np.nan)
         places, ends = np.column_stack([at, at, gap]).ravel(), np.column_stack([lower, upper, gap]).ravel()
         x, y = (places, ends) if upright else (ends, places)
-        self.line(x, y, name, **look)
+        self.stroke(x, y, name, **look)
+        if upright:
+            self.record(name, x=at, y_lower=lower, y_upper=upper)
+        else:
+            self.record(name, y=at, x_lower=lower, x_upper=upper)
 
     def band(self, x: Floats, lower: Numeric, upper: Numeric, name: str, cover: bool = True, **look: Any) -> None:
         x, lower, upper = np.broadcast_arrays(x, np.clip(lower, -HUGE, HUGE), np.clip(upper, -HUGE, HUGE))
         outline = np.column_stack([np.r_[x, x[::-1]], np.r_[lower, upper[::-1]]])
-        self._shapes([outline[~np.isnan(outline[:, 1])]], name, look)
+        self.shapes([outline[~np.isnan(outline[:, 1])]], name, look)
         self.cover(x, outline[:, 1] if cover else ())
+        self.record(name, x=x, y_lower=lower, y_upper=upper)
 
     def bars(self, left: Floats, right: Floats, heights: Floats, name: str, base: Numeric = 0, **look: Any) -> None:
-        foot, top = np.broadcast_arrays(base, base + heights)
-        corners = np.array([[left, foot], [left, top], [right, top], [right, foot]]).transpose(2, 0, 1)
-        self._shapes(corners, name, look)
+        self.boxes(left, right, base, base + heights, name, **look)
+        self.record(name, x_lower=left, x_upper=right, y=heights)
+
+    def boxes(self, left: Floats, right: Floats, foot: Numeric, top: Floats, name: str, **look: Any) -> None:
+        """Drawn, but not recorded."""
+        foot = np.broadcast_to(foot, top.shape)
+        self.shapes(np.array([[left, foot], [left, top], [right, top], [right, foot]]).transpose(2, 0, 1), name, look)
         self.cover([left, right], top)
 
     def histogram(self, values: Floats, name: str, **look: Any) -> None:
-        edges = bin_edges(values)
+        edges = bin_edges(values, is_log=self.x.is_log)
         self.bars(edges[:-1], edges[1:], np.histogram(values, edges)[0], name, **look)
 
-    def _shapes(self, outlines: Any, name: str, look: Look) -> None:
+    def shapes(self, outlines: Any, name: str, look: Look) -> None:
         look = {"linewidth": 0, **look}
         self.axes.add_collection(PolyCollection(outlines, label=name, **look), autolim=False)
 
@@ -93,11 +146,13 @@ class Panel:
         """A line right across the panel."""
         look = DASHED | {"zorder": 1.5} | look
         if x is not None:
-            self.line([x, x], [0, 1], name, False, transform=self.axes.get_xaxis_transform(), **look)
+            self.stroke([x, x], [0, 1], name, False, transform=self.axes.get_xaxis_transform(), **look)
             self.cover(x=[x])
+            self.record(name, x=x)
         if y is not None:
-            self.line([0, 1], [y, y], name, False, transform=self.axes.get_yaxis_transform(), **look)
+            self.stroke([0, 1], [y, y], name, False, transform=self.axes.get_yaxis_transform(), **look)
             self.cover(y=[y])
+            self.record(name, y=y)
 
     def remark(self, text: str) -> None:
         """In the upper right corner."""
@@ -106,8 +161,9 @@ class Panel:
 
     def density(self, draws: Floats, probs: Sequence[float], interval: str = "eti", shade: str = BLUE) -> None:
         """A curve, shaded over each interval, with a line at the median."""
-        ordered = np.sort(draws[np.abs(draws) < HUGE])
-        x, height = density_curve(ordered)
+        finite = draws[np.abs(draws) < HUGE]
+        ordered = np.sort(wrapped(finite, circular_mean(finite, np.ones(len(finite)))) if self.x.is_angle else finite)
+        x, height = density_curve(ordered, is_log=self.x.is_log and bool(np.all(ordered > 0)))
         if not len(x):
             self.rule("fixed", x=ordered[0] if len(ordered) else None, color=shade, linestyle="-", linewidth=1.5)
             return
@@ -125,26 +181,3 @@ def widths(probs: Sequence[float], faintest: float = 0.2, deepest: float = 0.45)
     ordered = sorted(set(probs), reverse=True)
     strengths = np.linspace(faintest, deepest, len(ordered)).tolist() if ordered[1:] else [(faintest + deepest) / 2]
     return list(zip(ordered, strengths, strict=True))
-
-
-def density_curve(draws: Floats, span: tuple[float, float] | None = None) -> tuple[Floats, Floats]:
-    """Empty for draws that do not vary."""
-    finite = draws[np.abs(draws) < 1e150]
-    low, high = span or bulk(finite)
-    if len(finite) < 2 or not low < high or finite.min() == finite.max():
-        return np.empty(0), np.empty(0)
-    x, height = kernel_density(finite, low, high, smoothing=1.25)
-    return x[::2], height[::2]
-
-
-def bin_edges(values: Floats, most: int = 30) -> Floats:
-    """Over all finite values. Values that come in even steps, as counts do, have as many steps in every bin."""
-    distinct = np.unique(values[np.abs(values) < HUGE])
-    if len(distinct) < 2:
-        return np.array([-0.5, 0.5]) + distinct.sum()
-    count, width, step = int(np.clip(2 * math.sqrt(len(values)), 5, most)), np.ptp(distinct), np.diff(distinct).min()
-    steps = (distinct - distinct[0]) / step
-    if width > 1e4 * step or not np.allclose(steps, steps.round(), 0, 1e-3):
-        return np.linspace(distinct[0], distinct[-1], count + 1)
-    each = math.ceil(steps[-1] / count - 1e-6)
-    return distinct[0] + step * (np.arange(round(steps[-1]) // each + 2) * each - 0.5)

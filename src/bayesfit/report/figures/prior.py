@@ -13,8 +13,9 @@ from bayesfit.parameters.base import Parameter
 from bayesfit.parameters.scalar import Scalar
 from bayesfit.posterior.run import Run
 from bayesfit.report.figures.density import height
+from bayesfit.report.figures.distributions import density_curve
 from bayesfit.report.figures.options import Options
-from bayesfit.report.figures.panel import Panel, density_curve
+from bayesfit.report.figures.panel import Panel
 from bayesfit.report.figures.parameters import each_parameter
 from bayesfit.report.figures.scale import Scale, bulk
 from bayesfit.report.figures.sheet import Sheet
@@ -53,8 +54,12 @@ class Priors:
         if curve := self.curve(name):
             margin = 0.03 * (span[1] - span[0])
             x = np.linspace(span[0] - margin, span[1] + margin, POINTS)
-            panel.band(x, 0, curve(x), "prior area", color=tint(ORANGE, 0.2))
-            panel.line(x, curve(x), "prior", color=ORANGE, zorder=3)
+            heights = curve(x)
+            if panel.x.is_log and self.draws[name].min() > 0:  # the density of the logarithm
+                x, heights = density_curve(self.draws[name], is_log=True)
+                heights = heights / heights.max()
+            panel.band(x, 0, heights, "prior area", color=tint(ORANGE, 0.2))
+            panel.line(x, heights, "prior", color=ORANGE, zorder=3)
             panel.cover(y=[1])
         else:
             panel.rule("prior", x=float(self.draws[name][0]), color=ORANGE, linestyle="-", linewidth=1.5)
@@ -74,7 +79,7 @@ def draw(sheet: Sheet, runs: Sequence[Run], options: Options) -> None:
         values = draws.ravel() + (scalar.offset(run.values) if scalar else 0)
         panel = sheet.panel(Scale(own.label(name)), height(name), str(own.owners[name].prior))
         own.add(panel, name, own.span(name) if run.is_prior else _view(own.span(name), bulk(values)))
-        x, heights = density_curve(values)
+        x, heights = density_curve(values, is_log=panel.x.is_log and own.draws[name].min() > 0)
         if len(x) and not run.is_prior:
             panel.band(x, 0, heights / heights.max(), "posterior area", color=BLUE, alpha=0.35)
             panel.line(x, heights / heights.max(), "posterior", linewidth=1.2)

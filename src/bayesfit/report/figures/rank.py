@@ -29,7 +29,9 @@ def draw(sheet: Sheet, runs: Sequence[Run], options: Options) -> None:
         unit = -0.9 / max(counts.max(), 1.5 * even)  # chains run down the panel, and bars rise from each one's foot
         for chain, own in enumerate(counts):
             foot = chain + 0.45
-            panel.bars(edges[:-1] + 0.3, edges[1:] - 0.3, unit * own, f"chain {chain + 1}", foot, color=colour(chain))
-            panel.rule("even", y=foot + unit * even, color=INK)
+            mark = f"chain {chain + 1}"
+            panel.boxes(edges[:-1] + 0.3, edges[1:] - 0.3, foot, foot + unit * own, mark, color=colour(chain))
+            panel.record(mark, x_lower=edges[:-1], x_upper=edges[1:], y=chain, value=own)
+            panel.stroke([0, 100], [foot + unit * even] * 2, "even", **(DASHED | {"color": INK, "zorder": 1.5}))
         panel.cover(x=edges)
     sheet.line_key("Expected if the chains agree", **(DASHED | {"color": INK}))

@@ -50,6 +50,10 @@ def run_names(runs: Sequence[Run]) -> list[str]:
 
 
 def draw_figure(kind: str, runs: Sequence[Run], options: Options = Options()) -> Figure:
+    return draw_sheet(kind, runs, options).figure
+
+
+def draw_sheet(kind: str, runs: Sequence[Run], options: Options) -> Sheet:
     if kind not in KINDS:
         raise InputError(f'no kind of figure named "{kind}"', remedy=suggest(kind, list(KINDS), "The kinds are"))
     module, takes = KINDS[kind][0], [*KINDS[kind][1].split(), "ncol"]
@@ -60,6 +64,7 @@ def draw_figure(kind: str, runs: Sequence[Run], options: Options = Options()) ->
     if not 0 < len(runs) <= MAX_RUNS:
         raise InputError(f"a figure shows 1 to {MAX_RUNS} runs, not {len(runs)}")
     with styled():
-        sheet = Sheet(options.ncol, run_names(runs), options.is_quick)
+        sheet = Sheet(options.ncol, run_names(runs), options.is_quick, options.appearance)
         importlib.import_module(f"{__package__}.{module}").draw(sheet, runs, options)
-        return sheet.finish()
+        sheet.finish()
+    return sheet

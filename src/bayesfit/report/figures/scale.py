@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from fractions import Fraction
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib import dates, ticker
@@ -13,10 +14,28 @@ from matplotlib.axis import Axis
 
 from bayesfit.arrays import Floats
 from bayesfit.report.figures.style import SMALL, shortened
+from bayesfit.report.weighted import wrapped
 
 MARGIN = 0.04
 HUGE = 1e300
 DIGIT = SMALL * 0.64 / 72  # the width of one, in inches
+ZERO_GAP = 0.5  # from zero to the least positive value on a logarithmic axis, in decades
+
+
+class Span(NamedTuple):
+    """What an axis has to hold."""
+
+    low: float = math.inf
+    high: float = -math.inf
+    least_positive: float = math.inf
+
+    def union(self, other: Span) -> Span:
+        return Span(min(self.low, other.low), max(self.high, other.high), min(self[2], other[2]))
+
+    @property
+    def has_logs(self) -> bool:
+        """Zero may be among the values, since it is given a place of its own."""
+        return self.low >= 0 and self.high > 0
 
 
 @dataclass(frozen=True)
@@ -31,13 +50,35 @@ class Scale:
     is_date: bool = False
     from_zero: bool = False
     is_tight: bool = False  # without margins
+    is_log: bool = False
+    is_angle: bool = False  # positions run on past half a turn, where their labels start again
+    is_falling: bool = False  # from the top down
+
+    @property
+    def is_numeric(self) -> bool:
+        return not (self.levels or self.is_bare or self.is_date or self.is_angle)
+
+    def cells(self, positions: Floats) -> Floats:
+        """What the positions stand for."""
+        if self.levels:
+            places = np.where(np.isnan(positions), -1, positions.round()).astype(int)
+            return np.array([*self.levels, None], dtype=object)[places]
+        if self.is_date:
+            moments = (positions * 86400).round().astype("datetime64[s]")
+            return np.datetime_as_string(moments, "s" if np.any(positions % 1) else "D").astype(object)
+        return wrapped(positions) if self.is_angle else positions
 
     def reads_as(self, other: Scale) -> bool:
         return self == other or (self.is_bare and other.is_bare and self.label == other.label)
 
-    def limits(self, low: float, high: float) -> tuple[float, float]:
+    def limits(self, span: Span) -> tuple[float, float]:
+        low, high, least = span
         if self.levels:
             return -0.6, len(self.levels) - 0.4
+        if self.is_log:
+            factor = math.exp(MARGIN * (math.log(high) - math.log(least))) if high > least else 1.1
+            bottom = 0 if self.from_zero else -least / 4 if low == 0 else least / factor
+            return bottom, high * factor
         low, high = np.clip((low, high), -HUGE, HUGE) if low <= high else (0, 1)
         low = 0 if self.from_zero else low
         margin = MARGIN * (high - low) * (not self.is_tight)
@@ -45,13 +86,11 @@ class Scale:
             margin = abs(high) / 10 or 1
         return low - margin * (not self.from_zero), high + margin
 
-    def set_ticks(self, axis: Axis, limits: tuple[float, float], inches: float, is_across: bool) -> list[str]:
+    def set_ticks(self, axis: Axis, span: Span, inches: float, is_across: bool) -> list[str]:
         """As many as there is room for. Returns their labels."""
+        limits = self.limits(span)
         if self.levels:
-            labels = [shortened(level, 40) for level in self.levels]
-            axis.set_major_locator(ticker.FixedLocator(range(len(labels))))
-            axis.set_major_formatter(ticker.FixedFormatter(labels))
-            return labels
+            return _fix(axis, range(len(self.levels)), [shortened(level, 40) for level in self.levels])
         if self.is_bare:
             axis.set_major_locator(ticker.NullLocator())
             return []
@@ -61,6 +100,13 @@ class Scale:
             axis.set_major_formatter(dates.ConciseDateFormatter(calendar))
             return ["00:00"]
         bins = int(np.clip(inches * (2.6 if is_across else 3), 4, 8))
+        room = max(3, int(inches * (2 if is_across else 3)))
+        if self.is_log and (limits[0] <= 0 or limits[1] > 3 * limits[0]):
+            ticks = _log_ticks(limits[0] if limits[0] > 0 else span.least_positive, limits[1], room)
+            ticks = ticks if limits[0] > 0 else [0, *ticks]
+            return _fix(axis, ticks, [f"{at:.7g}".replace("-", "−") for at in ticks])
+        if self.is_angle:
+            return _fix(axis, *_angle_ticks(*limits, room))
         while True:
             locator = ticker.MaxNLocator(bins, steps=[1, 2, 5, 10], integer=self.is_whole)
             labels = spelled([at for at in locator.tick_values(*limits) if limits[0] <= at <= limits[1]])
@@ -70,6 +116,42 @@ class Scale:
         axis.set_major_locator(locator)
         axis.set_major_formatter(InFull())
         return labels
+
+
+def _fix(axis: Axis, ticks: Sequence[float], labels: list[str]) -> list[str]:
+    axis.set_major_locator(ticker.FixedLocator(ticks))
+    axis.set_major_formatter(ticker.FixedFormatter(labels))
+    return labels
+
+
+def _log_ticks(low: float, high: float, most: int) -> list[float]:
+    decades = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
+    for leads in ((1, 1.5, 2, 3, 5, 7), (1, 2, 5), (1, 3), (1,)):
+        ticks = [at for power in decades for lead in leads if low <= (at := lead * 10.0**power) <= high]
+        if len(ticks) <= most:
+            return ticks
+    stride = math.ceil(len(ticks) / most)
+    return [at for at in ticks if round(math.log10(at)) % stride == 0]
+
+
+def _angle_ticks(low: float, high: float, most: int) -> tuple[list[float], list[str]]:
+    """Fractions of π, or plain radians for a narrow range."""
+    if high - low < math.pi / 2:
+        turns = 2 * math.pi * np.arange(round(low / (2 * math.pi)), round(high / (2 * math.pi)) + 1)
+        locator, found = ticker.MaxNLocator(min(most, 6), steps=[1, 2, 5, 10]), []
+        for turn in turns:
+            ticks = locator.tick_values(low - turn, high - turn)
+            inside = (abs(ticks) < math.pi - (ticks[1] - ticks[0]) / 3) & (low <= ticks + turn) & (ticks + turn <= high)
+            found += [(at + turn, text) for at, text, ok in zip(ticks, spelled(list(ticks)), inside, strict=True) if ok]
+        return [at for at, _ in found], [text for _, text in found]
+    step = Fraction(2) ** math.ceil(math.log2((high - low) / math.pi / most))
+    halves = [step * k for k in range(math.ceil(low / math.pi / step), math.floor(high / math.pi / step) + 1)]
+    return [math.pi * half for half in halves], [_times_pi(h if abs(h) <= 1 else 1 - (1 - h) % 2) for h in halves]
+
+
+def _times_pi(share: Fraction) -> str:
+    top = {0: "0", 1: "π", -1: "−π"}.get(share.numerator, f"{share.numerator}π".replace("-", "−"))
+    return top if share.denominator == 1 else f"{top}/{share.denominator}"
 
 
 def spelled(ticks: Sequence[float]) -> list[str]:

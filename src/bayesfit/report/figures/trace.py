@@ -27,9 +27,8 @@ def draw(sheet: Sheet, runs: Sequence[Run], options: Options) -> None:
         for chain, values in enumerate(draws):
             shade = chain_colour(sheet, chain, run.chains)
             panel.line(numbers[::step], values[::step], f"chain {chain + 1}", color=shade, linewidth=0.5, alpha=0.8)
-        panel.cover(x=[0, run.draws_per_chain])
+        panel.cover(x=[1 if panel.x.is_log else 0, run.draws_per_chain])
         if len(diverged := np.nonzero(run.stats.get("diverging", [[]]))[1]):
             look = {"color": INK, "marker": "|", "linestyle": "none", "markersize": 7, "markeredgewidth": 1}
-            foot = panel.axes.get_xaxis_transform()
-            panel.line(diverged + 1, np.full(len(diverged), 0.03), "divergences", False, transform=foot, **look)
+            panel.rug(diverged + 1, "divergences", 0.03, **look)
             sheet.line_key("Divergence", **look)
