@@ -167,7 +167,9 @@ def test_draws_of_a_prior_given_its_hyperparameter():
 
 @pytest.mark.parametrize("eta", [0.7, 1, 4])
 def test_lkj_draws_have_beta_margins(eta):
-    values = drawn(model_of(DATA, "y ~ (1 + x + I(x^2) + log(x) | g)", priors={"cor": f"lkj({eta})"}))
+    values = drawn(
+        model_of(DATA, "y ~ (1 + x + I(x^2) + log(x) | g)", priors={"cor": f"lkj({eta})", "sd": "exponential(1)"})
+    )
     correlations = [values[name] for name in values if name.startswith("cor_")]
     assert len(correlations) == 6
     for correlation in correlations:

@@ -17,7 +17,8 @@ OF_RESPONSE, OF_GROUPS = 1e-11, 1e-6
 
 def noiseless(model: Model, point: Values) -> Likelihood | None:
     """A likelihood whose sigma has vanished at this point."""
-    spreads = [point[column.sd.name][0] for term in model.group_terms for column in term.block.columns[:1]]
+    centred = model.parameters.spreads_centred(point)
+    spreads = [centred[column.sd.name][0] for term in model.group_terms for column in term.block.columns[:1]]
     for likelihood in model.likelihoods:
         sigma = likelihood.inputs.get("sigma")
         if isinstance(sigma, Value) and not sigma.scalar.is_fixed and "se" not in likelihood.inputs:

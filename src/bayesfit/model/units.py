@@ -8,11 +8,11 @@ from dataclasses import replace
 import numpy as np
 
 from bayesfit.arrays import Floats
+from bayesfit.data import weighted
 from bayesfit.data.table import Table
 from bayesfit.families.family import Auxiliary, Family
 from bayesfit.families.links import LINKS, Link
 from bayesfit.formula.evaluate import Evaluator
-from bayesfit.formula.functions import mad
 from bayesfit.formula.parse import template
 from bayesfit.formula.tree import Name, Number, names_in, substitute
 from bayesfit.likelihoods.response import Response
@@ -30,15 +30,22 @@ def unitless(centre: float | None, target: Floats | None = None) -> Units:
     return Units(centre, LINK_SCALE, 1.0, size, target, 1.0)
 
 
-def _of_values(values: Floats) -> Units:
+def row_weights(response: Response, rows: Table) -> Floats | None:
+    """None if every row counts once, or none counts."""
+    weights = np.broadcast_to(response.data["weights"].read(rows), len(rows)) if "weights" in response.data else None
+    return weights if weights is not None and weights.any() else None
+
+
+def _of_values(values: Floats, weights: Floats | None) -> Units:
     is_finite = np.isfinite(values)
     finite = values if is_finite.all() else values[is_finite]
-    if not len(finite):
+    weights = None if weights is None else weights[is_finite]
+    if not len(finite) or (weights is not None and not weights.any()):
         return UNKNOWN
-    centre, spread = float(np.median(finite)), float(np.std(finite, ddof=1)) if np.ptp(finite) else 0.0
+    centre, spread = float(weighted.quantile(finite, weights, 0.5)), float(weighted.sd(finite, weights))
     target = values if is_finite.all() else np.where(is_finite, values, centre)
-    size = float(np.sqrt(np.mean(finite**2)))
-    return Units(centre, mad(finite) or spread, spread, size, target, 1 / (spread or size or 1) ** 2)
+    size, scale = math.sqrt(weighted.mean(finite**2, weights)), float(weighted.mad(finite, weights))
+    return Units(centre, scale or spread, spread, size, target, 1 / (spread or size or 1) ** 2)
 
 
 def mean_units(response: Response, family: Family, link: Link, rows: Table, offset: Floats | float) -> Units:
@@ -46,7 +53,7 @@ def mean_units(response: Response, family: Family, link: Link, rows: Table, offs
         return unitless(0.0)
     if not response.is_measured:
         return {"data": UNKNOWN, "log": unitless(None), "none": unitless(0.0)}[link.units]
-    found = _of_values(response.evaluate(link.of(template(family.rough)), rows) - offset)
+    found = _of_values(response.evaluate(link.of(template(family.rough)), rows) - offset, row_weights(response, rows))
     if link.units == "data":
         return found
     if link.units == "log":
@@ -59,7 +66,7 @@ def response_figures(response: Response, family: Family, rows: Table) -> dict[st
     """What an auxiliary's default may use."""
     if not response.is_measured or response.parts:
         return {}
-    found = _of_values(response.evaluate(template(family.rough), rows))
+    found = _of_values(response.evaluate(template(family.rough), rows), row_weights(response, rows))
     least = response.least(rows)
     figures = {"least": least} if math.isfinite(least) else {}
     if found.centre is not None and found.scale:

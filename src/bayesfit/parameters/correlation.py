@@ -17,7 +17,11 @@ class Correlation(Parameter):
     def __init__(self, prefix: str, labels: list[str], keys: list[str], rank: int = 2) -> None:
         self.size = len(labels)
         self.pairs = list(itertools.combinations(range(self.size), 2))
-        super().__init__([f"{prefix}__{labels[i]}__{labels[j]}" for i, j in self.pairs], keys, "lkj(2)", rank)
+        super().__init__([f"{prefix}__{labels[i]}__{labels[j]}" for i, j in self.pairs], keys, "lkj(1)", rank)
+        self.at = ""  # where the prior holds, if not for the results themselves
+
+    def note(self) -> str:
+        return self.at
 
     def accept(self, prior: Prior) -> None:
         match prior.kind, prior.call.children():

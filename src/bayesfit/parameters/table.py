@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import graphlib
 import itertools
+from collections import ChainMap
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from typing import Any, TypeVar
@@ -14,6 +15,7 @@ from bayesfit.arrays import Floats
 from bayesfit.errors import InputError, Location, Mistakes, listing, suggest
 from bayesfit.formula.evaluate import Evaluator
 from bayesfit.parameters.base import Latent, Parameter, Values
+from bayesfit.parameters.centring import CentredCovariance
 from bayesfit.parameters.ordered_draws import draw_in_order
 from bayesfit.parameters.scalar import Scalar
 from bayesfit.parameters.shrinkage import SHRINKAGE, Slopes
@@ -38,6 +40,7 @@ class ParameterTable:
         self.latents: list[Latent] = []
         self.scalars: dict[str, Scalar] = {}
         self.slopes: dict[Hashable, Slopes] = {}  # by formula
+        self.covariances: list[CentredCovariance] = []
         self.lacking: list[Parameter] = []  # with no prior but a placeholder
         self._taken = set(RESERVED)
 
@@ -164,17 +167,26 @@ class ParameterTable:
 
     def uncentred(self, values: Values) -> dict[str, Any]:
         """From the scale of the priors, which Stan samples on, to results."""
-        return {**values, **{s.name: values[s.name] - s.offset(values) for s in self._centred()}}
+        found = {**values, **{s.name: values[s.name] - s.offset(values) for s in self._centred()}}
+        for covariance in self.covariances:
+            found |= covariance.uncentred(values)
+        return found
 
     def centred(self, values: Values) -> dict[str, Any]:
-        return {**values, **{s.name: values[s.name] + s.offset(values) for s in self._centred()}}
+        return {**self.spreads_centred(values), **{s.name: values[s.name] + s.offset(values) for s in self._centred()}}
+
+    def spreads_centred(self, values: Values) -> Values:
+        """As a parameter's `log_prior` takes them: it centres an intercept itself, but not a covariance."""
+        return ChainMap(*(covariance.centred(values) for covariance in self.covariances), values)  # type: ignore[arg-type]
 
     def _centred(self) -> list[Scalar]:
         return [scalar for scalar in self.scalars.values() if scalar.centring]
 
     def log_prior(self, values: Values) -> Floats:
-        """Of the population-level parameters."""
-        return np.sum([parameter.log_prior(values) for parameter in self.parameters], axis=0)
+        """Of the population-level results."""
+        centred = self.spreads_centred(values)
+        jacobians = [covariance.log_jacobian(values, centred) for covariance in self.covariances]
+        return np.sum([*(parameter.log_prior(centred) for parameter in self.parameters), *jacobians], axis=0)
 
     def draw(
         self, rng: np.random.Generator, count: int, fixed: Values | None = None, with_latents: bool = True

@@ -27,7 +27,7 @@ CONFLICT, WEAK_DATA = "prior and data may conflict", "the prior outweighs the da
 
 def top_log_prior(model: Model, values: Values, draws: int) -> Floats:
     """Only the top of a hierarchy is scaled: a prior whose arguments are parameters is part of the model."""
-    total = np.zeros(draws)
+    total, values = np.zeros(draws), model.parameters.spreads_centred(values)
     for parameter in model.parameters.parameters:
         if isinstance(parameter, Shrinkage):
             total += parameter.log_scales(values)

@@ -19,6 +19,7 @@ class Context:
     parameters: ParameterTable
     notes: list[str] = field(default_factory=list)
     blocks: dict[Any, Any] = field(default_factory=dict)  # the group blocks that terms share, by grouping
+    weights: Floats | None = None  # of the rows, in the response whose terms are being built
 
     @property
     def rows(self) -> Table:

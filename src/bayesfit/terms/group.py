@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from functools import partial, reduce
 
 import numpy as np
 
 from bayesfit.arrays import Floats, Numeric
+from bayesfit.data import weighted
 from bayesfit.data.design import Design
 from bayesfit.data.factors import Grouping
 from bayesfit.data.table import Table
 from bayesfit.errors import InputError
 from bayesfit.formula.expand import GroupTerms
-from bayesfit.parameters.scalar import Scalar
+from bayesfit.parameters.centring import Spread
+from bayesfit.parameters.table import ParameterTable
 from bayesfit.priors.prior import rounded
 from bayesfit.stancode.code import Code
 from bayesfit.terms.context import Context, Naming
 from bayesfit.terms.group_block import GroupBlock, GroupColumn
+from bayesfit.terms.group_centring import is_far_from_zero, lower_columns, uncentring
 from bayesfit.terms.group_equations import GroupEquations, Loading
 from bayesfit.terms.node import Curvature, Node, Scope, Writer
 from bayesfit.terms.predictor import Predictor
@@ -31,7 +35,7 @@ class GroupTerm(Node):
         self, written: GroupTerms, predictor: Predictor, naming: Naming, context: Context, design: Design | None = None
     ) -> None:
         """`design` stands in for the columns as written."""
-        self.predictor, self.rows = predictor, context.rows
+        self.predictor, self.rows, self.weights = predictor, context.rows, context.weights
         self.design = design or Design(written.terms.intercept, written.terms.products, context.columns)
         key = frozenset(written.grouping)
         if key not in context.blocks:
@@ -43,13 +47,16 @@ class GroupTerm(Node):
         self._check(written)
         for index, column in enumerate(self.design.columns):
             name, keys = naming.spread(grouping, column)
-            sd = Scalar(name, keys, partial(self._default, index), stem="sd", rank=1, low=0)
+            sd = Spread(name, keys, partial(self._default, index), stem="sd", rank=1, low=0)
             context.parameters.add(sd, written.tree.where)
             clique = (written.link or self) if written.correlated else (self, index)
             array, array_label = naming.deviations(grouping, column)
             self.block.columns.append(GroupColumn(sd, naming.tagged(column.label), array, array_label, clique))
         self.block.terms.append(self)
         self.grouping = self.block.grouping
+        # Correlated terms that share the first of these are centred together, on the columns of the second.
+        self.centred_on: tuple[Hashable, Design] = predictor, self.design
+        self.block.centrings.append(partial(self._centre, context))
 
     def group_names(self) -> set[str]:
         return {"predictor", self.block.grouping.name, *(self.block.columns[i].array for i in self.positions)}
@@ -66,9 +73,54 @@ class GroupTerm(Node):
             raise InputError(f'{name} has one group only: "{self.block.grouping.levels[0]}"', where, remedy)
 
     def _default(self, index: int) -> str | None:
-        column, scale = self.design.matrix(self.rows)[:, index], self.predictor.units().scale
-        unit = float(np.std(column, ddof=1) if np.ptp(column) else abs(column[0])) or 1.0
+        (matrix, positions), scale = _centred_columns([self], self.rows), self.predictor.units().scale
+        column = matrix[:, positions.index(self.positions[index])]
+        unit = float(weighted.sd(column, self.weights) or abs(column[0]) or 1)
         return f"student_t(3, 0, {rounded(scale / unit)})" if scale else None
+
+    def _centre(self, context: Context) -> None:
+        """Centres the columns that are correlated with this term's, unless a prior is stated at zero."""
+        block, parameters = self.block, context.parameters
+
+        def kind(term: GroupTerm) -> Hashable:
+            return block.columns[term.positions[0]].clique, term.centred_on[0]
+
+        terms = [term for term in block.terms if isinstance(term, GroupTerm) and kind(term) == kind(self)]
+        if terms[0] is not self:
+            return
+        positions = [position for term in terms for position in term.positions]
+        columns = [column for term in terms for column in term.design.columns]
+        if not any(column.product for column in columns):
+            return
+        matrix = np.hstack([term.centred_on[1].matrix(self.rows) for term in terms])
+        is_correlated = len({block.columns[i].clique for i in positions}) == 1
+        lower = lower_columns(columns, matrix) if is_correlated else [[] for _ in columns]
+        moved = [block.columns[positions[j]].sd for j in sorted(set().union(*lower))]
+        named = {name for prior in parameters.given.values() for name in prior.references}
+        stated = [sd for sd in moved if sd.name in named or _is_stated_at_zero(sd, parameters)]
+        if moved and not stated:
+            found = context.columns.memory.recall(
+                f"centring of {moved[0].name}", lambda: uncentring(matrix, lower, self.weights).tolist()
+            )
+            block.uncentring[np.c_[positions], positions] = found
+            for sd in moved:
+                sd.centre()
+        for column, values, below in zip(columns, matrix.T, lower, strict=True):
+            if (stated or not below) and is_far_from_zero(values):
+                context.notes.append(self._origin_note(column.label, stated))
+
+    def _origin_note(self, column: str, stated: list[Spread]) -> str:
+        far = f"{column} = 0, which lies far outside the data"
+        if stated:
+            return (
+                f"The priors of {stated[0].name} and of its correlations hold at {far}, and may decide the slopes. "
+                f"Centre {column}, or state the prior as {stated[0].centred_key}."
+            )
+        name = self.block.grouping.name
+        return (
+            f"The slopes of {column} by {name} turn about {far}. With no correlated intercept that origin is part "
+            f"of the model: centre {column}, or write (1 + {column} | {name})."
+        )
 
     def value(self, scope: Scope) -> Numeric:
         if scope.groups is not None and self not in scope.groups:
@@ -86,10 +138,27 @@ class GroupTerm(Node):
             lambda: program.indexes("group", grouping.match(writer.rows)[0], writer.size, about=grouping.name),
         )
         parts = []
-        for at, column, z in zip(self.positions, self.design.columns, self.design.matrix(writer.rows).T, strict=True):
-            part = f"{deviations}[:, {at + 1}][{index}]"
-            parts.append(f"{writer.column('z', z, column.label)} .* {part}" if column.product else part)
+        matrix, positions = _centred_columns([self], writer.rows)
+        own = dict(zip(self.positions, self.design.columns, strict=True))
+        for at, z in zip(positions, matrix.T, strict=True):
+            part, about = f"{deviations}[:, {at + 1}][{index}]", own[at].label if at in own else "centring"
+            parts.append(part if at in own and not own[at].product else f"{writer.column('z', z, about)} .* {part}")
         return Code(" + ".join(parts), True)
+
+
+def _is_stated_at_zero(sd: Spread, parameters: ParameterTable) -> bool:
+    keys = parameters.matches([*sd.keys[:-1], sd.centred_key, sd.name])
+    return bool(keys) and keys[-1:] != parameters.matches([sd.centred_key])
+
+
+def _centred_columns(terms: list[GroupTerm], rows: Table) -> tuple[Floats, list[int]]:
+    """What multiplies the centred deviations in these terms of one block, and those deviations' positions."""
+    block, positions = terms[0].block, [position for term in terms for position in term.positions]
+    matrix = np.hstack([term.design.matrix(rows) for term in terms])
+    if not block.covariances:
+        return matrix, positions
+    reached = np.flatnonzero(block.uncentring[positions].any(axis=0)).tolist()
+    return matrix @ block.uncentring[np.c_[positions], reached], reached
 
 
 def group_terms(predictor: Predictor) -> dict[GroupBlock, list[GroupTerm]]:
@@ -101,18 +170,13 @@ def group_terms(predictor: Predictor) -> dict[GroupBlock, list[GroupTerm]]:
 
 def loadings(predictor: Predictor, rows: Table) -> list[Loading]:
     return [
-        Loading(
-            block,
-            block.grouping.match(rows)[0],
-            np.hstack([term.design.matrix(rows) for term in terms]),
-            [position for term in terms for position in term.positions],
-        )
+        Loading(block, block.grouping.match(rows)[0], *_centred_columns(terms, rows))
         for block, terms in group_terms(predictor).items()
     ]
 
 
 def declare_deviations(block: GroupBlock, writer: Writer) -> str:
-    """The name of Stan's matrix of deviations, in the form that the tuning asks for."""
+    """The name of Stan's matrix of centred deviations, in the form that the tuning asks for."""
     return writer.program.once(block, lambda: _declare(block, writer))
 
 
@@ -133,6 +197,8 @@ def _declare(block: GroupBlock, writer: Writer) -> str:
     program.fragment(f"groups_{form}", f"Deviations by {block.grouping.name}", r=name, z=raw, **slots)
     for array in block.arrays:
         program.results[array.name] = (name, (slice(None), array.part_of(np.arange(len(block.columns)))))
+    if block.covariances:
+        writer.recoveries.insert(0, block.uncentred)  # first, since the others read results
     return name
 
 

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections import ChainMap
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from bayesfit.arrays import Floats, Ints
 from bayesfit.data.factors import Grouping
 from bayesfit.parameters.base import Latent, Values
+from bayesfit.parameters.centring import AT_MEANS, CentredCovariance, Spread
 from bayesfit.parameters.correlation import Correlation
-from bayesfit.parameters.scalar import Scalar
 from bayesfit.parameters.table import ParameterTable
 from bayesfit.stancode.program import Program
 from bayesfit.streams import stream
@@ -20,7 +22,7 @@ from bayesfit.terms.node import Node, Scope
 
 @dataclass(frozen=True)
 class GroupColumn:
-    sd: Scalar
+    sd: Spread
     label: str  # in the names of correlations
     array: str  # the result that holds its deviations
     array_label: str | None
@@ -54,6 +56,13 @@ class GroupBlock:
         self.terms: list[Node] = []
         self.correlations: list[tuple[Correlation, list[int]]] = []
         self.arrays: list[Deviations] = []
+        self.covariances: list[CentredCovariance] = []
+        self.centrings: list[Callable[[], None]] = []  # each may fill in a part of `uncentring`
+
+    @cached_property
+    def uncentring(self) -> Floats:
+        """From a group's deviations as Stan has them, with predictors centred, to results, which hold at zero."""
+        return np.eye(len(self.columns))
 
     @property
     def order(self) -> tuple[int, str]:
@@ -63,18 +72,31 @@ class GroupBlock:
     def finish(self, parameters: ParameterTable) -> None:
         """Declares the correlations and deviations, once every term has added its columns."""
         name = self.grouping.name
+        for centre in self.centrings:
+            centre()
         for clique in dict.fromkeys(column.clique for column in self.columns):
             members = [i for i, column in enumerate(self.columns) if column.clique == clique]
             if len(members) > 1:
                 labels = [self.columns[i].label for i in members]
                 correlation = Correlation(f"cor_{name}", labels, ["cor", f"cor_{name}"])
                 self.correlations.append((parameters.add(correlation), members))
+                sds = [self.columns[i].sd for i in members]
+                if any(sd.is_centred for sd in sds):
+                    correlation.at, change = AT_MEANS, self.uncentring[np.c_[members], members]
+                    self.covariances.append(CentredCovariance(sds, correlation, change))
+        parameters.covariances += self.covariances
         for array in dict.fromkeys(column.array for column in self.columns):
             members = [i for i, column in enumerate(self.columns) if column.array == array]
             self.arrays.append(parameters.add(Deviations(self, array, members)))
 
     def factor(self, values: Values) -> Floats:
-        """The lower Cholesky factor of the deviations' covariance: (draws, columns, columns)."""
+        """F such that F F' is the deviations' covariance: (draws, columns, columns). It need not be triangular."""
+        return self.uncentring @ self.centred_factor(values)
+
+    def centred_factor(self, values: Values) -> Floats:
+        """The lower Cholesky factor of the centred deviations' covariance."""
+        for covariance in self.covariances:
+            values = ChainMap(covariance.centred(values), values)  # type: ignore[arg-type]
         sds = np.column_stack([values[column.sd.name] for column in self.columns])
         factor = np.tile(np.eye(len(self.columns)), (len(sds), 1, 1))
         for correlation, members in self.correlations:
@@ -87,6 +109,11 @@ class GroupBlock:
         parts = [part.reshape(draws, part.shape[1], -1) for part in parts]
         order = np.argsort([position for array in self.arrays for position in array.positions])
         return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=2)[:, :, order]
+
+    def uncentred(self, values: Values, rng: np.random.Generator | None) -> Values:
+        """The deviations as results, from those that Stan sampled."""
+        deviations = self.seen(values, slice(None), len(values[self.columns[0].sd.name])) @ self.uncentring.T
+        return {array.name: array.part_of(deviations) for array in self.arrays}
 
     def at(self, scope: Scope) -> tuple[Floats, Ints]:
         """The deviations of the rows' groups, as from `seen`, and each row's place among those groups."""
@@ -104,7 +131,7 @@ class GroupBlock:
         return stream(scope.seed, f"new level of {self.columns[0].sd.name}", *label.encode())
 
     def stan(self, program: Program) -> tuple[str, str, str]:
-        """The names of the numbers of groups and of columns, and of the covariance's Cholesky factor."""
+        """The names of the numbers of groups and of columns, and of the centred covariance's Cholesky factor."""
         return program.once((self, "covariance"), lambda: self._declare(program))
 
     def _declare(self, program: Program) -> tuple[str, str, str]:

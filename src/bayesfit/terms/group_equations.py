@@ -25,7 +25,7 @@ from bayesfit.terms.term import DenseTerm
 
 @dataclass(frozen=True)
 class Loading:
-    """How a block's deviations reach the fitted rows of one predictor."""
+    """How a block's centred deviations reach the fitted rows of one predictor."""
 
     block: GroupBlock
     codes: Ints
@@ -129,7 +129,7 @@ class ConditionalDraws:
     def __init__(self, equations: GroupEquations, values: Values, sigma: Floats, seed: int | None) -> None:
         self.equations, self.values, self.sigma, self.seed = equations, values, sigma, seed
         self.shape = (len(sigma), equations.groups, equations.width)
-        self.relative = equations.block.factor(values) / sigma[:, None, None]
+        self.relative = equations.block.centred_factor(values) / sigma[:, None, None]
         self.coefficients = [term.coefficients(values) for term, _ in equations.dense]
 
     @cached_property
@@ -138,7 +138,8 @@ class ConditionalDraws:
         for crossing in self.equations.crossings:
             from scipy.sparse import csr_array
 
-            other = crossing.block.seen(self.values, slice(None), self.shape[0]).T.reshape(-1, self.shape[0])
+            other = crossing.block.seen(self.values, slice(None), self.shape[0])
+            other = (other @ np.linalg.inv(crossing.block.uncentring).T).T.reshape(-1, self.shape[0])
             parts = crossing.entries, crossing.columns, self.equations.row_starts(crossing)
             found.append((csr_array(parts, shape=(self.shape[1] * self.shape[2], len(other))), other))
         return found
@@ -187,4 +188,5 @@ class ConditionalDraws:
         deviations = [
             sum((relative[k, m] * solved[m] for m in range(k)), relative[k, k] * solved[k]) for k in range(width)
         ]
-        return np.stack(deviations, axis=2).swapaxes(0, 1)[index[0]]
+        stacked, block = np.stack(deviations, axis=2), self.equations.block
+        return (stacked @ block.uncentring.T if block.covariances else stacked).swapaxes(0, 1)[index[0]]

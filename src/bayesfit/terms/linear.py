@@ -40,7 +40,7 @@ class Linear(DenseTerm):
         thresholds: Sequence[Scalar] = (),
     ) -> None:
         """`thresholds` stand in for the intercept of an ordinal model."""
-        self.design, self.units, self.rows = design, units, context.rows
+        self.design, self.units, self.rows, self.weights = design, units, context.rows, context.weights
         self.skipped = int(bool(thresholds) and design.intercept)
         self.columns = design.columns[self.skipped :]
         self.width = len(self.columns)
@@ -64,11 +64,16 @@ class Linear(DenseTerm):
     def _raw(self, rows: Table) -> Floats:
         return self.design.matrix(rows)[:, self.skipped :]
 
+    @cached_property
+    def shares(self) -> Floats:
+        """Each row's share of the data."""
+        count = len(self.rows)
+        return np.broadcast_to(1 / count, count) if self.weights is None else self.weights / self.weights.sum()
+
     def _means(self) -> list[float]:
-        parts = (self._raw(self.rows.take(rows)) for rows in chunks(len(self.rows), self.width))
-        first = self._raw(self.rows.take(slice(1)))[0]
+        first, parts = self._raw(self.rows.take(slice(1)))[0], chunks(len(self.rows), self.width)
         # About the first row, so that a constant column centres to exactly zero.
-        means = first + sum((part - first).sum(axis=0) for part in parts) / len(self.rows)
+        means = first + sum(self.shares[rows] @ (self._raw(self.rows.take(rows)) - first) for rows in parts)
         return np.where([bool(column.product) and column.is_centred for column in self.columns], means, 0).tolist()
 
     def matrix(self, rows: Table) -> Floats:
@@ -106,7 +111,15 @@ class Linear(DenseTerm):
             lengths[defaults] = unexplained(columns[:, defaults])
             if stuck := [i for i in defaults if not lengths[i] and self.columns[i].product]:
                 raise self._deficient(stuck)
-        return lengths / np.sqrt(len(self.rows))
+        if self.weights is None:
+            return lengths / np.sqrt(len(self.rows))
+
+        def block(rows: slice) -> Floats:
+            return self.matrix(self.rows.take(rows)) * np.sqrt(self.shares[rows, None])
+
+        # Where only rows of no weight tell columns apart, they still give the units.
+        weighted = unexplained(triangular(block, len(self.rows), self.width))
+        return np.where(weighted > 0, weighted, lengths / np.sqrt(len(self.rows)))
 
     def _deficient(self, stuck: list[int]) -> InputError:
         norms = np.linalg.norm(self.factor[:, :-1], axis=0)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesfit.arrays import Floats, Numeric
+from bayesfit.data import weighted
 from bayesfit.data.table import Table
 from bayesfit.errors import InputError
 from bayesfit.formula.tree import Call, Tree, label, show
@@ -30,8 +31,8 @@ class TrueValues(Latent):
         name, parameters = label(x), block.context.parameters
         super().__init__(f"Xme_{name}", {"row": block.row_labels})
         self.x, self.se, self.block = x, se, block
-        measured, _ = self.read(block.context.rows)
-        centre, spread = float(measured.mean()), float(measured.std()) or 1.0
+        measured, weights = self.read(block.context.rows)[0], block.context.weights
+        centre, spread = float(weighted.mean(measured, weights)), float(weighted.sd(measured, weights)) or 1.0
         prior = f"student_t(3, {{}}, {rounded(2.5 * spread)})".format
         self.mean = Scalar(f"meanme_{name}", ["meanme"], prior(rounded(centre, spread)), stem="meanme", rank=2)
         self.sd = Scalar(f"sdme_{name}", ["sdme"], prior(0), stem="sdme", rank=2, low=0)

@@ -1,0 +1,68 @@
+"""Correlated deviations whose priors hold with the predictors centred, while results hold at zero."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bayesfit.arrays import Floats
+from bayesfit.parameters.base import Values
+from bayesfit.parameters.correlation import Correlation
+from bayesfit.parameters.scalar import Scalar
+
+AT_MEANS = "with predictors at their means"
+
+
+class Spread(Scalar):
+    """The sd of a column of deviations."""
+
+    @property
+    def centred_key(self) -> str:
+        return f"{self.name}_centred"
+
+    def centre(self) -> None:
+        self.keys.insert(-1, self.centred_key)
+        self.is_centred = True
+
+    def note(self) -> str:
+        return ", ".join(filter(None, [AT_MEANS if self.is_centred else "", super().note()]))
+
+
+@dataclass(frozen=True)
+class CentredCovariance:
+    sds: list[Spread]
+    correlation: Correlation
+    uncentring: Floats  # takes a group's centred deviations to those at zero
+
+    def centred(self, values: Values) -> dict[str, Any]:
+        return self._mapped(values, np.linalg.inv(self.uncentring))
+
+    def uncentred(self, values: Values) -> dict[str, Any]:
+        return self._mapped(values, self.uncentring)
+
+    def log_jacobian(self, values: Values, centred: Values) -> Floats:
+        """Of `centred`. From K sds and their correlations to a covariance it is the product of the sds to the K."""
+        return len(self.sds) * np.sum([np.log(values[sd.name] / centred[sd.name]) for sd in self.sds], axis=0)
+
+    def _mapped(self, values: Values, change: Floats) -> dict[str, Any]:
+        """The sds and correlations of `change` times the deviations. Values may be draws or single numbers."""
+        names = [*(sd.name for sd in self.sds), *self.correlation.names]
+        flat = {name: np.ravel(values[name]) for name in names}
+        sds = np.column_stack([flat[sd.name] for sd in self.sds])
+        scaled = change * sds[:, None, :]
+        covariance = scaled @ self.correlation.matrix(flat) @ scaled.swapaxes(1, 2)
+        sds = np.sqrt(np.abs(np.diagonal(covariance, axis1=1, axis2=2)))
+        units = np.where(sds > 0, sds, 1)
+        correlations = _valid(covariance / units[:, :, None] / units[:, None, :])
+        found = [*sds.T, *(correlations[:, i, j] for i, j in self.correlation.pairs)]
+        return {name: value.reshape(np.shape(values[name])) for name, value in zip(names, found, strict=True)}
+
+
+def _valid(matrices: Floats) -> Floats:
+    """Shrunk towards no correlation by just enough to be positive definite."""
+    identity = np.eye(matrices.shape[1], dtype=bool)
+    matrices = np.where(identity, 1, matrices)
+    least = np.linalg.eigvalsh(np.nan_to_num(matrices, posinf=0, neginf=0))[:, 0]
+    return np.where(identity, 1, matrices / (1 - np.minimum(least, 0) * (1 + 1e-3))[:, None, None])
