@@ -29,7 +29,7 @@ model {
   rate ~ gamma(2, 1);
   count ~ poisson(rate);
   if (rate > 1e4) reject("the rate is absurd");
-  if (flag) print("a message from Stan");
+  if (flag && rate > 1e3) reject("the rate is too high");
 }
 generated quantities {
   matrix[2, 3] table = [[1, 2, 3], [4, 5, 6]];

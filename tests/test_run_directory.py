@@ -163,7 +163,7 @@ pathlib.Path.rename, pathlib.Path.unlink = counted(pathlib.Path.rename), counted
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs SIGKILL")
-@pytest.mark.parametrize("step", [1, 2, 4, 7, 8, 10, 13])
+@pytest.mark.parametrize("step", [1, 2, 3, 5, 8, 9, 11, 14])
 def test_a_kill_at_any_step_leaves_one_whole_run(home, step):
     old, new = fit("--seed", 1).out, fit("--seed", 2, output="other").out
     killed = process(
@@ -171,7 +171,7 @@ def test_a_kill_at_any_step_leaves_one_whole_run(home, step):
     )
     killed.communicate()
     assert killed.returncode == -signal.SIGKILL
-    assert command("summarize", "run").out == Path("run/summary.csv").read_text("utf-8") == (new if step > 1 else old)
+    assert command("summarize", "run").out == Path("run/summary.csv").read_text("utf-8") == (new if step > 2 else old)
     assert fit("--seed", 3).code == 0
     assert files(home / "run").keys() == files(home / "other").keys()
 

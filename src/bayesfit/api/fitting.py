@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 import os
+import sys
 import tempfile
 import warnings
 from collections.abc import Mapping
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from bayesfit.api.fitted import Fit
 from bayesfit.api.job import Job
-from bayesfit.api.specs import DataLike, Settings, SpecLike, request
+from bayesfit.api.specs import DataLike, Settings, SpecLike, is_path, request
 from bayesfit.engines.interface import Reporter
-from bayesfit.posterior.directory import check_target
+from bayesfit.errors import InputError
+from bayesfit.posterior.directory import check_target, identity, previous_place
 from bayesfit.posterior.run import Run
-
-SILENT = Reporter()
+from bayesfit.posterior.source import find_source, source_record
 
 
 def fit(
@@ -24,30 +26,42 @@ def fit(
     output: str | os.PathLike[str] | None = None,
     *,
     data: DataLike = None,
+    family: str | Mapping[str, str] | list[Any] | None = None,
+    priors: Mapping[str, Any] | None = None,
     settings: Settings = (),
     seed: int | None = None,
     engine: str | None = None,
     plots: bool = True,
     force: bool = False,
     prior_only: bool = False,
-    reporter: Reporter = SILENT,
+    reporter: Reporter | None = None,
     pandas: bool = True,
 ) -> Fit:
-    """Fits a spec (a YAML file or a mapping), or reuses the run in `output` if nothing has changed.
+    """Fits a spec (a YAML file, a mapping or a formula), or reuses the run in `output` if nothing has changed.
 
-    `output` defaults to runs/<spec name>; for a mapping, to a temporary folder that lasts as long as the
-    result. `settings` override keys, as in {"priors.b": "normal(0, 1)"}.
+    `output` defaults to runs/<spec name>; without a file, to a temporary folder that lasts as long as the result.
+    `family`, `priors` and `settings` override keys, as in priors={"b": "normal(0, 1)"}. What was made of the data goes
+    to standard error, unless there is a `reporter`: `Reporter()` is silent.
     """
-    chosen = {f"sampler.{key}": value for key, value in (("seed", seed), ("engine", engine)) if value is not None}
-    asked = request(spec, data, settings, chosen)
+    spec = _spec_of(spec, data)
+    chosen = {"family": family, "sampler.seed": seed, "sampler.engine": engine}
+    chosen |= {f"priors.{key}": prior for key, prior in _by_key(priors).items()}
+    asked = request(spec, data, settings, {key: value for key, value in chosen.items() if value is not None})
     scratch = None
     if output is None and isinstance(spec, Mapping):
-        scratch = tempfile.TemporaryDirectory(prefix="bayesfit-")
+        scratch = tempfile.TemporaryDirectory(prefix="bayesfit-", ignore_cleanup_errors=True)
         output = Path(scratch.name, "run")
     elif output is None:
-        output = Path("runs", Path(asked.document.file).stem + "-prior" * prior_only)
-    run = _run_of(Job(asked, plots, prior_only, reporter), Path(output), force)
-    if reporter is SILENT and run.diagnostics.problems:
+        output = Path("runs", Path(asked.document.file).stem + ("-prior" if prior_only else ""))
+    job, target = Job(asked, plots, prior_only, reporter or Reporter()), Path(output)
+    check_target(target)
+    earlier, run = identity(target), _run_of(job, target, force)
+    if reporter is None:
+        print(run.model.counts, *run.record["notes"], sep="\n", file=sys.stderr)
+    if earlier not in (None, run.record["id"]) and earlier == identity(kept := previous_place(target)):
+        text = f"The run that it replaces is kept in {kept}, until this one is replaced."
+        reporter.note(text) if reporter else print(text, file=sys.stderr)
+    if reporter is None and run.diagnostics.problems:
         warnings.warn(f"Do not trust this result. {' '.join(run.diagnostics.problems)}", stacklevel=2)
     return Fit(run, pandas, keep=scratch)
 
@@ -57,8 +71,28 @@ def prior_predict(spec: SpecLike, output: str | os.PathLike[str] | None = None, 
     return fit(spec, output, prior_only=True, **options)
 
 
+def _spec_of(spec: SpecLike, data: DataLike) -> SpecLike:
+    """A formula, or a list of them, stands for a spec. A path may hold a tilde too, at its start or on Windows."""
+    is_formula = isinstance(spec, str) and "~" in spec[1:] and not spec.lower().endswith((".yaml", ".yml", ".json"))
+    if not (isinstance(spec, list | tuple) or (is_formula and not os.path.isfile(str(spec)))):  # noqa: PTH113
+        return spec
+    if data is None:
+        raise InputError("a formula needs data", remedy='Give a DataFrame or a path, as in fit("y ~ x", data=df).')
+    return {"formula": spec}
+
+
+def _by_key(priors: Mapping[str, Any] | None) -> Mapping[str, Any]:
+    if not isinstance(priors, Mapping | None):
+        raise InputError("priors are given by their keys", remedy='Write priors={"b": "normal(0, 1)"}.')
+    return priors or {}
+
+
 def _run_of(job: Job, target: Path, force: bool) -> Run:
-    check_target(target)
+    source = job.request.source
+    is_file = is_path(source.data) and str(source.data) != "-"
+    if is_file:
+        found = source_record(Path(source.data), job.facts["hashes"]["data"], asdict(source.options), target)
+        job.provenance["source"] = found
     run = None if force else job.reusable(target)
     if run is None:
         finished = job.write(target)
@@ -69,8 +103,14 @@ def _run_of(job: Job, target: Path, force: bool) -> Run:
         return run
     job.reporter.note(f"Nothing has changed, so the run in {target} is reused. --force fits it again.")
     job.announce(run.model)
-    if not job.plots or run.record["has_plots"]:
-        return run
-    with run.amended() as (folder, record):
-        record["has_plots"] = job.draw(run, folder)
-    return Run(target)
+    lacks_plots = job.plots and not run.record["has_plots"]
+    has_moved = is_file and run.record.get("source") != found and not find_source(run.record.get("source"), target)
+    if lacks_plots or has_moved:
+        with run.amended() as (folder, record):
+            record |= job.provenance
+            if lacks_plots:
+                record["has_plots"] = job.draw(run, folder)
+        run = Run(target)
+    if not is_file:
+        run.source = job.request.table()
+    return run

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import stanli
 
+from bayesfit.engines.autodiff import stanli
 from bayesfit.engines.cmdstan import CmdStan
 from bayesfit.engines.density import Density
 from bayesfit.engines.embedded import Embedded

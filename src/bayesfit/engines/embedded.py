@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 
 import numpy as np
-import stanli
 
 from bayesfit.arrays import Floats
+from bayesfit.engines.autodiff import stanli
 from bayesfit.engines.columns import sampler_stats
 from bayesfit.engines.density import Density
 from bayesfit.engines.interface import METRIC_WARMUP, Nuts, Reporter, Samples

@@ -1,4 +1,4 @@
-"""stanli's C interface. Only this file uses stanli's private names, which the pinned version fixes.
+"""stanli's C interface. Only this file and autodiff.py use stanli's private names, which the pinned version fixes.
 
 Its Python methods print their progress, lose the optimiser's last point on failure, and parse every
 column's name on every call, which takes longer than the work itself in a model with many groups.
@@ -11,22 +11,22 @@ import functools
 from collections.abc import Callable
 
 import numpy as np
-import stanli
-from stanli import _dptr as pointer
-from stanli import _lib as library
 
 from bayesfit.arrays import Floats
+from bayesfit.engines.autodiff import library, stanli, with_stack
 from bayesfit.engines.columns import STATS, Columns
 
 _compiled = functools.lru_cache(maxsize=32)(stanli.stan_to_mir)
-# Stan's print() would otherwise write to standard output, which carries results.
-_discard = ctypes.CFUNCTYPE(None, ctypes.c_char_p, ctypes.c_size_t)(lambda text, size: None)
-library.bs_set_print_callback(_discard, None)
+pointer = stanli._dptr
 
 
 class Model(stanli.Model):
     """A stanli model that neither warns nor lists its parameters' names. Failures are RuntimeErrors."""
 
+    log_prob_grad = with_stack(stanli.Model.log_prob_grad)
+    unconstrain = with_stack(stanli.Model.unconstrain)
+
+    @with_stack
     def __init__(self, code: str, data: str, threads: int = 1) -> None:
         self._source, self._fast_math = (_compiled(code), None, data), False
         self._seed, self._threads_per_chain = 1, threads
@@ -34,18 +34,21 @@ class Model(stanli.Model):
         self.n_unconstrained: int = library.stanli_n_unconstrained(self._m)
 
     @functools.cached_property
+    @with_stack
     def columns(self) -> Columns:
         count = library.stanli_wa_n_columns(self._m)
         if not count and self.n_unconstrained:
             raise RuntimeError(library.stanli_warnings(self._m).decode() or "its results cannot be computed")
         return Columns(count, lambda i: library.stanli_wa_column_name(self._m, i).decode())
 
+    @with_stack
     def row(self, point: Floats) -> Floats:
         row = np.empty(self.columns.count)
         if row.size and library.stanli_wa_row(self._m, pointer(self._points(point)), pointer(row)):
             row[:] = np.nan
         return row
 
+    @with_stack
     def lbfgs(self, start: Floats, iterations: int) -> Floats:
         """The last point accepted, however the search ended; NaN if it never began."""
         start = self._points(start)
@@ -57,6 +60,7 @@ class Model(stanli.Model):
         library.stanli_optimize(self._m, options, pointer(end), pointer(row), ctypes.c_double(), error, len(error))
         return end
 
+    @with_stack
     def nuts(
         self,
         starts: Floats,

@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import asyncio
+import logging
+import os
 import time
+from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import CancelledError, Future
 from contextlib import contextmanager
@@ -14,6 +18,24 @@ from bayesfit.many.task import SAME_VERSION, check_version, own_version, perform
 
 SPARE = 8  # tasks beyond what the workers can take, so that an adaptive cluster sees a reason to grow
 RECOUNT_SECONDS = 1.0
+MOST_STARTS = 3  # of one task. Dask would go on for ever with one whose worker dies each time that it sends the result.
+LOGGER = logging.getLogger("distributed.client")
+
+
+class NeverSent(Exception):
+    """A task's result was lost with its worker, again and again."""
+
+
+def _perform_counted(topic: str, key: str, version: str, payload: bytes) -> Any:
+    from distributed import get_worker
+
+    get_worker().log_event(topic, key)
+    return perform(version, payload)
+
+
+def _is_no_traceback(record: logging.LogRecord) -> bool:
+    """Dask logs a lost connection at length. Our own message says it."""
+    return record.levelno < logging.ERROR and not record.exc_info
 
 
 class Cluster:
@@ -23,7 +45,7 @@ class Cluster:
         except ImportError:
             remedy = "Install bayesfit with its extra named dask, or add dask[distributed] to its environment."
             raise InputError("--scheduler needs Dask, which is not installed", remedy=remedy) from None
-        self.address, self.lost = address, tuple[type[Exception], ...]([KilledWorker])
+        self.address, self.lost = address, tuple[type[Exception], ...]([KilledWorker, NeverSent])
         where, remedy = Location.of_option("--scheduler", address), "Give the address that dask scheduler prints."
         if not address.strip():  # Dask would start a cluster of its own
             raise InputError("the scheduler's address is empty", remedy=remedy)
@@ -33,12 +55,16 @@ class Cluster:
             raise InputError(f"this is no address of a scheduler: {error}", where, remedy) from None
         except (OSError, RuntimeError) as error:
             raise BayesfitError(f"no Dask scheduler answers at {address}", remedy=remedy) from error
+        self.threads, self.counted = 0, -RECOUNT_SECONDS
+        self.topic, self.starts, self.pending = f"bayesfit-{self.client.id}", Counter[str](), dict[str, Any]()
+        LOGGER.addFilter(_is_no_traceback)
         try:
-            self._check(reporter)
+            with self._connected():
+                self._check(reporter)
+                self.client.subscribe_topic(self.topic, self._count_start)
         except BaseException:
             self.close()
             raise
-        self.executor, self.threads, self.counted = self.client.get_executor(pure=False), 0, -RECOUNT_SECONDS
 
     def _check(self, reporter: Reporter) -> None:
         """Each task checks its worker too, since more may join."""
@@ -55,7 +81,9 @@ class Cluster:
         if not versions:
             reporter.note(f"Waiting for workers to join {self.address}.")
         if max(self.client.nthreads().values(), default=1) > 1:
-            reporter.note("A worker process runs one fit at a time. To use every core, start them with --nthreads 1.")
+            reporter.note(
+                "A worker samples one fit at a time. To use every core, start one for each, with --nthreads 1."
+            )
 
     @contextmanager
     def _connected(self) -> Iterator[None]:
@@ -68,14 +96,35 @@ class Cluster:
             raise BayesfitError(cause, remedy="Start it again, and repeat the command.") from error
 
     def room(self) -> int:
-        if time.monotonic() - self.counted > RECOUNT_SECONDS:
-            with self._connected():
+        with self._connected():
+            if self.client.status != "running":
+                raise ConnectionError
+            if time.monotonic() - self.counted > RECOUNT_SECONDS:
                 self.threads, self.counted = sum(self.client.nthreads().values()), time.monotonic()
         return 3 * self.threads + SPARE
 
     def submit(self, payload: bytes) -> Future[Any]:
+        """Not through `Client.get_executor`, whose future never ends if a worker dies while it sends the result."""
+        key = f"bayesfit-{os.urandom(12).hex()}"
         with self._connected():
-            return self.executor.submit(perform, own_version(), payload)
+            self.pending[key] = self.client.submit(_perform_counted, self.topic, key, own_version(), payload, key=key)
+        return asyncio.run_coroutine_threadsafe(self._fetched(key), self.client.loop.asyncio_loop)
+
+    async def _count_start(self, event: tuple[float, str]) -> None:
+        if (key := event[1]) in self.pending:
+            self.starts[key] += 1
+            if self.starts[key] > MOST_STARTS:
+                await self.client.cancel(self.pending[key], asynchronous=True)
+
+    async def _fetched(self, key: str) -> Any:
+        try:
+            return await self.pending[key]
+        except CancelledError:
+            if self.starts[key] > MOST_STARTS:
+                raise NeverSent from None
+            raise ConnectionError from None
+        finally:
+            del self.pending[key], self.starts[key]
 
     def result(self, future: Future[Any]) -> Any:
         with self._connected():
@@ -83,4 +132,7 @@ class Cluster:
 
     def close(self) -> None:
         """The scheduler drops the tasks of a client that has left."""
-        self.client.close()
+        try:
+            self.client.close()
+        finally:
+            LOGGER.removeFilter(_is_no_traceback)

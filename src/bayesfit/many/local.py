@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import gc
-import multiprocessing
 import os
 import pickle
 import shutil
@@ -12,47 +11,53 @@ import signal
 import sys
 import tempfile
 import threading
-import types
 from collections.abc import Iterator
-from concurrent.futures import Future, ProcessPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
+from concurrent.futures import Future
 from pathlib import Path
 from typing import Any
+
+import psutil
+from loky import BrokenProcessPool, ProcessPoolExecutor
 
 from bayesfit.engines.cores import available_cores
 from bayesfit.many.task import own_version, perform
 
+# loky would take a worker's first large fit for a leak, restart it and warn.
+NO_LEAK_CHECK = {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e15"}
 
-def _begin(scratch: str) -> None:
+
+def _begin(parent: int, scratch: str) -> None:
     def follow_parent() -> None:
-        parent = multiprocessing.parent_process()
-        assert parent
-        parent.join()
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process = psutil.Process(parent)
+            while process.status() != psutil.STATUS_ZOMBIE:
+                with contextlib.suppress(psutil.TimeoutExpired):
+                    process.wait(1)
         shutil.rmtree(scratch, ignore_errors=True)
         os._exit(1)
 
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
+    tempfile.tempdir = scratch  # so that a killed worker leaves nothing behind
     gc.set_threshold(50_000)  # imports make many objects and no garbage
     threading.Thread(target=follow_parent, daemon=True).start()
 
 
-def _perform_to_file(scratch: str, payload: bytes) -> str:
+def _perform_to_file(payload: bytes) -> str:
     """The executor would wait for ever on a long message whose sender died halfway."""
     found = perform(own_version(), payload)
-    with tempfile.NamedTemporaryFile(dir=scratch, delete=False) as file:
+    with tempfile.NamedTemporaryFile(delete=False) as file:
         pickle.dump(found, file, pickle.HIGHEST_PROTOCOL)
     return file.name
 
 
 @contextlib.contextmanager
-def _spawning() -> Iterator[None]:
-    """A worker started inside neither runs the caller's script again nor hears Ctrl-C, which is ours to handle."""
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
-    main, sys.modules["__main__"] = sys.modules["__main__"], types.ModuleType("__main__")
-    try:
+def _interrupts_held() -> Iterator[None]:
+    """So that a worker which is still starting does not answer Ctrl-C with a traceback. Windows has no such mask."""
+    with contextlib.ExitStack() as stack:
+        if sys.platform != "win32":
+            mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+            stack.callback(signal.pthread_sigmask, signal.SIG_SETMASK, mask)
         yield
-    finally:
-        sys.modules["__main__"] = main
-        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
 class Processes:
@@ -63,18 +68,18 @@ class Processes:
         self.executor = self._executor()
 
     def _executor(self) -> ProcessPoolExecutor:
-        # Never a fork, since this process may have threads.
-        return ProcessPoolExecutor(self.count, multiprocessing.get_context("spawn"), _begin, (self.scratch,))
+        start = {"initializer": _begin, "initargs": (os.getpid(), self.scratch), "env": NO_LEAK_CHECK}
+        return ProcessPoolExecutor(self.count, **start)
 
     def room(self) -> int:
         return 2 * self.count
 
     def submit(self, payload: bytes) -> Future[Any]:
         try:
-            with _spawning():
-                return self.executor.submit(_perform_to_file, self.scratch, payload)
+            with _interrupts_held():
+                return self.executor.submit(_perform_to_file, payload)
         except BrokenProcessPool:
-            self._stop()
+            self.executor.shutdown(kill_workers=True)
             self.executor = self._executor()
             return self.submit(payload)
 
@@ -84,13 +89,8 @@ class Processes:
         path.unlink()
         return found
 
-    def _stop(self) -> None:
-        for process in list(self.executor._processes.values()):  # Python 3.14 has kill_workers()
-            process.kill()
-        self.executor.shutdown()
-
     def close(self) -> None:
         try:
-            self._stop()
+            self.executor.shutdown(kill_workers=True)
         finally:
             shutil.rmtree(self.scratch, ignore_errors=True)

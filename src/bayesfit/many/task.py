@@ -5,15 +5,12 @@ from __future__ import annotations
 import functools
 import os
 import pickle
-import threading
 from collections.abc import Callable
 from typing import Any
 
 from bayesfit.errors import BayesfitError
 from bayesfit.version import __version__
 
-# A Dask worker may have several threads, and Stan's compiler must not be entered twice.
-_ONE_AT_A_TIME = threading.Lock()
 SAME_VERSION = "Install the same version of bayesfit for the scheduler and every worker, and start them again."
 
 
@@ -46,14 +43,13 @@ def _one_thread() -> None:
 def perform(version: str, payload: bytes) -> Any:
     """The task's result, or the error that it ended in."""
     check_version(own_version(), version)
-    with _ONE_AT_A_TIME:
-        _one_thread()
-        try:
-            function, task = pickle.loads(payload)
-            return function(task)
-        except BayesfitError as error:
-            return error
-        except MemoryError:
-            return BayesfitError("out of memory", remedy="Use fewer workers on each machine, or fewer draws.")
-        except Exception as error:
-            return BayesfitError(f"{type(error).__name__}: {error}")
+    _one_thread()
+    try:
+        function, task = pickle.loads(payload)
+        return function(task)
+    except BayesfitError as error:
+        return error
+    except MemoryError:
+        return BayesfitError("out of memory", remedy="Use fewer workers on each machine, or fewer draws.")
+    except Exception as error:
+        return BayesfitError(f"{type(error).__name__}: {error}")

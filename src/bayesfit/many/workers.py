@@ -24,7 +24,7 @@ class Pool(Protocol):
     lost: tuple[type[Exception], ...]  # how a task ends if a worker dies
 
     def room(self) -> int:
-        """How many tasks to hand over at a time."""
+        """How many tasks to hand over at a time. Raises if the pool is gone."""
 
     def submit(self, payload: bytes) -> Future[Any]: ...
 
@@ -91,11 +91,12 @@ def _completed(pool: Pool, fresh: Iterator[tuple[int, bytes]]) -> Iterator[tuple
     suspects, deaths = deque[tuple[int, bytes]](), Counter[int]()
     is_alone = False
     while True:
+        room = pool.room()
         if not running and (is_alone := bool(suspects)):
             task = suspects.popleft()
             running[pool.submit(task[1])] = task
         elif not (suspects or is_alone):
-            for task in itertools.islice(fresh, max(0, pool.room() - len(running))):
+            for task in itertools.islice(fresh, max(0, room - len(running))):
                 running[pool.submit(task[1])] = task
         if not running:
             return

@@ -1,4 +1,4 @@
-"""Puts a run in place whole or not at all, and never harms a file that it did not write.
+"""Puts a run in place whole or not at all, keeps the one that it replaces, and harms no file that it did not write.
 
 A new directory is one rename. In an existing one, the finished files are first renamed to COMMITTED, which
 settles the matter; they are then moved into place, and whoever next opens the run finishes a move cut short.
@@ -27,6 +27,8 @@ RECORD = "run.json"
 NAMES = (RECORD, "spec.yaml", "data.parquet", "model.stan", "posterior.nc", "summary.csv", "grid.csv")
 BINARY = ("data.parquet", "posterior.nc")
 COMMITTED, STAGING, LOCK = ".bayesfit-commit", ".bayesfit-staging-", ".bayesfit-lock"
+BATCH_RECORD, PREVIOUS = "batch.json", ".previous"
+DECIDE_DRAWS = ("format", "bayesfit", "engine", "hashes", "seed", "method")  # keys of the record
 HASHED_BYTES = 2**22  # a larger file is known by its size and its two ends
 ABANDONED_SECONDS = 7 * 86400
 
@@ -91,7 +93,8 @@ def check_target(target: Path) -> None:
         raise BayesfitError(f"cannot write a run to {target}: permission denied", remedy="Name another folder with -o.")
     owned = _owned(target)
     theirs = [name for name in NAMES[1:] if os.path.lexists(target / name) and name not in owned]
-    theirs += ["plots"] * (os.path.lexists(target / "plots") and not (target / "plots").is_dir())
+    if os.path.lexists(target / "plots") and not (target / "plots").is_dir():
+        theirs.append("plots")
     if theirs:
         cause = f"{target} holds {listing(theirs)}, which bayesfit did not write and will not overwrite"
         raise InputError(cause, remedy=f"Name a folder of the run's own, as in -o {target / 'run'}.")
@@ -115,9 +118,8 @@ def _move_in(target: Path) -> None:
     if (source / RECORD).exists() and not source.is_symlink():
         incoming = read_record(source)["files"]
         for name, mark in _owned(target).items():
-            is_ours = name in BINARY or digest(target / name) == mark
-            if is_ours and (name not in incoming or (source / name).exists()):
-                (target / name).unlink(missing_ok=True)
+            if digest(target / name) == mark and (name not in incoming or (source / name).exists()):
+                _remove(target / name)
         (target / RECORD).unlink(missing_ok=True)
         for path in sorted(_files(source), key=lambda path: path.name == RECORD):
             place = target / path.relative_to(source)
@@ -126,6 +128,43 @@ def _move_in(target: Path) -> None:
                 set_aside(place)
             path.rename(place)
     shutil.rmtree(source, ignore_errors=True)
+
+
+def _remove(path: Path) -> None:
+    if os.name == "nt":  # where a deleted file holds on to its name while a run has it open
+        path = path.rename(path.with_name(_staging_name()))
+    path.unlink(missing_ok=True)
+
+
+def previous_place(target: Path) -> Path:
+    """Where a replaced run is kept. It is outside the run and its batch, so that sharing those does not share it."""
+    target = Path(os.path.abspath(target)) if target.name in ("", "..") else target  # noqa: PTH100
+    batch = target.parent.parent
+    if (batch / BATCH_RECORD).exists():
+        return previous_place(batch) / target.relative_to(batch)
+    return target.parent / PREVIOUS / target.name if os.access(target.parent, os.W_OK) else target / PREVIOUS
+
+
+def identity(folder: Path) -> str | None:
+    """Of the run in a folder, if there is one."""
+    with contextlib.suppress(InputError):
+        return read_record(folder).get("id")
+    return None
+
+
+def _keep_if_different(target: Path, incoming: Path) -> None:
+    if not (target / RECORD).exists():
+        return
+    old, new = read_record(target), read_record(incoming)
+    if all(old.get(key) == new.get(key) for key in DECIDE_DRAWS):
+        return
+    with staged(previous_place(target), keeps_previous=False) as folder:
+        for name in (name for name in (*_owned(target), RECORD) if (target / name).is_file()):
+            (folder / name).parent.mkdir(exist_ok=True)
+            try:
+                (folder / name).hardlink_to(target / name)
+            except OSError:  # another disk, or one without links
+                shutil.copy2(target / name, folder / name)
 
 
 def set_aside(path: Path) -> None:
@@ -158,11 +197,15 @@ def _machine() -> str:
     return hashlib.sha256(repr(getattr(os, "uname", tuple)()).encode()).hexdigest()[:8]
 
 
+def _staging_name() -> str:
+    return f"{STAGING}{_machine()}-{os.getpid()}-{os.urandom(4).hex()}"
+
+
 @contextlib.contextmanager
-def staged(target: Path, check: Callable[[], None] | None = None) -> Iterator[Path]:
+def staged(target: Path, check: Callable[[], None] | None = None, keeps_previous: bool = True) -> Iterator[Path]:
     """An empty folder to fill, which becomes the run on a clean exit. `check` runs under the lock."""
     home = target if target.is_dir() else target.absolute().parent
-    staging = home / f"{STAGING}{_machine()}-{os.getpid()}-{os.urandom(4).hex()}"
+    staging = home / _staging_name()
     try:
         home.mkdir(parents=True, exist_ok=True)
         (_sweep if home == target else _sweep_once)(home)
@@ -175,12 +218,15 @@ def staged(target: Path, check: Callable[[], None] | None = None) -> Iterator[Pa
             with _lock(target):
                 _move_in(target)
                 (check or (lambda: check_target(target)))()
+                if keeps_previous:
+                    _keep_if_different(target, staging)
                 staging.rename(target / COMMITTED)
                 _move_in(target)
     except OSError as error:
         cause = f"could not write the run to {target}: {os.strerror(error.errno) if error.errno else error}"
-        raise BayesfitError(
-            cause, remedy="Free some space, or choose another folder. Any earlier run is intact."
-        ) from error
+        remedy = "Free some space, or choose another folder. Any earlier run is intact."
+        if (target / COMMITTED).is_dir():
+            remedy = "Close any program that has its files open. The next command on the run puts the new one in place."
+        raise BayesfitError(cause, remedy=remedy) from error
     finally:
         shutil.rmtree(staging, ignore_errors=True)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import fields, replace
@@ -10,26 +9,19 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import h5py
 import numpy as np
 
 from bayesfit.arrays import Ints
 from bayesfit.errors import BayesfitError, InputError
 from bayesfit.inference.diagnostics import Diagnostics
 from bayesfit.posterior.directory import BINARY, digest, finish_commit, read_record, staged, write_record
+from bayesfit.posterior.held import HeldFile, held_draws
 from bayesfit.posterior.migration import migrated
 from bayesfit.posterior.netcdf import StoredValues, own_dataset
 
 if TYPE_CHECKING:
     from bayesfit.data.table import Table
     from bayesfit.model.model import Model
-
-
-class _HeldFile(io.FileIO):
-    """Closes, without a warning, when the last run that reads it goes."""
-
-    def __del__(self) -> None:
-        self.close()
 
 
 class Run:
@@ -45,8 +37,8 @@ class Run:
             for name in BINARY:
                 if digest(self.path / name) != self.record["files"][name]:
                     raise OSError(f"{name} is missing or has changed")
-            self._rows = _HeldFile(self.path / "data.parquet")
-            self.file = h5py.File(self.path / "posterior.nc", "r")
+            self._rows = HeldFile(self.path / "data.parquet")
+            self.file = held_draws(self.path / "posterior.nc")
             if self.file.attrs["run"] != self.record["id"]:
                 raise OSError("posterior.nc belongs to another run")
             self.chains, self.draws_per_chain = int(self.record["chains"]), int(self.record["draws"])
