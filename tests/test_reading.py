@@ -12,7 +12,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bayesfit.data import delimited, read
+from bayesfit.data import delimited, limits, records
 from bayesfit.data.read import ReadOptions, read_bytes, read_table
 from bayesfit.errors import InputError
 
@@ -110,7 +110,8 @@ def test_layouts(content, options, expected):
         (["1", "2.0", "<0.1", "12 kg", "n/a"], [1, 2, nan, nan, nan], ["1", "2", "<0.1", "12 kg", "n/a"]),
         (["1", "-", "-", "-"], [1, nan, nan, nan], ["1", "-", "-", "-"]),
         (["1.5", "2.5", "3,5", "1_0"], [1.5, 2.5, nan, nan], ["1.5", "2.5", "3,5", "1_0"]),
-        (["45%", "$1,200"], [nan, nan], ["45%", "$1,200"]),
+        (["45%", "2,5 %", "<1%"], [45, 2.5, nan], ["45%", "2,5 %", "<1%"]),
+        (["45%", "0.5", "$1,200"], [nan, 0.5, nan], ["45%", "0.5", "$1,200"]),
         (["1 kg", "2 kg", "3 kg", "4 kg"], [nan] * 4, ["1 kg", "2 kg", "3 kg", "4 kg"]),
         (["5 mg", "10 mg", "5 mg"], None, ["5 mg", "10 mg", "5 mg"]),
         (["NA", "None", "DE", "", "1"], None, ["NA", "None", "DE", "", "1"]),
@@ -199,7 +200,6 @@ def test_a_fault_is_an_error_only_when_its_column_is_used(content, message):
         ("a,b\n1,2\n\n3\n", {}, "d.csv:4: this row has 1 cell,"),
         ("a,b\n1,2,5\n2,3,5\n3,4,5\n", {}, "d.csv:2: this row has 3 cells"),
         ('a,b\n1,2\n3,"x\n4,y\n', {}, "d.csv:3: a quote in this row never closes"),
-        ("g,n\na,1\nb,2\nTotal,3\n", {}, "d.csv:4: this row is the total"),
         ("a\n1\n", {"header": 9}, "data.header is 9"),
         ("a\n1\n", {"separator": "::"}, "data.separator"),
         ("a\n1\n", {"encoding": "klingon"}, "data.encoding"),
@@ -216,7 +216,7 @@ def test_files_that_are_refused(content, options, message):
 
 
 def test_gzip_has_a_limit(monkeypatch):
-    monkeypatch.setattr(read, "ALWAYS_GUNZIPPED_BYTES", 2**20)
+    monkeypatch.setattr(limits, "ALWAYS_UNPACKED_BYTES", 2**20)
     with pytest.raises(InputError, match="unpacks to more than 1 MB"):
         table(gzip.compress(b"0\n" * 2**20))
 
@@ -243,7 +243,7 @@ def long_file(odd_row):
 def in_slabs(monkeypatch):
     monkeypatch.setattr(delimited, "SMALL_BYTES", 0)
     monkeypatch.setattr(delimited, "SLAB_BYTES", 700)
-    monkeypatch.setattr(delimited, "MANY_LABELS", 20)
+    monkeypatch.setattr(records, "MANY_LABELS", 20)
 
 
 @pytest.mark.parametrize(
@@ -319,7 +319,7 @@ for rows in (3, 3000):
     text = "i,x,g,day\\n" + "".join(f"{i},{i}.5,é{i % 3},2020-01-02\\n" for i in range(rows))
     write_rows(read_table(text.encode(), "d.csv"), sys.argv[1])
     assert len(read_rows(sys.argv[1])) == rows
-slow = "pandas scipy pyarrow.compute pyarrow.parquet pyarrow.fs charset_normalizer python_calamine"
+slow = "pandas scipy pyarrow.compute python_calamine"
 print(*set(slow.split()) & set(sys.modules))
 """
     done = subprocess.run([sys.executable, "-c", script, tmp_path / "d"], capture_output=True, text=True)

@@ -50,7 +50,6 @@ SOURCES = {
     "lists": lambda: table_from_columns(VALUES),
     "frame": lambda: table_from_columns(pd.DataFrame(VALUES)),
     "nullable frame": lambda: table_from_columns(pd.DataFrame(VALUES).convert_dtypes()),
-    "categories": lambda: table_from_columns(pd.DataFrame(VALUES).astype("category")),
     "frame as parquet": lambda: read_table(pd.DataFrame(VALUES, [5, 2, 9]).astype({"g": "category"}).to_parquet(), "d"),
 }
 
@@ -152,8 +151,8 @@ def tables(draw):
 @given(tables())
 def test_stored_rows_come_back_exactly(tmp_path_factory, table):
     write_rows(table, path := tmp_path_factory.getbasetemp() / "rows é.parquet")
-    assert exactly(read_rows(path)) == exactly(table)
-    assert exactly(read_table(path.read_bytes(), "other")) == exactly(table)
+    assert exactly(read_rows(path)) == exactly(table.compacted())
+    assert exactly(read_table(path.read_bytes(), "other")) == exactly(table.compacted())
 
 
 @pytest.fixture

@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 from functools import cache
 
 EPOCH = datetime(1970, 1, 1)
+_SERIAL_ZERO = datetime(1899, 12, 30)
 _MONTHS = "january february march april may june july august september october november december"
 _MONTH_NUMBERS = {name[:n]: i for i, name in enumerate(_MONTHS.split(), 1) for n in (3, 4, 9)}
 # Excel puts these two-digit years in the 1900s, and POSIX in the 2000s.
@@ -68,6 +69,15 @@ def moment(text: str, order: str) -> datetime | None:
 
 def days(time: datetime) -> float:
     return (time - EPOCH) / timedelta(days=1)
+
+
+def are_serial_numbers(first: float, last: float) -> bool:
+    """Whether a spreadsheet would show these as years from 1927 to 2064. Days since 1970 stay below 30,000."""
+    return bool(first >= 10_000 and 30_000 <= last <= 60_000)
+
+
+def of_serial(number: float) -> datetime:
+    return _SERIAL_ZERO + timedelta(seconds=round(number * 86400))
 
 
 def iso(time: datetime) -> str:

@@ -1,40 +1,38 @@
-"""CSV and its kin. Python's reader takes small files and odd stretches of large ones, and Arrow the rest."""
+"""CSV and its kin: from the rows below the header to columns."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
-from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.csv
 
-from bayesfit.arrays import Floats, Ints
-from bayesfit.data import buffers
-from bayesfit.data.cells import Cells, assemble
-from bayesfit.data.dialect import find_separator, split_rows, text_lines
-from bayesfit.data.layout import ROWS_SEARCHED, Row, find_header, refuse_totals
+from bayesfit.arrays import Ints
+from bayesfit.data import records
+from bayesfit.data.assemble import assemble
+from bayesfit.data.cells import Cells
+from bayesfit.data.dialect import find_separator, top_of
+from bayesfit.data.layout import ROWS_SEARCHED, Row, find_header
 from bayesfit.data.read_options import ReadOptions
-from bayesfit.data.table import MISSING_LABELS, Column, Table
+from bayesfit.data.records import LABELS, WHOLE, Block, Part
+from bayesfit.data.table import Column, Table
 from bayesfit.errors import InputError, Location, plural
 
 SMALL_BYTES = 2**15
-# Parsing a slab at a time keeps Arrow's memory small, and confines the slow reader to where it is needed.
+# Parsing a slab at a time keeps Arrow's memory small, and confines the slow way to where it is needed.
 SLAB_BYTES = 2**23
-MANY_LABELS = 10_000
-_WHOLE = r"-?(?:0|[1-9][0-9]{0,14})"
-_LABELS = pa.dictionary(pa.int32(), pa.string())
-
-Part: TypeAlias = Cells | Floats
 
 
 def read_delimited(content: bytes, source: str, options: ReadOptions) -> Table:
     """`content` is UTF-8."""
     separator = find_separator(content, options.separator)
-    rows = list(islice(split_rows(content, separator, source), ROWS_SEARCHED + (options.header or 0)))
+    top = records.split(top_of(content, ROWS_SEARCHED + (options.header or 0)), separator)
+    rows = top.rows()
+    if not rows and top.unclosed:
+        raise _unclosed(source, top.unclosed)
     header = find_header(rows, source, options.header)
     sample = [row for row in rows if row.line > header.line]
     names = header.names()
@@ -44,14 +42,25 @@ def read_delimited(content: bytes, source: str, options: ReadOptions) -> Table:
     body = _Body(source, separator, names, header.line)
     if len(content) > SMALL_BYTES:
         body.plan(sample, options.decimal)
-    start = sum(len(line.encode()) for line in islice(text_lines(content), header.end))
-    contents, lines = body.read(content, start, header.end + 1)
+    breaks = islice(re.finditer(rb"\r\n?|\n", content), header.end - 1, None)
+    contents, lines = body.read(content, next((found.end() for found in breaks), len(content)), header.end + 1)
     marks = {body.mark} if pa.float64() in body.types else set()
     found = (mark for cells in contents if isinstance(cells, Cells) for mark in cells.marks)
     if separator == ";" and not marks and not any(found):
         # Semicolons hint at decimal commas, enough to put `1.234` in doubt but not to settle `1,234`.
         marks = {".", ","}
-    return refuse_totals(assemble(source, names, contents, lines, options, marks))
+    table = assemble(source, names, contents, lines, options, marks)
+    # In a file of one column, an empty line is an empty cell, and so a gap.
+    skips = len(names) > 1 and lines[-1] - lines[0] >= len(lines)
+    return replace(table, row_numbers=np.arange(1, len(lines) + 1)) if skips else table
+
+
+def _unclosed(source: str, line: int) -> InputError:
+    return InputError(
+        f"a quote in this row never closes, or a cell has over {records.MOST_CHARACTERS:,} characters",
+        Location(source, line),
+        'Close the quote. Inside a quoted cell, write a quote twice: "5"" nail".',
+    )
 
 
 def _has_row_names(names: Sequence[str], sample: Sequence[Row]) -> bool:
@@ -80,20 +89,20 @@ class _Body:
         """Columns of many different plain numbers need no labels, so they skip the dictionary."""
         widths = [len(row.cells) for row in sample]
         width = max(set(widths), key=widths.count, default=0)
-        if width < self.needed or not self.separator.isascii():
+        if width < self.needed:
             return
         columns = [Cells.of(c) for c in zip(*(r.cells for r in sample if len(r.cells) == width), strict=True)]
         commas, points = (sum(cells.marks[mark] for cells in columns) for mark in ",.")
         self.mark = decimal or ("," if commas > points else ".")
-        fraction = rf"{_WHOLE}(?:[{self.mark}][0-9]+)?(?:[eE][+-]?[0-9]+)?"
-        self.types = [_LABELS] * width
+        fraction = rf"{WHOLE}(?:[{self.mark}][0-9]+)?(?:[eE][+-]?[0-9]+)?"
+        self.types = [LABELS] * width
         for index, cells in enumerate(columns[: len(self.names)]):
-            spelling = fraction if cells.marks[self.mark] else _WHOLE
+            spelling = fraction if cells.marks[self.mark] else WHOLE
             varied = len(cells.texts) > max(20, len(sample) // 2)
             if varied and all(map(re.compile(spelling).fullmatch, cells.texts)):
                 self.plain[index] = spelling
                 # Whole numbers are read as labels all the same, since a `007` may come later.
-                self.types[index] = _LABELS if spelling == _WHOLE else pa.float64()
+                self.types[index] = LABELS if spelling == WHOLE else pa.float64()
 
     @property
     def needed(self) -> int:
@@ -104,73 +113,42 @@ class _Body:
         piles = [_Pile() for _ in self.names]
         lines: list[Ints] = [np.empty(0, np.int64)]
         for slab in _slabs(content, start):
-            if parts := self._quickly(slab):
-                count = len(parts[0].codes if isinstance(parts[0], Cells) else parts[0])
-                lines.append(np.arange(line, line + count))
-            else:
-                text = bytes(slab)
-                parts, row_lines = self._carefully(text, line)
-                count = len(text.splitlines())
-                lines.append(row_lines)
-            line += count
-            for index, (pile, part) in enumerate(zip(piles, parts, strict=True)):
-                if index in self.plain and isinstance(part, Cells):
-                    part = self._unlabelled(part, self.plain[index])
-                pile.add(part)
-        return [pile.whole() for pile in piles], np.concatenate(lines)
+            found = records.split_plain(slab, self.separator, self.types, self.mark, line) if self.types else None
+            found = found or records.split(bytes(slab), self.separator, line, len(self.types or self.names))
+            self._check_widths(found.blocks, content)
+            if found.unclosed:
+                raise _unclosed(self.source, found.unclosed)
+            line = found.next_line
+            for block in found.blocks:
+                lines.append(block.lines)
+                unwritten = [Cells(np.zeros(len(block.lines), np.int32), [""])] * len(self.names)
+                for index, (pile, part) in enumerate(zip(piles, block.columns + unwritten, strict=False)):
+                    if index in self.plain and isinstance(part, Cells):
+                        part = self._unlabelled(part, self.plain[index])
+                    pile.add(part)
+        every = np.concatenate(lines)
+        # Rows of different widths came apart.
+        order = np.argsort(every) if (np.diff(every) < 0).any() else slice(None)
+        return [pile.whole(order) for pile in piles], every[order]
 
-    def _quickly(self, slab: memoryview) -> list[Part] | None:
-        """None unless each line is one well-formed row."""
-        if not self.types:
-            return None
-        keys = [str(index) for index in range(len(self.types))]
-        try:
-            table = pyarrow.csv.read_csv(
-                pa.BufferReader(slab),
-                pyarrow.csv.ReadOptions(column_names=keys),
-                pyarrow.csv.ParseOptions(delimiter=self.separator, ignore_empty_lines=False),
-                pyarrow.csv.ConvertOptions(
-                    column_types=dict(zip(keys, self.types, strict=True)),
-                    null_values=["", *MISSING_LABELS],
-                    decimal_point=self.mark,
-                    check_utf8=False,
-                ),
-            )
-        except pa.ArrowInvalid:
-            return None
-        parts: list[Part] = []
-        blank = np.ones(len(table), bool)
-        for index, column in enumerate(table.columns):
-            if self.plain.get(index) == _WHOLE:
-                column = _many_whole_numbers(column.unify_dictionaries())
-            if column.type == pa.float64():
-                parts.append(numbers := buffers.floats(column))
-                blank &= np.isnan(numbers)
-                continue
-            codes, labels = buffers.codes_and_labels(column)
-            if re.search('[\r\n]|\0 +"', "\0" + "\0".join(labels)):
-                return None
-            parts.append(cells := Cells.of_codes(codes, labels))
-            blank &= np.array([value == "" for value in cells.values])[cells.codes]
-        surplus = any(any(cells.values) for cells in parts[len(self.names) :] if isinstance(cells, Cells))
-        if surplus or blank.any():
-            return None
-        unwritten = Cells(np.zeros(len(table), np.int32), [""])
-        return (parts + [unwritten] * len(self.names))[: len(self.names)]
-
-    def _carefully(self, text: bytes, line: int) -> tuple[list[Part], Ints]:
-        width, needed = len(self.names), self.needed
-        rows, lines = [], []
-        for row in split_rows(text, self.separator, self.source, line):
-            cells = row.cells
-            if len(cells) != width:
-                if len(cells) < needed or row._replace(cells=cells[width:]).filled():
-                    raise self._ragged(row)
-                cells = [*cells, *[""] * width][:width]
-            rows.append(cells)
-            lines.append(row.line)
-        parts: list[Part] = [Cells.of(cells) for cells in zip(*rows, strict=True)] or [Cells.of([])] * width
-        return parts, np.array(lines, np.int64)
+    def _check_widths(self, blocks: Sequence[Block], content: bytes) -> None:
+        ragged = [
+            (int(line), len(block.columns))
+            for block in blocks
+            for line in block.lines[(len(block.columns) < self.needed) | ~block.are_empty(len(self.names))][:1]
+        ]
+        if not ragged:
+            return
+        line, width = min(ragged)
+        text = next(islice(re.finditer(rb"([^\r\n]*)(?:\r\n?|\n|$)", content), line - 1, None))[1].decode().rstrip()
+        fix = "Give it a cell for each column, or remove it if it is a note."
+        if width > len(self.names):
+            fix = "Put quotes around any cell that holds the separator."
+        raise InputError(
+            f"this row has {plural(width, 'cell')}, but the header on line {self.header_line} has {self.needed}",
+            Location(self.source, line, text, 0, len(text)),
+            f"{fix} If the header or the separator was mistaken, set data.header or data.separator.",
+        )
 
     def _unlabelled(self, cells: Cells, spelling: str) -> Part:
         """Plain numbers if every cell has that spelling, so that one odd row does not label every column."""
@@ -178,31 +156,6 @@ class _Body:
             return cells
         numbers = {text: float(text.replace(",", ".")) for text in cells.texts}
         return np.array([numbers.get(str(value), np.nan) for value in cells.values])[cells.codes]
-
-    def _ragged(self, row: Row) -> InputError:
-        text = self.separator.join(map(str, row.cells)).partition("\n")[0].rstrip()
-        fix = "Give it a cell for each column, or remove it if it is a note."
-        if len(row.cells) > len(self.names):
-            fix = "Put quotes around any cell that holds the separator."
-        return InputError(
-            f"this row has {plural(len(row.cells), 'cell')}, "
-            f"but the header on line {self.header_line} has {self.needed}",
-            Location(self.source, row.line, text, 0, len(text)),
-            f"{fix} If the header or the separator was mistaken, set data.header or data.separator.",
-        )
-
-
-def _many_whole_numbers(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Floats if no spelling is lost and there are enough labels to repay importing `pyarrow.compute`."""
-    labels = column.chunk(0).dictionary
-    if len(labels) < MANY_LABELS:
-        return column
-    import pyarrow.compute as pc
-
-    if not pc.all(pc.match_substring_regex(labels, f"^{_WHOLE}$")).as_py():
-        return column
-    numbers = labels.cast(pa.float64())
-    return pa.chunked_array([numbers.take(chunk.indices) for chunk in column.chunks])
 
 
 def _slabs(content: bytes, start: int) -> Iterator[memoryview]:
@@ -243,5 +196,5 @@ class _Pile:
         codes = [self.seen.setdefault(value, len(self.seen)) for value in cells.values]
         self.codes.append(np.array(codes, np.int32)[cells.codes])
 
-    def whole(self) -> Cells | Column:
-        return Cells(np.concatenate(self.codes), list(self.seen)) if self.codes else Column(self.numbers)
+    def whole(self, order: Ints | slice) -> Cells | Column:
+        return Cells(np.concatenate(self.codes)[order], list(self.seen)) if self.codes else Column(self.numbers[order])

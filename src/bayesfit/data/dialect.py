@@ -1,52 +1,27 @@
-"""Splitting delimited text into rows, and finding its separator."""
+"""The top of a delimited file: its first rows, and the separator that they show."""
 
 from __future__ import annotations
 
-import csv
-import io
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from itertools import groupby, islice
+import re
+from collections.abc import Sequence
+from itertools import groupby
 
-from bayesfit.data.cells import trim
 from bayesfit.data.layout import ROWS_SEARCHED, Row, likeliest_header
-from bayesfit.errors import InputError, Location
+from bayesfit.data.records import split
+from bayesfit.errors import InputError
 
 _NAMED = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 # No text holds this, so a file split on it has one column.
 NO_SEPARATOR = "\x1f"
+_FILLED_LINE = re.compile(rb"[\s,;|]*+[^\r\n]++")
 
 
-def text_lines(content: bytes) -> Iterator[str]:
-    return io.TextIOWrapper(io.BytesIO(content), "utf-8", newline="")
-
-
-def split_rows(content: bytes, separator: str, source: str, first_line: int = 1) -> Iterator[Row]:
-    """The rows that are not empty."""
-    ended = False
-
-    def lines() -> Iterator[str]:
-        nonlocal ended
-        yield from text_lines(content)
-        ended = True
-
-    reader = csv.reader(lines(), delimiter=separator, skipinitialspace=True)
-    line = first_line
-    try:
-        for cells in reader:
-            # The reader asks for a line past the last only while a quote is open.
-            if ended:
-                raise csv.Error
-            end = first_line + reader.line_num - 1
-            if trim("".join(cells)):
-                yield Row(line, end, cells)
-            line = end + 1
-    except csv.Error:
-        raise InputError(
-            f"a quote in this row never closes, or a cell has over {csv.field_size_limit():,} characters",
-            Location(source, line),
-            'Close the quote. Inside a quoted cell, write a quote twice: "5"" nail".',
-        ) from None
+def top_of(content: bytes, lines: int = ROWS_SEARCHED) -> bytes:
+    """That many lines, not counting the empty ones."""
+    ends = [0]
+    while len(ends) <= lines and (found := _FILLED_LINE.match(content, ends[-1])):
+        ends.append(found.end())
+    return content[: ends[-1]]
 
 
 def find_separator(content: bytes, given: str | None) -> str:
@@ -56,20 +31,19 @@ def find_separator(content: bytes, given: str | None) -> str:
     """
     if given is not None:
         given = _NAMED.get(given, given)
-        if len(given) != 1 or given in '"\r\n':
+        if len(given) != 1 or not given.isascii() or given in '"\r\n\0':
             raise InputError(f'data.separator is "{given}"', None, 'Give one character, such as ";", or "tab".')
         return given
     # Ties go to the first: semicolons are there because the cells hold commas.
-    runs = {mark: _even_run(content, mark) for mark in "\t;|, " if mark.encode() in content[: 2**16]}
-    if any(run for mark, run in runs.items() if mark != " "):
-        runs.pop(" ", None)
+    top = top_of(content)
+    runs = {mark: _even_run(top, mark) for mark in "\t;|," if mark.encode() in top}
+    if not any(runs.values()) and b" " in top:
+        runs[" "] = _even_run(top, " ")
     return max(runs, key=runs.__getitem__) if any(runs.values()) else NO_SEPARATOR
 
 
 def _even_run(content: bytes, separator: str) -> int:
-    rows: list[Row] = []
-    with suppress(InputError):  # The rows so far will do. Reading reports the quote.
-        rows.extend(islice(split_rows(content, separator, ""), ROWS_SEARCHED))
+    rows = split(content, separator).rows()
     if all(len(row.cells) == 1 for row in rows):
         return 0
     header = likeliest_header(rows)

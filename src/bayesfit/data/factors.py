@@ -11,19 +11,13 @@ import numpy as np
 from bayesfit.arrays import Ints
 from bayesfit.data.evaluate import Columns
 from bayesfit.data.steps import loosely
-from bayesfit.data.table import Column, Table
+from bayesfit.data.table import Column, Table, in_order
 from bayesfit.errors import InputError, suggest
 from bayesfit.formula.tree import Name, Tree, label, show, spell
 
+__all__ = ["Factor", "Grouping", "in_order"]
+
 DECIMAL = re.compile(r"-?(0|[1-9]\d*)\.\d+")
-
-
-def in_order(labels: Sequence[str]) -> list[str]:
-    """As numbers if they all are, or else as text regardless of case."""
-    try:
-        return sorted(labels, key=lambda text: (float(text), text))
-    except ValueError:
-        return sorted(labels, key=lambda text: (text.casefold(), text))
 
 
 def _plain(text: str) -> str:

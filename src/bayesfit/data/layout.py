@@ -1,19 +1,16 @@
-"""Telling the data from what surrounds it in a file or a sheet: titles, the header and totals."""
+"""Telling the data from what surrounds it in a file or a sheet: titles and the header."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from bayesfit.data import numerals
 from bayesfit.data.cells import Cell, trim
-from bayesfit.data.table import MISSING_LABELS, Table, spell
+from bayesfit.data.table import MISSING_LABELS, spell
 from bayesfit.errors import InputError, Location
 
 ROWS_SEARCHED = 100
-_TOTALS = frozenset({"total", "totals", "grand total", "sum", "summe", "gesamt", "totale", "totaal"})
 
 
 class Row(NamedTuple):
@@ -79,17 +76,3 @@ def find_header(rows: Sequence[Row], source: str, line: int | None) -> Row:
             "Add a row of names above it, or set data.header to the line that has the names.",
         )
     return header
-
-
-def refuse_totals(table: Table) -> Table:
-    """A last row that is called a total and adds up the others would be fitted as one more observation."""
-    columns = table.columns.values()
-    last = [column.labels[column.codes[-1]] for column in columns if column.codes is not None and column.codes[-1] >= 0]
-    if len(table) < 3 or not any(label.lower().rstrip(":") in _TOTALS for label in last):
-        return table
-    with np.errstate(all="ignore"):
-        sums = [(np.nansum(c.numbers[:-1]), c.numbers[-1]) for c in columns if c.numbers is not None]
-        if any(total and np.isclose(total, stated, rtol=1e-3) for total, stated in sums):
-            where = Location(table.source, int(table.lines[-1]))
-            raise InputError("this row is the total of the rows above, not an observation", where, "Remove it.")
-    return table

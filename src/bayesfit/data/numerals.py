@@ -69,5 +69,9 @@ def count_quantities(texts: Sequence[str], weights: Sequence[int]) -> int:
             sure += weight
         elif lettered.fullmatch(text):
             likely.append(weight)
-    many = len(likely) > 12 or (len(likely) > 3 and 2 * len(likely) > sum(likely))
-    return sure + many * sum(likely)
+    return sure + (sum(likely) if are_many(likely) else 0)
+
+
+def are_many(weights: Sequence[int]) -> bool:
+    """Whether values that are held by so many rows each are measurements, not the levels of a design."""
+    return len(weights) > 12 or (len(weights) > 3 and 2 * len(weights) > sum(weights))

@@ -2,26 +2,36 @@
 
 from __future__ import annotations
 
-import codecs
+import importlib
 import io
+import json
+import re
 import sys
 import unicodedata
+import zlib
+from dataclasses import replace
 from pathlib import Path
 
+from bayesfit.data import limits
 from bayesfit.data.delimited import read_delimited
 from bayesfit.data.read_options import ReadOptions
 from bayesfit.data.table import Table
-from bayesfit.data.typed import read_parquet, table_from_columns
+from bayesfit.data.typed import table_from_columns
 from bayesfit.errors import InputError, Location, suggest
 
 __all__ = ["ReadOptions", "read_bytes", "read_table", "table_from_columns"]
 
-DATA_SUFFIXES = (".csv", ".tsv", ".gz", ".xlsx", ".parquet")
-MAX_GUNZIPPED_BYTES = 4 * 2**30
-# Real tables shrink about tenfold, and deflate reaches a thousandfold.
-MAX_GZIP_RATIO = 200
-ALWAYS_GUNZIPPED_BYTES = 2**26
-_WIDE_ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
+DATA_SUFFIXES = (".csv", ".tsv", ".gz", ".xlsx", ".parquet", ".sav", ".dta", ".sas7bdat", ".xpt", ".rds")
+# How each kind of file begins, and the module that unpacks it. R may use any of the three.
+_PACKINGS = {rb"\x1f\x8b": "gzip", rb"BZh[1-9]1AY&SY": "bz2", rb"\xfd7zXZ\0": "lzma"}
+# Likewise, with pyreadstat's function and the program's name.
+_STATISTICAL = {
+    rb"\$FL[23]@": ("read_sav", "SPSS"),
+    rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01": ("read_dta", "Stata"),
+    rb"\0{12}\xc2\xea\x81\x60": ("read_sas7bdat", "SAS"),
+    rb"HEADER RECORD\*{7}LIB": ("read_xport", "SAS"),
+}
+_R = rb"(RDX[23]\n)?X\n\0\0\0[\x02\x03]"
 _BLOCK = 2**22
 
 
@@ -46,64 +56,63 @@ def read_bytes(path: Path | str) -> bytes:
 
 
 def read_table(content: bytes, name: str, options: ReadOptions = ReadOptions()) -> Table:
-    """The table in a CSV, TSV, spreadsheet or Parquet file, gzipped or not. `name` is for messages."""
-    if content.startswith(b"\x1f\x8b"):
-        content = _gunzip(content, name)
+    """The table in a file of any kind, packed or not. `name` is for messages."""
+    for start, module in _PACKINGS.items():
+        if re.match(start, content):
+            content = _unpack(content, name, module)
     if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         from bayesfit.data.workbook import read_workbook
 
         return read_workbook(content, name, options)
     # A CSV may well start with a column named PAR1.
     if content.startswith(b"PAR1") and (content.endswith(b"PAR1") or b"\0" in content[:4096]):
+        from bayesfit.data.parquet import read_parquet
+
         return read_parquet(content, name, options)
-    return read_delimited(_utf8(content, name, options.encoding), name, options)
+    for start, (reader, program) in _STATISTICAL.items():
+        if re.match(start, content):
+            from bayesfit.data.statistical import read_with_readstat
+
+            return read_with_readstat(reader, program, content, name, options)
+    if re.match(_R, content):
+        from bayesfit.data.statistical import read_r
+
+        return read_r(content, name, options)
+    content, notes = _utf8(content, name, options.encoding)
+    return replace(read_delimited(content, name, options), notes=notes)
 
 
-def _gunzip(content: bytes, name: str) -> bytes:
-    import gzip
-    import zlib
-
-    limit = min(MAX_GUNZIPPED_BYTES, max(ALWAYS_GUNZIPPED_BYTES, MAX_GZIP_RATIO * len(content)))
-    unpacked = io.BytesIO()
+def _unpack(content: bytes, name: str, module: str) -> bytes:
+    library, limit, unpacked = importlib.import_module(module), limits.unpacked_limit(len(content)), io.BytesIO()
     try:
-        with gzip.open(io.BytesIO(content)) as file:
+        with library.open(io.BytesIO(content)) as file:
             while block := file.read(_BLOCK):
                 if unpacked.tell() + unpacked.write(block) > limit:
-                    cause = f"this file unpacks to more than {limit // 2**20:,} MB, the limit for its size"
-                    raise InputError(cause, Location(name), "If that is expected, unpack it first.")
-    except (OSError, EOFError, zlib.error) as error:
-        raise InputError(f"this gzip file is damaged ({error})", Location(name)) from None
+                    raise limits.too_large(limit, name, "If that is expected, unpack it first.")
+    except (OSError, EOFError, getattr(library, "LZMAError", zlib.error)) as error:
+        raise InputError(f"this {module} file is damaged ({error})", Location(name)) from None
     return unpacked.getvalue()
 
 
-def _utf8(content: bytes, name: str, encoding: str | None) -> bytes:
-    """The text as UTF-8 without a byte-order mark, which is what the parsers take."""
-    if encoding is not None:
+def _utf8(content: bytes, name: str, given: str | None) -> tuple[bytes, tuple[str, ...]]:
+    """The text as UTF-8 without a byte-order mark, which is what Arrow takes, and a note if it was not."""
+    if given is None and content.isascii() and b"\0" not in content:
+        return content, ()
+    # JSON's rule tells UTF-8, UTF-16 and UTF-32 apart by their first bytes. What is none of them came from Windows.
+    for encoding in [given] if given else [json.detect_encoding(content), "cp1252"]:
         try:
-            content = content.decode(encoding).encode()
+            text = content.decode(encoding).removeprefix("\ufeff")
         except (LookupError, ValueError) as error:
-            remedy = "Set data.encoding to the file's own, such as utf-8, cp1252 or shift_jis."
-            raise InputError(f"cannot read this as {encoding} ({error})", Location(name), remedy) from None
-    elif not _is_utf8(content):
-        from charset_normalizer import from_bytes
-
-        # Left to choose among all encodings, it misreads short files and those with few accents.
-        likely = _WIDE_ENCODINGS if b"\0" in content else ["cp1252"]
-        found = from_bytes(content, cp_isolation=likely, threshold=1.0, enable_fallback=False).best()
-        content = str(found).encode() if found else b"\0"
-    if b"\0" in content:
-        raise InputError(
-            "this is not a CSV, TSV, xlsx or Parquet file, or its encoding is an unusual one",
-            Location(name),
-            "Export the data as CSV, or name the encoding with data.encoding.",
-        )
-    content = content.removeprefix(codecs.BOM_UTF8)
-    # An accent may be part of its letter or follow it. Both are the same text.
-    return content if content.isascii() else unicodedata.normalize("NFC", content.decode()).encode()
-
-
-def _is_utf8(content: bytes) -> bool:
-    try:
-        return b"\0" not in content and (content.isascii() or bool(content.decode()))
-    except UnicodeDecodeError:
-        return False
+            if given:
+                remedy = "Set data.encoding to the file's own, such as utf-8, cp1252 or shift_jis."
+                raise InputError(f"cannot read this as {given} ({error})", Location(name), remedy) from None
+            continue
+        if "\0" not in text:
+            note = f"{name} is not UTF-8, and was read as {encoding}. If its letters look wrong, set data.encoding."
+            # An accent may be part of its letter or follow it. Both are the same text.
+            return unicodedata.normalize("NFC", text).encode(), () if given or "utf-8" in encoding else (note,)
+    raise InputError(
+        "this is not a CSV file or another kind that can be read, or its encoding is an unusual one",
+        Location(name),
+        "Export the data as CSV, or name the encoding with data.encoding.",
+    )

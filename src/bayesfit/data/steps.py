@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import unicodedata
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from bayesfit.arrays import Bools
+from bayesfit.data.doubts import literals_in, refuse_likely_codes, refuse_summary_rows
 from bayesfit.data.evaluate import Columns
 from bayesfit.data.memory import Memory
 from bayesfit.data.table import Column, Table
-from bayesfit.errors import InputError, Mistakes, listing, plural
+from bayesfit.errors import InputError, Mistakes, listing, plural, suggest
 from bayesfit.formula.functions import CONSTANTS, SUMMARIES
 from bayesfit.formula.tree import Binary, Call, Name, Text, Tree, names_in, walk
 from bayesfit.spec.document import Document
@@ -61,20 +62,80 @@ class Steps:
             return Text("")
         return tree.map(self._unlearned)
 
-    def select(self, table: Table, used: Collection[Name]) -> tuple[Table, Counts]:
-        """The rows to fit. Only the `used` columns can cost a row."""
+    def select(
+        self, table: Table, used: Collection[Name], scales: Collection[str] | None = None
+    ) -> tuple[Table, Counts]:
+        """The rows to fit. Only the `used` columns can cost a row.
+
+        Only `scales` keep the categories that no row has. With None all columns do, for a later selection.
+        """
         read = len(table)
         if not read:
             raise InputError(f"{table.source} has no rows", self.document.at("data"), "Check the file.")
+        self._check_coded_columns(table)
         if self.filter:
             table = table.take(np.flatnonzero(self._passing(table, self.filter)))
         passed = len(table)
-        incomplete = self._incomplete(table, {name: node for name, node in self.sources(used).items() if name in table})
+        table = self._without_summaries(table)
+        needed = {name: node for name, node in self.sources(used).items() if name in table}
+        incomplete = self._incomplete(table, needed)
         if incomplete.any():
             table = table.take(np.flatnonzero(~incomplete))
         complete = len(table)
         table = table.take(slice(self.spec.head))
-        return table, Counts(read, read - passed, passed - complete, complete - len(table), len(table))
+        if self.spec.summary_rows == "error":
+            refuse_summary_rows(table)
+        tested = names_in(self.filter) if self.filter else {}
+        table = self.checked(table, {*self._read_by(node.name for node in used), *tested})
+        counts = Counts(read, read - passed, passed - complete, complete - len(table), len(table))
+        return _with_fitted_levels(table, scales), counts
+
+    def _read_by(self, names: Iterable[str]) -> set[str]:
+        """As `sources`, but with the columns that are only tested for gaps or summarized."""
+        found = set(names)
+        for name, tree in reversed(self.derived.items()):
+            if name in found:
+                found = (found - {name}) | names_in(tree).keys()
+        return found
+
+    def _check_coded_columns(self, table: Table) -> None:
+        """A misspelt name would leave its codes in the data."""
+        known = {name.casefold() for name in table.columns}
+        for name in self.spec.na if isinstance(self.spec.na, dict) and table.is_whole else ():
+            if name.casefold() not in known:
+                remedy = suggest(name, list(table.columns), f"{table.source} has")
+                raise InputError(f'no column named "{name}"', self.document.key_at("data", "na", name), remedy)
+
+    def _without_summaries(self, table: Table) -> Table:
+        if self.spec.summary_rows == "error":  # before their empty cells are blamed
+            refuse_summary_rows(table.take(slice(self.spec.head)))
+        if self.spec.summary_rows != "drop" or not (rows := np.isin(table.lines, table.summary_lines)).any():
+            return table
+        if rows.all():
+            raise InputError("only summary rows pass the filter", self.document.at("data", "filter"), "Check it.")
+        self.notes.append(f"Dropped {plural(int(rows.sum()), 'summary row')}: {table.place(rows)}.")
+        return table.take(np.flatnonzero(~rows))
+
+    def checked(self, table: Table, names: Collection[str]) -> Table:
+        """Refuses likely codes for missing values in these columns, and notes how they were read.
+
+        A value is real if data.factors lists it, or if a column that derives from its own names it.
+        """
+        meant = {name: list(self.spec.factors.get(name, ())) for name in table.columns if name in names}
+        for tree in self.derived.values():
+            for name in names_in(tree).keys() & meant.keys():
+                meant[name] += literals_in(tree)
+        refuse_likely_codes(table, {name: real for name, real in meant.items() if name not in table.faults})
+        notes = (f'Column "{name}" {note}.' for name in meant if (note := table.columns[name].note))
+        self.notes += [*table.notes, *notes]
+        columns = {
+            name: replace(c, likely_codes=(), note="") if name in meant else c for name, c in table.columns.items()
+        }
+        return replace(table, columns=columns, summary_lines=(), notes=(), is_whole=False)
+
+    def factors(self, rows: Table) -> dict[str, list[str]]:
+        """The levels of each column of categories. The spec's word stands above the source's."""
+        return {name: list(column.levels) for name, column in rows.columns.items() if column.levels} | self.spec.factors
 
     def _passing(self, table: Table, test: Tree) -> Bools:
         for name, node in names_in(test).items():
@@ -86,13 +147,17 @@ class Steps:
             verdict = np.broadcast_to(columns.number(test), len(table))
         if not np.isin(verdict[~np.isnan(verdict)], (0, 1)).all():
             raise InputError("the filter is not a test", test.where, "Write a comparison, such as age >= 18.")
-        _check_levels(test, table, self.notes)
+        absent = _absent_levels(test, table)
         if not (verdict == 1).any():
+            hints = (f'No row has {n} "{text}". It has: {listing(table.columns[n].labels)}.' for n, text in absent)
             raise InputError(
                 f"no row of {table.source} passes the filter",
                 test.where,
-                " ".join(self.notes) or "Check its values and units with bayesfit describe.",
+                " ".join(hints) or "Check its values and units with bayesfit describe.",
             )
+        # A run keeps its notes, so they quote neither the filter nor the rows that it left out.
+        for name in dict(absent):
+            self.notes.append(f"The filter compares {name} with a value that no row has. Check its spelling.")
         if (unknown := np.isnan(verdict)).any():
             self.notes.append(f"The filter left out {table.place(unknown)}, where a value that it needs is missing.")
         return verdict == 1
@@ -149,8 +214,25 @@ def _unless_tested(tree: Tree) -> Tree:
     return without(tree) if tested else tree
 
 
-def _check_levels(test: Tree, table: Table, notes: list[str]) -> None:
-    """A filter on `male` would pass over `Male` in silence."""
+def _with_fitted_levels(table: Table, scales: Collection[str] | None) -> Table:
+    """A frame remembers the categories of rows that are long gone, and a predictor has no use for them."""
+    table = table.compacted()
+    columns = {}
+    for name, column in table.columns.items() if scales is not None else ():
+        if column.levels and not (name in (scales or ()) and (column.is_ordered or len(column.levels) == 2)):
+            columns[name] = replace(column, levels=tuple(filter(set(column.labels).__contains__, column.levels)))
+    return replace(table, columns={**table.columns, **columns})
+
+
+def scales_in(responses: Iterable[Tree], trees: Iterable[Tree]) -> set[str]:
+    """The columns on whose scale a category that nobody chose keeps its place: responses, and those in mo()."""
+    calls = (node for tree in trees for node in walk(tree) if isinstance(node, Call) and node.function == "mo")
+    return set(names_in(*responses, *calls))
+
+
+def _absent_levels(test: Tree, table: Table) -> list[tuple[str, str]]:
+    """The columns and texts that match no row. A filter on `male` would pass over `Male` in silence."""
+    absent = []
     for node in walk(test):
         if not (isinstance(node, Binary) and isinstance(node.left, Name) and node.op in ("==", "!=", "%in%")):
             continue
@@ -162,7 +244,8 @@ def _check_levels(test: Tree, table: Table, notes: list[str]) -> None:
                 if not listed.issuperset(near):
                     raise InputError(cause, text.where, "Use one spelling in the file and here, or name both here.")
             elif text.value not in labels and not table.columns[node.left.name].is_date:
-                notes.append(f'No row has {node.left.name} "{text.value}". It has: {listing(labels)}.')
+                absent.append((node.left.name, text.value))
+    return absent
 
 
 def loosely(label: str) -> str:

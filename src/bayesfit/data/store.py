@@ -7,15 +7,13 @@ the source lines go in extra columns, which a note in the file's metadata names.
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-
-# The classes behind `pyarrow.parquet`, whose own import spends 30 ms on cloud file systems.
-from pyarrow._parquet import ParquetReader, ParquetWriter
+import pyarrow.parquet as pq
 
 from bayesfit.data import buffers
 from bayesfit.data.table import Column, Table
@@ -25,6 +23,8 @@ NOTE = b"bayesfit"
 
 
 def write_rows(table: Table, path: Path | str) -> None:
+    """No label or category is written that only other rows have."""
+    table = table.compacted()
     arrays: dict[str, pa.Array] = {}
     extras: dict[str, pa.Array] = {}
 
@@ -48,28 +48,24 @@ def write_rows(table: Table, path: Path | str) -> None:
         "numbers": numbers,
         "dates": [name for name, column in table.columns.items() if column.is_date],
         "lines": extra(".line", np.asarray(table.lines, np.int64)),
+        "positions": None if table.row_numbers is None else extra(".row", np.asarray(table.row_numbers, np.int64)),
+        "categories": {name: [c.levels, c.is_ordered] for name, c in table.columns.items() if c.levels},
+        "conventions": {name: column.convention for name, column in table.columns.items() if column.convention},
     }
     arrays |= extras
     fields = [pa.field(name, array.type, pa.types.is_dictionary(array.type)) for name, array in arrays.items()]
     schema = pa.schema(fields, {NOTE: json.dumps(note)})
     batch = pa.RecordBatch.from_arrays(list(arrays.values()), schema=schema)
     with pa.OSFile(str(path), "wb") as file:
-        writer = ParquetWriter(
+        pq.write_table(
+            pa.Table.from_batches([batch]),
             file,
-            schema,
-            version="2.6",
-            writer_engine_version="V2",
-            data_page_version="1.0",
             compression="none",
             use_dictionary=[field.name for field in fields if field.nullable],
             dictionary_pagesize_limit=2**30,  # past this limit the labels would lose their order
             write_statistics=False,
             write_page_checksum=True,
         )
-        try:
-            writer.write_table(pa.Table.from_batches([batch]))
-        finally:
-            writer.close()
 
 
 def read_rows(path: Path | str) -> Table:
@@ -88,41 +84,43 @@ def damaged(name: str, remedy: str) -> Iterator[None]:
         raise InputError(f"this Parquet file is missing or damaged ({cause})", Location(name), remedy) from None
 
 
-def open_parquet(content: bytes) -> ParquetReader:
-    reader = ParquetReader()
-    reader.open(pa.BufferReader(content), page_checksum_verification=True)
-    return reader
+def open_parquet(content: bytes, as_dictionaries: Sequence[str] | None = None) -> pq.ParquetFile:
+    return pq.ParquetFile(pa.BufferReader(content), read_dictionary=as_dictionaries, page_checksum_verification=True)
 
 
-def is_stored(reader: ParquetReader) -> bool:
+def is_stored(file: pq.ParquetFile) -> bool:
     """Whether `write_rows` wrote this file. Other programs may copy the note along with edited rows."""
-    note = (reader.schema_arrow.metadata or {}).get(NOTE)
+    note = (file.schema_arrow.metadata or {}).get(NOTE)
     if note is None:
         return False
     note = json.loads(note)
-    return bool(reader.schema_arrow.names == [*note["columns"], *note["numbers"].values(), note["lines"]])
+    extras = [*note["numbers"].values(), note["lines"], note.get("positions")]
+    return bool(file.schema_arrow.names == [*note["columns"], *filter(None, extras)])
 
 
-def stored_table(reader: ParquetReader) -> Table:
-    schema = reader.schema_arrow
-    note = json.loads(schema.metadata[NOTE])
-    position = {name: index for index, name in enumerate(schema.names)}
+def stored_table(file: pq.ParquetFile) -> Table:
+    """The notes of the first release have no positions, categories or conventions."""
+    note = json.loads(file.schema_arrow.metadata[NOTE])
 
     def stored(name: str) -> pa.ChunkedArray:
-        array = reader.read_column(position[name])
-        if len(array) != reader.metadata.num_rows:
+        array = file.read([name], use_threads=False).column(name)
+        if len(array) != file.metadata.num_rows:
             raise ValueError(f'column "{name}" is cut short')
         return array
 
     def column(name: str) -> Column:
-        array, is_date = stored(name), name in note["dates"]
+        array, is_date, convention = stored(name), name in note["dates"], note.get("conventions", {}).get(name, "")
         if not pa.types.is_dictionary(array.type):
-            return Column(buffers.floats(array), is_date=is_date)
+            return Column(buffers.floats(array), is_date=is_date, convention=convention)
         codes, labels = buffers.codes_and_labels(array)
         if codes.max(initial=-1) >= len(labels):
             raise ValueError(f'column "{name}" has lost labels')
         numbers = buffers.floats(stored(note["numbers"][name])) if name in note["numbers"] else None
-        return Column(numbers, codes, tuple(labels), is_date and numbers is not None)
+        levels, is_ordered = note.get("categories", {}).get(name, ((), False))
+        is_date = is_date and numbers is not None
+        return Column(numbers, codes, tuple(labels), is_date, tuple(levels), is_ordered, convention)
 
     columns = {name: column(name) for name in note["columns"]}
-    return Table(str(note["source"]), columns, buffers.integers(stored(note["lines"])))
+    positions = buffers.integers(stored(note["positions"])) if note.get("positions") else None
+    lines = buffers.integers(stored(note["lines"]))
+    return Table(str(note["source"]), columns, lines, row_numbers=positions)

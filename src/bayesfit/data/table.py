@@ -2,17 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 
 from bayesfit.arrays import Bools, Floats, Ints
+from bayesfit.data.numerals import number
 from bayesfit.errors import InputError, Location, listing, suggest
 from bayesfit.formula.tree import spell
 
 MISSING_LABELS = frozenset({"NA", "NaN", "nan", "#N/A"})
+
+
+def in_order(labels: Sequence[str]) -> list[str]:
+    """As numbers if they all are, or else as text regardless of case."""
+    try:
+        return sorted(labels, key=lambda text: (float(text), text))
+    except ValueError:
+        return sorted(labels, key=lambda text: (text.casefold(), text))
 
 
 @dataclass(frozen=True)
@@ -27,10 +37,40 @@ class Column:
     codes: Ints | None = None
     labels: tuple[str, ...] = ()
     is_date: bool = False
+    # The categories that the source declares, in order. Those that no row had are not among `labels`.
+    levels: tuple[str, ...] = ()
+    is_ordered: bool = False
+    # How the cells were written, which new rows follow: a decimal mark, an order of dates, or "clock".
+    convention: str = ""
+    # What a fit that uses the column says of it. It quotes no cell.
+    note: str = ""
+    # Cells that may stand for a missing value. Using their rows is an error.
+    likely_codes: tuple[str, ...] = ()
 
     def take(self, rows: Ints | slice) -> Column:
         numbers = None if self.numbers is None else self.numbers[rows]
         return replace(self, numbers=numbers, codes=None if self.codes is None else self.codes[rows])
+
+    def compacted(self) -> Column:
+        """Without the labels and categories that only other rows had."""
+        if self.codes is None:
+            return self
+        is_used = np.bincount(self.codes + 1, minlength=len(self.labels) + 1)[1:] > 0
+        if is_used.all():
+            return self
+        labels = tuple(compress(self.labels, is_used))
+        gone = set(self.labels).difference(labels) if self.levels else ()
+        codes = np.append(np.cumsum(is_used) - 1, -1).astype(np.int32)[self.codes]
+        return replace(self, codes=codes, labels=labels, levels=tuple(x for x in self.levels if x not in gone))
+
+    def holds(self, texts: Collection[str]) -> Bools:
+        """The rows whose label, or the plain spelling of whose number, is among these."""
+        numbers = [number(text, ".") for text in texts]
+        if self.codes is None:
+            assert self.numbers is not None
+            return np.isin(self.numbers, numbers)
+        found = np.array([*(label in texts for label in self.labels), False])[self.codes]
+        return found if self.numbers is None or self.is_date else found | np.isin(self.numbers, numbers)
 
     @cached_property
     def labelled(self) -> tuple[Ints, tuple[str, ...]]:
@@ -52,7 +92,7 @@ class Column:
         if self.codes is None:
             assert self.numbers is not None
             return np.isnan(self.numbers)
-        absent = [label in MISSING_LABELS and label not in levels for label in self.labels]
+        absent = [label in MISSING_LABELS and label not in (*levels, *self.levels) for label in self.labels]
         return np.array([*absent, True])[self.codes]
 
 
@@ -65,6 +105,18 @@ class Table:
     lines: Ints
     # Columns that cannot be used as they stand (an ambiguous `1,234`). Only using one is an error.
     faults: Mapping[str, InputError] = field(default_factory=dict)
+    # The lines that seem to sum up the other rows. Using one is an error.
+    summary_lines: tuple[int, ...] = ()
+    # What a fit says of the file. They quote no cell.
+    notes: tuple[str, ...] = ()
+    # Each row's number, where blank lines or cells of several lines make `lines` skip.
+    row_numbers: Ints | None = None
+    is_whole: bool = False  # whether it has every column of its source, as a run's rows or a grid have not
+
+    @property
+    def positions(self) -> Ints:
+        """They rise by one with each row of the source, so rows that were left out show as gaps."""
+        return self.lines if self.row_numbers is None else self.row_numbers
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -82,11 +134,16 @@ class Table:
 
     def take(self, rows: Ints | slice) -> Table:
         columns = {name: column.take(rows) for name, column in self.columns.items()}
-        return replace(self, columns=columns, lines=self.lines[rows])
+        row_numbers = None if self.row_numbers is None else self.row_numbers[rows]
+        return replace(self, columns=columns, lines=self.lines[rows], row_numbers=row_numbers)
 
     def with_columns(self, columns: Mapping[str, Column]) -> Table:
         faults = {name: fault for name, fault in self.faults.items() if name not in columns}
         return replace(self, columns={**self.columns, **columns}, faults=faults)
+
+    def compacted(self) -> Table:
+        """Without the labels and categories that only other rows had."""
+        return replace(self, columns={name: column.compacted() for name, column in self.columns.items()})
 
     def without(self, names: Collection[str]) -> Table:
         return replace(self, columns={name: c for name, c in self.columns.items() if name not in names})
@@ -115,7 +172,7 @@ class Table:
             raise InputError(
                 f'column "{name}" holds {cells} where {kind} is needed, on {self.place(stray)}',
                 where,
-                "Correct those cells, or empty them if the value is missing. "
+                "Correct those cells, or list them under data.na if they stand for a missing value. "
                 "If the column holds categories, list them under data.factors.",
             )
         return numbers

@@ -17,6 +17,8 @@ from bayesfit.arrays import Frame
 
 CELLS_AT_ONCE, LEAST_ROWS = 200_000, 50
 NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+# Text that a spreadsheet would run gets an apostrophe. So does text that looks guarded, since reading takes one off.
+FORMULA = re.compile(r"'*\s*[=+\-@\t\r]")
 # Columns that are rounded to suit the row's sd, and the columns that may hold that sd.
 ESTIMATES = re.compile(r"(pred_)?(mean|median|mode|map|sd|lower|upper)|q[\d.]+|estimate|sim")
 SPREADS = ("pred_sd", "sd")
@@ -67,7 +69,7 @@ def _exact(columns: list[Any]) -> list[str]:
 
 def _csv_cell(value: Any) -> str:
     text = "" if value is None else str(value)
-    if (text.lstrip()[:1] in ("=", "+", "-", "@") and not NUMBER.fullmatch(text)) or text[:1] in ("\t", "\r"):
+    if FORMULA.match(text) and not NUMBER.fullmatch(text):
         text = "'" + text
     return '"' + text.replace('"', '""') + '"' if re.search(r'[",;\t\r\n]', text) else text
 

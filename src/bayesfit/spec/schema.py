@@ -26,6 +26,7 @@ Auto = BeforeValidator(_is_auto)
 AUTO_TYPE = Literal["auto"]
 Written = Annotated[str, WithJsonSchema({"type": ["string", "number", "boolean"]})]
 Lines = Annotated[list[str], BeforeValidator(_as_list, json_schema_input_type=str | list[str])]
+Codes = Annotated[list[Written], BeforeValidator(_as_list, json_schema_input_type=Written | list[Written])]
 Coding = Literal["treatment", "sum", "half", "helmert", "successive", "poly"]
 Count = Annotated[Annotated[int, Field(ge=1, le=10**8)] | None, BeforeValidator(_is_auto, int | AUTO_TYPE)]
 
@@ -46,9 +47,17 @@ class DataSpec(Section):
     sheet: str | None = Field(default=None, description="The sheet of a workbook, by name or number.")
     separator: str | None = Field(default=None, description="The character between cells, if it is not evident.")
     decimal: Literal[".", ","] | None = Field(default=None, description="The decimal mark, if it is not evident.")
-    dates: Literal["dmy", "mdy"] | None = Field(default=None, description="The order of day and month in dates.")
+    dates: Literal["dmy", "mdy", "serial", "plain"] | None = Field(
+        default=None, description="The order of day and month in dates, or whether 43915 is a spreadsheet's date."
+    )
     encoding: str | None = Field(default=None, description="The text encoding, if it is not evident.")
     header: int | None = Field(default=None, ge=1, description="The line that holds the column names.")
+    na: Codes | dict[str, Codes] | None = Field(
+        default=None, description="Codes for missing values, for all columns or by column; [] says there are none."
+    )
+    summary_rows: Literal["error", "drop", "keep"] = Field(
+        default="error", description="What to do with a row that looks like a total or a mean of the others."
+    )
     filter: str | None = Field(default=None, description="Keep the rows where this holds, as in age >= 18.")
     missing: Literal["error", "drop"] = Field(default="error", description="What to do with incomplete rows.")
     head: int | None = Field(default=None, ge=1, description="Keep only this many rows.")

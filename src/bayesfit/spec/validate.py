@@ -26,6 +26,8 @@ HABITS = {
     "model": "Write formula, or segments for a change-point model.",
     "par_x": "Write along.",
     "subset": "Write data.filter.",
+    "na.strings": "Write data.na.",
+    "na_values": "Write data.na.",
     "na.action": "Write data.missing.",
     "file": "Write data.path for the data. Runs go where -o says.",
     "sample_prior": "Run bayesfit prior-predict.",
@@ -80,6 +82,9 @@ def _explain(finding: Any, places: Places, file: str) -> InputError:
     path, kind, given = finding["loc"], finding["type"], finding["input"]
     if path[:2] == ("ode", "start"):
         return InputError("ode.start must be a time, or a time for each series", places.value(path[:2], file))
+    if path[:2] == ("data", "na"):
+        remedy = 'Write na: [-99, "."], or by column, na: {age: [999]}. Put "null" and "~" in quotes.'
+        return InputError("data.na must be a list of codes", places.value(path[:2], file), remedy)
     short = (*path[:1], *path[2:]) if path not in places.keys and path[1:2] == (0,) else path
     name = ".".join(str(part) for part in path if isinstance(part, str))
     where = places.value(path, file)

@@ -1,0 +1,44 @@
+"""Parquet files that other programs wrote."""
+
+from __future__ import annotations
+
+import base64
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from bayesfit.data import store
+from bayesfit.data.limits import check_cells
+from bayesfit.data.read_options import ReadOptions
+from bayesfit.data.table import Table
+from bayesfit.data.typed import table_from_arrow
+
+
+def read_parquet(content: bytes, source: str, options: ReadOptions) -> Table:
+    with store.damaged(source, "Export it again."):
+        file = store.open_parquet(content)
+        if store.is_stored(file):
+            return store.stored_table(file)
+        metadata, fields = file.metadata, _declared_fields(file)
+        rows = sum(metadata.row_group(group).num_rows for group in range(metadata.num_row_groups))
+        check_cells(rows, len(fields), len(content), source)
+        # Text is read as it is stored, each label once, or a long label would be held once for every row.
+        texts = [field.name for field in fields if field.type in (pa.string(), pa.large_string(), pa.string_view())]
+        file = store.open_parquet(content, texts)
+        columns = ((field, _column(file, field.name)) for field in fields)
+        return table_from_arrow(columns, rows, source, options)
+
+
+def _declared_fields(file: pq.ParquetFile) -> list[pa.Field]:
+    """As the writer had them. Arrow's reader forgets that a column of numbers was categorical."""
+    found = list(file.schema_arrow)
+    written = (file.metadata.metadata or {}).get(b"ARROW:schema")
+    schema = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(written))) if written else ()
+    categorical = {field.name: field for field in schema if pa.types.is_dictionary(field.type)}
+    return [categorical.get(field.name, field) for field in found]
+
+
+def _column(file: pq.ParquetFile, name: str) -> pa.ChunkedArray:
+    """One at a time, so that the file is never held twice. A name with a dot may bring other columns along."""
+    table = file.read([name], use_threads=False)
+    return table.column(table.column_names.index(name))
