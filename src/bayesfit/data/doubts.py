@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
 from bayesfit.data.missing_codes import SHEET_ERRORS
 from bayesfit.data.numerals import is_number
 from bayesfit.data.table import Table
-from bayesfit.errors import InputError, Location, Mistakes, listing
-from bayesfit.formula.tree import Number, Text, Tree, spell, walk
+from bayesfit.errors import InputError, Location, Mistakes, listing, located
+from bayesfit.formula.tree import Name, Number, Text, Tree, spell, walk
 
 
 def refuse_summary_rows(table: Table) -> None:
@@ -36,14 +36,22 @@ def literals_in(tree: Tree) -> set[str]:
     return numbers | {node.value for node in walk(tree) if isinstance(node, Text)}
 
 
-def refuse_likely_codes(table: Table, meant: Mapping[str, Sequence[str]]) -> None:
-    """`meant` holds the columns to check, each with the values that the spec shows to be real."""
+def refuse_likely_codes(table: Table, meant: Mapping[str, Sequence[str]], places: Mapping[str, Name]) -> None:
+    """`meant` holds the columns to check, each with the values that are known to be real."""
     mistakes = Mistakes()
     for name, real in meant.items():
         column = table.columns[name]
         if codes := [code for code in column.likely_codes if code not in real and column.holds([code]).any()]:
-            mistakes.found.append(_explain(table, name, codes))
+            with mistakes.caught(), located(places[name].where if name in places else None):
+                raise _explain(table, name, codes)
     mistakes.check()
+
+
+def refuse_new_codes(given: Table, fitted: Table, names: Iterable[str]) -> None:
+    """In these columns of new rows. A value that was fitted is real."""
+    shared = (name for name in names if name in given and name in fitted and name not in given.faults)
+    meant = {n: [c for c in given.columns[n].likely_codes if fitted.columns[n].holds([c]).any()] for n in shared}
+    refuse_likely_codes(given, meant, {})
 
 
 def _explain(table: Table, name: str, codes: list[str]) -> InputError:

@@ -63,9 +63,13 @@ class Steps:
         return tree.map(self._unlearned)
 
     def select(
-        self, table: Table, used: Collection[Name], scales: Collection[str] | None = None
+        self,
+        table: Table,
+        used: Collection[Name],
+        optional: Collection[Name] = (),
+        scales: Collection[str] | None = None,
     ) -> tuple[Table, Counts]:
-        """The rows to fit. Only the `used` columns can cost a row.
+        """The rows to fit. Only the `used` columns can cost a row: the model reads `optional` ones, gaps and all.
 
         Only `scales` keep the categories that no row has. With None all columns do, for a later selection.
         """
@@ -85,18 +89,17 @@ class Steps:
         table = table.take(slice(self.spec.head))
         if self.spec.summary_rows == "error":
             refuse_summary_rows(table)
-        tested = names_in(self.filter) if self.filter else {}
-        table = self.checked(table, {*self._read_by(node.name for node in used), *tested})
+        table = self._checked(table, self._read_by([*used, *optional]))
         counts = Counts(read, read - passed, passed - complete, complete - len(table), len(table))
         return _with_fitted_levels(table, scales), counts
 
-    def _read_by(self, names: Iterable[str]) -> set[str]:
-        """As `sources`, but with the columns that are only tested for gaps or summarized."""
-        found = set(names)
+    def _read_by(self, names: Iterable[Name]) -> dict[str, Name]:
+        """As `sources`, with the filter's columns and those that are only tested for gaps or summarized."""
+        found = names_in(*names)
         for name, tree in reversed(self.derived.items()):
-            if name in found:
-                found = (found - {name}) | names_in(tree).keys()
-        return found
+            if found.pop(name, None):
+                found = names_in(tree) | found
+        return (names_in(self.filter) if self.filter else {}) | found
 
     def _check_coded_columns(self, table: Table) -> None:
         """A misspelt name would leave its codes in the data."""
@@ -116,7 +119,7 @@ class Steps:
         self.notes.append(f"Dropped {plural(int(rows.sum()), 'summary row')}: {table.place(rows)}.")
         return table.take(np.flatnonzero(~rows))
 
-    def checked(self, table: Table, names: Collection[str]) -> Table:
+    def _checked(self, table: Table, names: Mapping[str, Name]) -> Table:
         """Refuses likely codes for missing values in these columns, and notes how they were read.
 
         A value is real if data.factors lists it, or if a column that derives from its own names it.
@@ -125,7 +128,7 @@ class Steps:
         for tree in self.derived.values():
             for name in names_in(tree).keys() & meant.keys():
                 meant[name] += literals_in(tree)
-        refuse_likely_codes(table, {name: real for name, real in meant.items() if name not in table.faults})
+        refuse_likely_codes(table, {name: real for name, real in meant.items() if name not in table.faults}, names)
         notes = (f'Column "{name}" {note}.' for name in meant if (note := table.columns[name].note))
         self.notes += [*table.notes, *notes]
         columns = {
