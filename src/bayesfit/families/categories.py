@@ -12,7 +12,7 @@ from bayesfit.formula.parse import template
 from bayesfit.formula.tree import Call, Name, Number, Tree, total
 
 CATEGORIES = Support("1", "categories", True)
-DISCRIMINATION = Auxiliary("disc", "lognormal(0, 1)", unless_asked=1)
+DISCRIMINATION = Auxiliary("disc", "lognormal(0, 1)", unless_asked=1, is_relative=True)
 # From the link's distribution function and the thresholds to log probabilities, or scores for a softmax.
 Cdf = Callable[[Tree], Tree]
 Ordinal = Callable[[Cdf, list[Tree]], list[Tree]]

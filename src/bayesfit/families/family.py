@@ -27,6 +27,7 @@ class Auxiliary:
     low: float = 0
     high: str = "inf"
     unless_asked: float | None = None  # its value when the spec gives it neither a formula nor a prior
+    is_relative: bool = False  # only its ratios between rows can be estimated
 
 
 def share(name: str) -> Auxiliary:
@@ -51,7 +52,7 @@ class Support:
 ANY = Support("1", "any number", floor=-math.inf)
 POSITIVE = Support("y > 0", "numbers above 0")
 NOT_NEGATIVE = Support("y >= 0", "numbers from 0 up", has_floor=True)
-COUNTS = Support("y >= 0 & y == floor(y) & y < 2^31", "whole numbers from 0 up", True, has_floor=True)
+COUNTS = Support("y >= 0 & y == floor(y)", "whole numbers from 0 up", True, has_floor=True)
 SUCCESSES = replace(
     COUNTS, test="y >= 0 & y == floor(y) & y <= trials", words="whole numbers from 0 to the trials", ceiling="trials"
 )

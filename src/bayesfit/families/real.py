@@ -58,7 +58,7 @@ FAMILIES = [
         "von_mises",
         "angles",
         "von_mises(mu, kappa)",
-        ("tan_half", "identity"),
+        ("identity", "tan_half"),
         auxiliaries=(Auxiliary("kappa", "lognormal(1, 2)"),),
         support=Support("abs(y) <= pi", "angles from -pi to pi", is_circular=True),
         # A circle has no tails to cut.

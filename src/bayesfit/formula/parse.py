@@ -24,6 +24,7 @@ from bayesfit.formula.tree import (
     Unary,
     substitute,
 )
+from bayesfit.formula.unsupported import not_supported, refuse_call
 
 MAX_DEPTH = 100
 MAX_LENGTH = 200_000
@@ -42,7 +43,6 @@ STRAY = {
     "`": "This backtick is never closed.",
     '"': "This quote is never closed.",
     "'": "This quote is never closed.",
-    ".": "The shorthand `.` is not supported: list the predictors.",
     "$": "Name the column alone, without its data frame.",
 }
 
@@ -63,6 +63,9 @@ class Parser:
     def _token(self, match: re.Match[str]) -> Token:
         kind = match.lastgroup or "other"
         token = Token(kind, match[kind], *match.span(kind))
+        if token.text == ".":
+            where = self.where.within(token.start, token.end)
+            raise not_supported('"." for all other columns', where, "List the predictors, as in y ~ x + z.")
         if kind == "other":
             remedy = STRAY.get(token.text, "Put backticks round a name that has unusual characters.")
             raise self.error(f'unexpected "{token.text}"', token, remedy)
@@ -153,7 +156,8 @@ class Parser:
             arguments, options = self.arguments(opening, ")", depth)
             if name == "c" and not options:
                 return ListOf(arguments, where=self.since(token))
-            return Call(name, arguments, options, where=self.since(token))
+            refuse_call(call := Call(name, arguments, options, where=self.since(token)))
+            return call
         return Name(name, is_quoted=name != token.text, where=self.since(token))
 
     def arguments(

@@ -49,7 +49,7 @@ def to_stan(tree: Tree, leaf: Callable[[Tree], Code | None]) -> Code:
 
     match tree:
         case Number(value):
-            return Code(repr(float(value)).replace("inf", "positive_infinity()"))
+            return Code(repr(float(value)).replace("inf", "positive_infinity()").replace("nan", "not_a_number()"))
         case Unary("!", operand):
             return Code(f"!{test(operand)}")
         case Unary(op, operand):

@@ -42,6 +42,13 @@ def explain_not_finite(model: Model, written: Written, known: dict[str, float]) 
         text = where.text[where.start : where.end] if where else show(part)
         given = at([name for name in names_in(part) if name in table.names] or table.names)
         cause = f"the model fails at every start: {fault.words or f'{text} is not finite'} on {rows.place(fault.rows)}"
+        columns = (name.strip("`") for name in names_in(part))
+        zeros = [
+            name for name in columns if name in rows and np.all(np.equal(rows.column(name).numbers, 0) >= fault.rows)
+        ]
+        if zeros:
+            remedy = "The expression has no finite limit there. Change it, or leave those rows out with data.filter."
+            return InputError(f"{cause}, where {zeros[0]} is 0", where, remedy)
         return InputError(f"{cause}, as at {given}", where, REMEDY)
     for likelihood in model.likelihoods:
         if (bad := ~np.isfinite(likelihood.log_density(scope)[0])).any():

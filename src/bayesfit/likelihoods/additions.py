@@ -61,7 +61,9 @@ class Additions:
             remedy = f"Write {response} | trials(n) ~ ..., or use the bernoulli family for one trial per row."
             raise InputError(f"{family.name} needs the number of trials", where, remedy)
         self.has_sigma = "se" not in self.calls or self.calls["se"].flag("sigma")
-        self._bounded("trials", "n", lambda n: (n >= 0) & (n % 1 == 0) & (n < 2**31), "a whole number from 0 up")
+        self._bounded(
+            "trials", "n", lambda n: (n >= 0) & (n % 1 == 0) & (n < 2**53), "a whole number from 0 up to 2^53"
+        )
         self._bounded("se", "x", lambda se: se >= 0 if self.has_sigma else se > 0, "above 0")
         self._bounded("weights", "x", lambda weight: weight >= 0, "at least 0")
         if call := self.calls.get("cens"):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from bayesfit.likelihoods.response import Response
 from bayesfit.likelihoods.row_sum import RowSum
 from bayesfit.priors.calls import LawEvaluator, on_link_scale
 from bayesfit.terms.node import Node, Scope, Writer
+from bayesfit.terms.series import Series
 
 
 def guards(family: Family) -> list[Tree]:
@@ -39,6 +40,8 @@ class Likelihood:
     override what differs.
     """
 
+    series: Series | None = None  # where each row's density is given the earlier rows of its series
+
     def __init__(
         self,
         response: Response,
@@ -59,6 +62,7 @@ class Likelihood:
             self.density = template("pick(is_missing(y), x, 0)", x=self.density)
         self.weights = Name("weights") if "weights" in calls else None
         self.classes: list[str] = []  # of a mixture
+        self.other_starts: Callable[[], list[dict[str, float]]] = list  # guesses at other modes
         self.repeats_classes = False  # a row's class is that of an earlier response
 
     @property
@@ -144,3 +148,4 @@ class Likelihood:
             sums.write(writer)
         else:
             RowSum(writer, self.inputs, self.weights).add(self.density)
+        writer.program.other_starts += self.other_starts()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -15,8 +16,10 @@ from bayesfit.families.family import Family
 from bayesfit.formula.evaluate import Evaluator
 from bayesfit.formula.parse import template
 from bayesfit.formula.tree import Call, Name, Tree, label, names_in, show
+from bayesfit.likelihoods import understood
 from bayesfit.likelihoods.additions import INTERVAL, RIGHT, Additions
 from bayesfit.likelihoods.limits import is_impossible
+from bayesfit.parameters.circle import Circle, central_direction
 from bayesfit.terms.context import Context
 from bayesfit.terms.node import Data
 
@@ -49,8 +52,35 @@ class Response:
             for k, part in enumerate(self.parts):
                 self.data[f"y{k}"] = Data(lambda rows, part=part: self._numbers(rows, part), "y", show(part))  # type: ignore[misc]
         else:
-            self._find_levels(family, context)
+            self._find_levels(family)
             self.data["y"] = Data(self._read, "y", self.name)
+        self.circle = Circle(self._direction()) if family.support.is_circular else None
+        if self.is_measured and not self.columns.memory.is_closed:
+            context.notes += self._understood(family, context.rows)
+        context.weights = self.weights(context.rows)
+
+    def weights(self, rows: Table) -> Floats | None:
+        """None if every row counts once, or none counts."""
+        found = np.broadcast_to(self.data["weights"].read(rows), len(rows)) if "weights" in self.data else None
+        return found if found is not None and found.any() else None
+
+    def _direction(self) -> float:
+        def learn() -> float:
+            return central_direction(self._read(self.columns.table)) if self.is_measured else 0.0
+
+        memory, key = self.columns.memory, f"direction of {self.name}"
+        return float(memory.state.get(key, 0.0) if memory.is_closed else memory.recall(key, learn))
+
+    def _understood(self, family: Family, rows: Table) -> Iterator[str]:
+        if family.response != "number":
+            yield understood.of_categories(self.name, family.response, self.levels, self.observed(rows))
+        elif family.has_trials:
+            yield understood.of_trials(self.name, self._read(rows), self.data["trials"].read(rows))
+        if call := self.additions.calls.get("cens"):
+            names = [name for name in names_in(call["x"]) if name in rows]
+            column = names[0] if len(names) == 1 else ""
+            labels = rows.column(column).texts() if column else np.empty(0)
+            yield understood.of_censoring(self.name, column, self.data["censoring"].read(rows), labels)
 
     def is_in(self, rows: Table) -> bool:
         """Whether the rows have the response, as those for `prior-predict` or `predict` may not."""
@@ -66,7 +96,7 @@ class Response:
             raise InputError("cbind() is for the multinomial family only", self.tree.where, remedy)
         return parts
 
-    def _find_levels(self, family: Family, context: Context) -> None:
+    def _find_levels(self, family: Family) -> None:
         declared = isinstance(self.tree, Name) and self.tree.name in self.columns.factors
         if family.response == "number":
             return
@@ -88,8 +118,6 @@ class Response:
             remedy = "Check the column and the family. A category that no row has goes under data.factors."
             cause = f"{family.name} needs {wanted}, and {self.name} has: {listing(self.levels)}"
             raise InputError(cause, self.tree.where, remedy)
-        if family.response == "binary":
-            context.notes.append(f'In {self.name}, success is "{self.levels[1]}" and failure is "{self.levels[0]}".')
 
     def _implied(self, family: Family) -> list[str] | None:
         """Levels that the values imply, though some may not occur."""

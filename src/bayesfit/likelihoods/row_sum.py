@@ -8,7 +8,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from bayesfit.arrays import Ints, Numeric
+from bayesfit.errors import InputError
 from bayesfit.formula.functions import CONSTANTS, FUNCTIONS
+from bayesfit.formula.parse import template
 from bayesfit.formula.simplify import shared
 from bayesfit.formula.to_stan import to_stan, vectorises
 from bayesfit.formula.tree import Binary, Call, Name, Number, Sum, Tree, names_in, summands, walk
@@ -17,6 +19,8 @@ from bayesfit.priors.calls import LawEvaluator, distribution_of, spelled_out
 from bayesfit.stancode.code import Code
 from bayesfit.terms.node import Node, Writer
 from bayesfit.terms.predictor import Predictor
+
+MAX_INTEGER = 2**31 - 1  # in Stan
 
 
 def _is_pick(tree: Tree) -> bool:
@@ -50,6 +54,7 @@ class RowSum:
         self.data = {name: node.read(writer.rows) for name, node in inputs.items() if hasattr(node, "read")}
         self.weights = weights
         self.subsets: dict[bytes, Subset] = {}
+        self.keeps_rows = False  # apart, and with their constants
         if writer.counts is not None:
             self.data["`counts"] = writer.counts
             self.weights = Binary("*", weights, Name("`counts")) if weights else Name("`counts")
@@ -77,15 +82,28 @@ class RowSum:
                 else:
                     self.program.add("model", f"target += {'-' * (own == '-')}{self._summed(term, subset)};")
 
+    def add_by_row(self, tree: Tree, vector: str) -> None:
+        """Adds each row's value to its element of a vector, and nothing to the target."""
+        self.keeps_rows, self.subsets = True, {b"": Subset(None, self.writer.size)}
+        self._gather(tree, self.subsets[b""], "+")
+        for subset in self.subsets.values():
+            trees, subset.repeated = shared(term for _, term in subset.terms)
+            for (sign, _), term in zip(subset.terms, trees, strict=True):
+                part = vector if subset.rows is None else f"{vector}[{self._index(subset)}]"
+                self.program.add("model", f"{part} = {part} {sign} ({self._code(term, subset)});")
+
     def _gather(self, tree: Tree, subset: Subset, sign: str) -> None:
         """Sorts the terms of a sum by the rows that they hold for."""
         if self.is_data(tree):
-            return
-        if isinstance(tree, Sum):
+            subset.terms += [(sign, tree)] if self.keeps_rows else []
+        elif isinstance(tree, Sum):
             for own, part in summands(tree):
                 self._gather(part, subset, "+" if own == sign else "-")
         elif pick := next((n for n in walk(tree) if _is_pick(n) and self.is_data(n.children()[0])), None):
             self._split(tree, pick, subset, sign)
+        elif (found := distribution_of(tree)) and found[1] == "lpdf" and found[0].huge and self._is_huge_term(tree):
+            given = zip(["y", *found[0].arguments], tree.children(), strict=True)
+            subset.terms.append((sign, template(found[0].huge, **dict(given))))
         elif not self._is_native(tree) and (spelled := spelled_out(tree)) != tree:
             self._gather(spelled, subset, sign)
         else:
@@ -100,7 +118,7 @@ class RowSum:
                 return chosen(node.children()[1 + number]) if is_same else node.map(chosen)
 
             rows = np.flatnonzero(index == number)
-            if not self.is_data(branch := chosen(tree)):
+            if not self.is_data(branch := chosen(tree)) or self.keeps_rows:
                 self._gather(branch, subset if len(rows) == len(index) else self._subset(subset, rows), sign)
 
     def _subset(self, outer: Subset, rows: Ints) -> Subset:
@@ -109,19 +127,27 @@ class RowSum:
             self.subsets[key] = Subset(rows, self.program.size("n_rows", len(rows)))
         return self.subsets[key]
 
+    def _index(self, subset: Subset) -> str:
+        subset.index = subset.index or self.program.indexes("rows_of", subset.rows, subset.size)
+        return subset.index
+
     def _input(self, name: str, subset: Subset) -> Code:
         code = self.writer.of(self.inputs[name])
         if subset.rows is None or not code.is_vector:
             return code
         if name not in subset.codes:
-            subset.index = subset.index or self.program.indexes("rows_of", subset.rows, subset.size)
-            local = self.program.define("model", f"vector[{subset.size}]", "part", code.at(subset.index, True))
+            local = self.program.define("model", f"vector[{subset.size}]", "part", code.at(self._index(subset), True))
             subset.codes[name] = Code(local, True)
         return subset.codes[name]
 
     def _datum(self, tree: Tree, subset: Subset, whole: bool = False, by_row: bool = False) -> Code:
         """`whole` gives integers, and `by_row` a value per row even of a constant."""
         value = self.evaluate(tree, subset)
+        if whole and np.any(value > MAX_INTEGER):
+            cause = (
+                f"this family's censored or truncated counts go up to {MAX_INTEGER:,}, and one is {np.max(value):,.0f}"
+            )
+            raise InputError(cause, remedy="Use negbinomial, or a continuous family such as lognormal.")
         if not by_row and names_in(tree).keys() <= CONSTANTS.keys():
             return Code(str(int(value))) if whole else Code(f"({float(value)!r})" if value < 0 else repr(float(value)))
         key = tree, whole, by_row or np.ndim(value) > 0
@@ -209,14 +235,22 @@ class RowSum:
 
     def _is_native(self, tree: Tree) -> bool:
         """Whether one of Stan's functions sums this over the rows."""
-        if self.weights is not None or not isinstance(tree, Call):
+        if self.weights is not None or self.keeps_rows or not isinstance(tree, Call):
             return False
         if not (found := distribution_of(tree)):
             return tree.function == "log_Phi"
         distribution, ending = found
         if ending == "lpdf":
-            return distribution.in_stan
+            return distribution.in_stan and not self._has_huge_counts(tree)
         return not (getattr(distribution, ending) or distribution.summed_lcdf)
+
+    def _is_huge_term(self, call: Tree) -> bool:
+        return not self.keeps_rows and self._has_huge_counts(call)
+
+    def _has_huge_counts(self, call: Tree) -> bool:
+        """The density's formula then serves, in reals."""
+        counts = (self.evaluate(part, Subset(None, "")) for part, whole in _with_types(call) if whole)
+        return any(np.any(values > MAX_INTEGER) for values in counts)
 
     def _add_native(self, tree: Tree, subset: Subset, minus: str) -> None:
         assert isinstance(tree, Call)

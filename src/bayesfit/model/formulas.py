@@ -4,16 +4,27 @@ from __future__ import annotations
 
 import difflib
 from collections.abc import Collection
+from dataclasses import replace
 
 from bayesfit.data.table import Table
 from bayesfit.errors import InputError, Mistakes, suggest
 from bayesfit.families.registry import FAMILIES
 from bayesfit.formula.expand import Formula, split_formula, without_links
+from bayesfit.formula.indexed import indexed
 from bayesfit.formula.tree import Name, Tree, label, names_in
 from bayesfit.likelihoods.likelihood import Likelihood
 from bayesfit.likelihoods.response import Response
 from bayesfit.model.graph import Binding, Graph
-from bayesfit.model.mixture import LatentClass, mixture_likelihood, read_classes
+from bayesfit.model.mixture import (
+    LatentClass,
+    Mixed,
+    bind_classes,
+    check_lines,
+    mixture_likelihoods,
+    read_classes,
+    sharing_classes,
+    with_shared_weights,
+)
 from bayesfit.model.nonlinear import NonlinearGraph
 from bayesfit.model.outline import Outline
 from bayesfit.spec.document import Document
@@ -28,11 +39,13 @@ class Formulas(Outline):
         self.nonlinear = document.spec.nonlinear
         self.formulas: list[Formula] = []
         self.classes: list[LatentClass] = []
+        is_expression = self.nonlinear or document.spec.ode
         for index, text in enumerate(document.spec.formula):
             with mistakes.caught():
-                self.formulas.append(split_formula(document.tree(text, "formula", index)))
+                formula = split_formula(document.tree(text, "formula", index))
+                self.formulas.append(replace(formula, right=indexed(formula.right)) if is_expression else formula)
         with mistakes.caught():
-            self.classes = read_classes(document, [family for family, _ in self.families])
+            self.classes = read_classes(document)
         self.is_regular = not (self.nonlinear or self.classes)
 
     def expressions(self) -> list[Tree]:
@@ -95,20 +108,37 @@ class Formulas(Outline):
     def prepare(self, graph: Graph) -> None:
         """Adds the nodes that formulas may name."""
 
+    def _binding(self, index: int, formula: Formula, context: Context) -> Binding:
+        family, link = self.families[index % len(self.families)]
+        response = Response(formula.response, formula.additions, family, context, self.responses_may_be_missing)
+        return Binding(response, family, link, (response.name,) * (len(self.responses) > 1))
+
+    def _separate(self, graph: Graph) -> list[Likelihood]:
+        found, mistakes = [], Mistakes()
+        for index, formula in enumerate(self.responses):
+            with mistakes.caught():
+                found.append(graph.bind(self._binding(index, formula, graph.context), formula.right).likelihood())
+        mistakes.check()
+        return found
+
+    def _mixtures(self, graph: Graph) -> list[Likelihood]:
+        found, mixed, labels = dict[int, Likelihood](), list[Mixed](), [latent.name for latent in self.classes]
+        for group in sharing_classes(graph, self.responses):
+            formulas = zip(group, with_shared_weights([self.responses[index] for index in group]), strict=True)
+            own = [
+                bind_classes(graph, self._binding(i, f, graph.context), f, self.classes, self.document)
+                for i, f in formulas
+            ]
+            found.update(zip(group, mixture_likelihoods(graph, own, labels, self.document), strict=True))
+            mixed += own
+        check_lines(self.classes, mixed)
+        return [found[index] for index in sorted(found)]
+
     def likelihoods(self, context: Context) -> list[Likelihood]:
         graph = (NonlinearGraph if self.nonlinear else Graph)(context, self.lines, self.nonlinear)
-        found, mistakes = [], Mistakes()
+        graph.expressions = self.expressions()
         self.prepare(graph)
-        for index, formula in enumerate(self.responses):
-            family, link = self.families[index % len(self.families)]
-            with mistakes.caught():
-                response = Response(formula.response, formula.additions, family, context, self.responses_may_be_missing)
-                binding = Binding(response, family, link, (response.name,) * (len(self.responses) > 1))
-                if self.classes:
-                    found.append(mixture_likelihood(graph, binding, formula, self.classes, self.document))
-                else:
-                    found.append(graph.bind(binding, formula.right).likelihood())
-        mistakes.check()
+        found = self._mixtures(graph) if self.classes else self._separate(graph)
         for name in self.lines.keys() - graph.used_lines:
             remedy = suggest(name, [key for likelihood in found for key in likelihood.quantities], "The model has")
             raise InputError(f'nothing uses the formula for "{name}"', self.lines[name].response.where, remedy)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 
 import numpy as np
@@ -15,17 +15,21 @@ from bayesfit.formula.evaluate import Evaluator
 from bayesfit.formula.expand import Formula, expand
 from bayesfit.formula.functions import CONSTANTS
 from bayesfit.formula.parse import template
-from bayesfit.formula.tree import Name, Number, Tree, substitute
+from bayesfit.formula.tree import Indexed, Name, Number, Tree, substitute
 from bayesfit.likelihoods.autocorrelated import Autocorrelated
 from bayesfit.likelihoods.likelihood import Likelihood
 from bayesfit.likelihoods.noisy_normal import NoisyNormal, error_effects
 from bayesfit.likelihoods.response import Response
 from bayesfit.model import units
+from bayesfit.model.angles import added_once, put_on_circle, refuse_wall
+from bayesfit.model.discrimination import without_constant
+from bayesfit.parameters.circle import Circle
 from bayesfit.parameters.scalar import Scalar
 from bayesfit.parameters.shrinkage import Slopes
 from bayesfit.terms.arma import Arma, misplaced, split_arma
 from bayesfit.terms.context import Context, Naming, UnitsFor
 from bayesfit.terms.expression import Expression
+from bayesfit.terms.levels import Levels
 from bayesfit.terms.linear import Linear
 from bayesfit.terms.node import Node, Scope, Value
 from bayesfit.terms.predictor import Predictor
@@ -49,6 +53,14 @@ class Binding:
     def __post_init__(self) -> None:
         if self.family.complete:
             self.family = self.family.complete(self.family, len(self.response.levels), self.link.name)
+        if self.circle:
+            start = self.circle.ends[0]
+            self.family = replace(self.family, rough=f"{start} + (y - {start}) %% (2 * pi)")
+
+    @property
+    def circle(self) -> Circle | None:
+        """Where the mean goes round it."""
+        return self.response.circle if self.link.units == "data" else None
 
     def names_of(self, parameter: str) -> list[str]:
         """General to specific: sigma, sigma_Hare."""
@@ -78,6 +90,7 @@ class Graph:
     def __init__(self, context: Context, lines: Mapping[str, Formula], nonlinear: bool) -> None:
         """`lines` are the formulas for parameters, by name."""
         self.context, self.lines, self.nonlinear = context, lines, nonlinear
+        self.expressions: list[Tree] = []  # all that may name a non-linear parameter
         self.named: dict[str, Node] = {}
         self.used_lines: set[str] = set()
 
@@ -107,6 +120,9 @@ class Graph:
             return self.named.get(name)
         if line := self.line([name]):
             self.named[name] = self._parameter_formula(name, line)
+        elif isinstance(written, Indexed):
+            self._check_index(written)
+            self.named[name] = Levels(written, self.context).predictor
         elif parameters.matches([name]):
             scalar = parameters.scalars.get(name) or parameters.add(Scalar(name, [], None), written.where)
             self.named[name] = Value(scalar)
@@ -116,6 +132,13 @@ class Graph:
             cause = f'"{name}" is neither a column nor a parameter with a prior'
             raise InputError(cause, written.where, remedy + suggest(name, known, "The known names are"))
         return self.named.get(name)
+
+    def _check_index(self, written: Indexed) -> None:
+        rows = self.context.rows
+        for column in (column for column in written.columns if column.name not in rows):
+            remedy = f"{written.name} is a parameter for each level of a column. For one number, write `{written.name}`"
+            cause = f'no column named "{column.name}"'
+            raise InputError(cause, column.where, f"{remedy}. {suggest(column.name, list(rows.columns), 'There are')}")
 
     def _parameter_formula(self, name: str, line: Formula) -> Predictor:
         parameters, naming = self.context.parameters, Naming((name,), is_mean=False)
@@ -148,6 +171,14 @@ class Graph:
                 written = own.right if own else right
                 node = self.predictor(written, Naming(tags), self.mean_units(binding), "mu", thresholds)
             binding.bind(mean, node, None if family.log_probabilities else binding.link, shown)
+            if binding.circle:
+                self._put_on_circle(node, right, binding.circle)
+            elif binding.response.circle:
+                refuse_wall(binding.response, self.context.rows)
+
+    def _put_on_circle(self, mean: Node, right: Tree, circle: Circle) -> None:
+        added = (self.named[name] for name in added_once(right, self.expressions) if name in self.named)
+        put_on_circle(next(added, mean) if self.nonlinear else mean, circle)
 
     def _thresholds(self, binding: Binding) -> list[Scalar]:
         naming, scalars = Naming(binding.tags), list[Scalar]()
@@ -182,8 +213,11 @@ class Graph:
     ) -> None:
         names, figures = binding.names_of(auxiliary.name), self.figures(binding)
         if line := self.line(names, lines):
-            naming = Naming(tuple(names), is_mean=False)
-            node = self.predictor(line.right, naming, lambda _: units.auxiliary_units(auxiliary, figures()), "eta")
+            right, naming, anchors = line.right, Naming(tuple(names), is_mean=False), list[Scalar]()
+            if auxiliary.is_relative and (found := without_constant(line, naming, self.context)):
+                # Like thresholds, the anchor takes the intercept's place. It is no parameter of the model.
+                (right, naming), anchors = found, [Scalar(naming.tagged("anchor"), [], None)]
+            node = self.predictor(right, naming, lambda _: units.auxiliary_units(auxiliary, figures()), "eta", anchors)
             binding.bind(auxiliary.name, node, LINKS[auxiliary.link])
         elif auxiliary.unless_asked is not None and not self.context.parameters.matches(names):
             binding.natural[auxiliary.name] = Number(auxiliary.unless_asked)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -10,16 +9,19 @@ import numpy as np
 
 from bayesfit.arrays import Floats, Numeric
 from bayesfit.data.table import Table
-from bayesfit.errors import InputError
+from bayesfit.errors import InputError, listing
 from bayesfit.families.categories import softmax, with_probabilities
 from bayesfit.families.family import Family
 from bayesfit.families.links import LINKS, Link
 from bayesfit.families.mixture import mix
 from bayesfit.families.registry import find_family, find_link
 from bayesfit.formula.expand import Formula, Terms, expand, split_formula
+from bayesfit.formula.indexed import indexed
 from bayesfit.formula.tree import Call, Name, Number, Tree, Unary, label, names_in, show
+from bayesfit.formula.unsupported import not_supported
 from bayesfit.likelihoods.likelihood import Likelihood
 from bayesfit.likelihoods.response import Response
+from bayesfit.likelihoods.shared_classes import SharedClasses
 from bayesfit.model.graph import Binding, Graph
 from bayesfit.model.mixture_starts import Slots, cluster_starts
 from bayesfit.model.units import typical_of, unitless
@@ -44,50 +46,46 @@ class LatentClass:
     name: str
     family: Family | None
     link: Link | None
-    formula: Formula | None
-    lines: dict[str, Formula]
+    lines: dict[str, Formula]  # by their left sides; "" is for any response
     probs: list[Tree] | None
 
     @property
     def trees(self) -> list[Tree]:
-        formulas = [*([self.formula] if self.formula else []), *self.lines.values()]
-        return [*(formula.right for formula in formulas), *(self.probs or [])]
+        return [*(line.right for line in self.lines.values()), *(self.probs or [])]
+
+    def formula_for(self, main: Formula) -> Formula | None:
+        return self.lines.get(label(main.response)) or self.lines.get("")
 
 
-def read_classes(document: Document, families: list[Family]) -> list[LatentClass]:
+def read_classes(document: Document) -> list[LatentClass]:
     written = document.spec.mixture
     if written and not 2 <= len(written) <= MAX_CLASSES:
         remedy = "Name them, as in mixture: {short: {}, long: {}}."
         raise InputError(f"a mixture needs 2 to {MAX_CLASSES} classes", document.key_at("mixture"), remedy)
-    return [_read_class(name, spec or ClassSpec(), document, families) for name, spec in written.items()]
+    return [_read_class(name, spec or ClassSpec(), document) for name, spec in written.items()]
 
 
-def _read_class(name: str, spec: ClassSpec, document: Document, families: list[Family]) -> LatentClass:
+def _read_class(name: str, spec: ClassSpec, document: Document) -> LatentClass:
     path = "mixture", name
-    family = link = formula = None
+    family = link = None
     if spec.family:
         family = find_family(spec.family.name, document.at(*path, "family", "name"))
         link = LINKS[find_link(family, spec.family.link, document.at(*path, "family", "link"))]
-    parameters = [auxiliary.name for each in ([family] if family else families) for auxiliary in each.auxiliaries]
     lines: dict[str, Formula] = {}
     for index, text in enumerate(spec.formula or []):
         tree = document.tree(text, *path, "formula", index)
-        line = (
-            Formula(Name(""), (), tree.operand) if isinstance(tree, Unary) and tree.op == "~" else split_formula(tree)
-        )
-        if index == 0 and label(line.response) not in parameters:
-            formula = line
-        elif label(line.response) in lines:
-            raise InputError(f"{label(line.response)} has two formulas", line.response.where, "Join them into one.")
-        else:
-            lines[label(line.response)] = line
+        is_bare = isinstance(tree, Unary) and tree.op == "~"
+        line = Formula(Name("", where=tree.where), (), tree.children()[0]) if is_bare else split_formula(tree)
+        if (left := label(line.response)) in lines:
+            raise InputError(f"{left or 'the response'} has two formulas", line.response.where, "Join them into one.")
+        lines[left] = replace(line, right=indexed(line.right)) if document.spec.nonlinear or document.spec.ode else line
     if spec.probs is not None and (spec.formula or spec.family):
         remedy = "Fixed probabilities leave nothing to estimate: remove one or the other."
         raise InputError("probs cannot be combined with a formula or a family", document.key_at(*path, "probs"), remedy)
     probs = (
         None if spec.probs is None else [document.tree(text, *path, "probs", k) for k, text in enumerate(spec.probs)]
     )
-    return LatentClass(name, family, link, formula, lines, probs)
+    return LatentClass(name, family, link, lines, probs)
 
 
 class Share(Node):
@@ -99,14 +97,6 @@ class Share(Node):
 
     def stan(self, writer: Writer) -> Code:
         return Code(f"{self.simplex.stan(writer.program)}[{self.index + 1}]")
-
-
-class Mixture(Likelihood):
-    starts: Callable[[], list[dict[str, float]]]
-
-    def write(self, writer: Writer) -> None:
-        super().write(writer)
-        writer.program.other_starts += self.starts()
 
 
 def _form(right: Tree, nonlinear: bool) -> object:
@@ -122,12 +112,42 @@ def _unordered(terms: Terms) -> object:
     return terms.intercept, frozenset(map(frozenset, terms.products))
 
 
-def mixture_likelihood(
-    graph: Graph, top: Binding, formula: Formula, classes: list[LatentClass], document: Document
-) -> Likelihood:
-    bindings: list[Binding] = []
-    alike: dict[object, list[int]] = {}
-    rights = [(latent.formula or formula).right for latent in classes if latent.probs is None]
+@dataclass(frozen=True)
+class Mixed:
+    """A response with its family bound in each class."""
+
+    top: Binding
+    bindings: list[Binding]
+    forms: list[object]  # equal for classes that have the same family and formulas
+
+
+def sharing_classes(graph: Graph, formulas: list[Formula]) -> list[list[int]]:
+    """The responses that share a row's class: all but those that are given weights of their own."""
+    groups: dict[str, list[int]] = {}
+    for index, formula in enumerate(formulas):
+        own = f"theta_{label(formula.response)}"
+        is_apart = own in graph.lines or graph.context.parameters.matches([own])
+        groups.setdefault(own if is_apart else "theta", []).append(index)
+    return list(groups.values())
+
+
+def with_shared_weights(formulas: list[Formula]) -> list[Formula]:
+    """The responses have one density together, so weights() on any of them is for the whole row."""
+    calls = [each for formula in formulas for each in formula.additions if isinstance(each, Call)]
+    weights = list(dict.fromkeys(call for call in calls if call.function == "weights"))
+    if len(weights) > 1:
+        cause = "responses that share a row's class share its weight"
+        raise InputError(cause, weights[1].where, f"Give {show(weights[0])} alone.")
+    for call in (call for call in calls if call.function == "trunc" and len(formulas) > 1):
+        remedy = "Remove it, or give that response classes of its own with a prior such as theta_y: dirichlet(1)."
+        raise not_supported("trunc() in a mixture over several responses", call.where, remedy)
+    lacking = ([call for call in weights if call not in formula.additions] for formula in formulas)
+    return [replace(f, additions=(*f.additions, *more)) for f, more in zip(formulas, lacking, strict=True)]
+
+
+def bind_classes(graph: Graph, top: Binding, formula: Formula, classes: list[LatentClass], document: Document) -> Mixed:
+    mixed = Mixed(top, [], [])
+    rights = [(latent.formula_for(formula) or formula).right for latent in classes if latent.probs is None]
     if formula.right not in (Number(1), *rights):
         remedy = f"Write {show(formula.response)} ~ 1. Predictors of the weights go in a line such as theta ~ age."
         raise InputError("no class uses this formula", formula.right.where, remedy)
@@ -141,57 +161,85 @@ def mixture_likelihood(
             raise InputError(f"{family.name} cannot be mixed with {top.family.name}", where, remedy)
         if family.response == "counts" or (family.has_trials and "trials" not in top.response.data):
             raise InputError(f"{family.name} cannot be a class of this mixture", where, "Choose another family.")
+        mixed.bindings.append(binding)
         if latent.probs is not None:
             _bind_probs(binding, latent.probs, graph)
-        else:
-            own = latent.formula or formula
-            if own.response not in (Name(""), formula.response) or own.additions not in (
-                (),
-                formula.additions,
-            ):
-                remedy = f"Start it with {show(formula.response)} ~, or just with ~."
-                raise InputError("a class's first formula must be for the response", own.response.where, remedy)
-            known = [name for auxiliary in family.auxiliaries for name in binding.names_of(auxiliary.name)]
-            for name in latent.lines.keys() - known:
-                raise InputError(f'{family.name} has no parameter "{name}"', latent.lines[name].response.where)
-            graph.bind(binding, own.right, latent.lines)
-            lines = (graph.line(binding.names_of(each.name), latent.lines) for each in graph.auxiliaries(binding))
-            forms = _form(own.right, graph.nonlinear), *(line and _form(line.right, False) for line in lines)
-            alike.setdefault((family.name, link.name, forms), []).append(number)
-        bindings.append(binding)
+            mixed.forms.append(number)
+            continue
+        own = latent.formula_for(formula) or formula
+        if not set(own.additions) <= set(formula.additions):
+            remedy = f"Start it with {show(formula.response)} ~, or just with ~."
+            raise InputError("what follows the bar belongs in the main formula", own.response.where, remedy)
+        graph.bind(binding, own.right, latent.lines)
+        lines = (graph.line(binding.names_of(each.name), latent.lines) for each in graph.auxiliaries(binding))
+        forms = _form(own.right, graph.nonlinear), *(line and _form(line.right, False) for line in lines)
+        mixed.forms.append((family.name, link.name, forms))
+    return mixed
+
+
+def check_lines(classes: list[LatentClass], responses: list[Mixed]) -> None:
+    """That each of a class's lines is for a response or a parameter."""
+    for number, latent in enumerate(classes):
+        bindings = [each.bindings[number] for each in responses]
+        known = {name for b in bindings for each in b.family.auxiliaries for name in b.names_of(each.name)}
+        known |= {"", *(binding.response.name for binding in bindings)}
+        for place, (name, line) in enumerate(latent.lines.items()):
+            if name not in known and place == 0:
+                remedy = f"Start it with {show(bindings[0].response.tree)} ~, or just with ~."
+                raise InputError("a class's first formula must be for the response", line.response.where, remedy)
+            if name not in known:
+                raise InputError(f'{bindings[0].family.name} has no parameter "{name}"', line.response.where)
+
+
+def mixture_likelihoods(
+    graph: Graph, responses: list[Mixed], labels: list[str], document: Document
+) -> list[Likelihood]:
+    """For responses that share a row's class."""
+    alike: dict[object, list[int]] = {}
+    for number in range(len(labels)):
+        alike.setdefault(tuple(each.forms[number] for each in responses), []).append(number)
+    leading = next((each for each in responses if all(map(_anchor, each.bindings))), responses[0])
     for group in alike.values():
-        _order([bindings[number] for number in group], graph, document)
-    nodes = {key: node for binding in bindings for key, node in binding.nodes.items()}
-    quantities = {key: tree for binding in bindings for key, tree in binding.quantities.items()}
-    weights = _log_weights(graph, top, [latent.name for latent in classes], nodes)
-    for latent, weight in zip(classes, weights, strict=True):
-        quantities[f"{top.names_of('theta')[-1]}[{latent.name}]"] = Call("exp", (weight,))
-    family = mix([binding.bound_family() for binding in bindings], weights)
-    likelihood = Mixture(top.response, family, top.link, nodes, quantities)
-    likelihood.classes = [latent.name for latent in classes]
-    likelihood.starts = partial(_starts, graph, top, bindings, likelihood.classes, list(alike.values()))
-    return likelihood
+        _order([leading.bindings[number] for number in group], graph, document)
+    names, shares = ["theta"] if responses[1:] else leading.top.names_of("theta"), dict[str, Node]()
+    weights, found = _log_weights(graph, names, labels, shares), list[Likelihood]()
+    for each in responses:
+        nodes = {key: node for binding in each.bindings for key, node in binding.nodes.items()} | shares
+        quantities = {key: tree for binding in each.bindings for key, tree in binding.quantities.items()}
+        quantities |= {f"{names[-1]}[{text}]": Call("exp", (w,)) for text, w in zip(labels, weights, strict=True)}
+        family = mix([binding.bound_family() for binding in each.bindings], weights)
+        found.append(Likelihood(each.top.response, family, each.top.link, nodes, quantities))
+        found[-1].classes = labels
+    in_turn = [leading, *(each for each in responses if each is not leading)]
+    found[0].other_starts = partial(
+        _starts, graph, in_turn, [f"{names[-1]}[{text}]" for text in labels], [*alike.values()]
+    )
+    if len(found) == 1:
+        return found
+    order = f" Alike classes rise in {leading.top.response.name}." if len(alike) < len(labels) else ""
+    graph.context.notes.append(f"Each row is in one class for {listing(each.name for each in found)}.{order}")
+    members: list[SharedClasses] = []
+    return [SharedClasses(each, members) for each in found]
 
 
-def _starts(
-    graph: Graph, top: Binding, bindings: list[Binding], labels: list[str], alike: list[list[int]]
-) -> list[dict[str, float]]:
-    def slots(binding: Binding, name: str) -> Slots:
-        anchor, sigma = _anchor(binding), binding.nodes.get("sigma" + binding.suffix)
-        is_intercept = anchor and anchor.stem == "coefficient" and graph.mean_units(binding)(0.0).centre == units.centre
-        share = f"{top.names_of('theta')[-1]}[{name}]"
-        return Slots(anchor if is_intercept else None, sigma.scalar if isinstance(sigma, Value) else None, share)
-
-    units = graph.mean_units(top)(0.0)
-    if units.target is None or graph.nonlinear:
+def _starts(graph: Graph, responses: list[Mixed], shares: list[str], alike: list[list[int]]) -> list[dict[str, float]]:
+    units = [(each, graph.mean_units(each.top)(0.0)) for each in responses]
+    units = [(each, own) for each, own in units if own.target is not None]
+    if not units or graph.nonlinear:
         return []
-    return cluster_starts(units.target, list(map(slots, bindings, labels)), alike)
+    slots = [Slots([], [], share) for share in shares]
+    for each, own in units:
+        for binding, slot in zip(each.bindings, slots, strict=True):
+            anchor, sigma = _anchor(binding), binding.nodes.get("sigma" + binding.suffix)
+            is_same_scale = graph.mean_units(binding)(0.0).centre == own.centre
+            slot.intercepts.append(anchor if anchor and anchor.stem == "coefficient" and is_same_scale else None)
+            slot.sigmas.append(sigma.scalar if isinstance(sigma, Value) else None)
+    return cluster_starts(np.array([own.target for _, own in units]).T, slots, alike)
 
 
-def _log_weights(graph: Graph, top: Binding, labels: list[str], nodes: dict[str, Node]) -> list[Tree]:
+def _log_weights(graph: Graph, names: list[str], labels: list[str], nodes: dict[str, Node]) -> list[Tree]:
     """Shares, or with a formula log odds against the first class."""
-    names, keys = top.names_of("theta"), [Name(f"theta {k}") for k in range(len(labels))]
-    line = graph.line(names)
+    keys, line = [Name(f"theta {k}") for k in range(len(labels))], graph.line(names)
     if line is None:
         simplex = graph.context.parameters.add(Simplex(names[-1], labels, names))
         nodes.update({key.name: Share(simplex, k) for k, key in enumerate(keys)})

@@ -17,38 +17,43 @@ ROUNDS = 10
 
 @dataclass(frozen=True)
 class Slots:
-    """The parameters of a class that a cluster of rows suggests values for."""
+    """The parameters of a class that a cluster of rows suggests values for, with one of each kind per response."""
 
-    intercept: Scalar | None
-    sigma: Scalar | None
+    intercepts: list[Scalar | None]
+    sigmas: list[Scalar | None]
     share: str
 
 
 def _clusters(values: Floats, count: int, rng: np.random.Generator) -> list[Floats]:
-    """Sorted values in rising clusters, by k-means++ (Arthur and Vassilvitskii, 2007)."""
-    centres = [rng.choice(values)]
+    """The rows in clusters that rise in the first column, by k-means++ (Arthur and Vassilvitskii, 2007)."""
+    points = values / np.where(np.ptp(values, axis=0) > 0, values.std(axis=0), 1)
+
+    def distances(centres: list[Floats]) -> Floats:
+        return np.column_stack([np.square(points - centre).sum(axis=1) for centre in centres])
+
+    centres = [rng.choice(points)]
     while len(centres) < count:
-        gaps = np.min(np.square(values[:, None] - centres), axis=1)
-        centres.append(rng.choice(values, p=gaps / gaps.sum()))
+        gaps = distances(centres).min(axis=1)
+        centres.append(rng.choice(points, p=gaps / gaps.sum()))
     for _ in range(ROUNDS):
-        centres.sort()
-        parts = np.split(values, np.searchsorted(values, np.add(centres[1:], centres[:-1]) / 2))
-        centres = [part.mean() if len(part) else centre for part, centre in zip(parts, centres, strict=True)]
-    return parts
+        nearest = distances(centres).argmin(axis=1)
+        centres = [points[nearest == k].mean(axis=0) if k in nearest else centre for k, centre in enumerate(centres)]
+    return [values[nearest == k] for k in np.argsort([centre[0] for centre in centres])]
 
 
-def cluster_starts(target: Floats, slots: Sequence[Slots], alike: Sequence[list[int]]) -> list[dict[str, float]]:
-    """`target` is the response on the link's scale, and `alike` lists the classes that are held in order."""
-    values, rng = np.sort(target)[:: max(1, len(target) // SAMPLE)], np.random.default_rng(0)
-    if len(np.unique(values)) < len(slots):
+def cluster_starts(targets: Floats, slots: Sequence[Slots], alike: Sequence[list[int]]) -> list[dict[str, float]]:
+    """`targets` has a column per response, on its link's scale. `alike` lists the classes that are held in order."""
+    values, rng = targets[np.argsort(targets[:, 0])][:: max(1, len(targets) // SAMPLE)], np.random.default_rng(0)
+    if len(np.unique(values, axis=0)) < len(slots):
         return []
 
     def guesses(own: Slots, part: Floats) -> Iterator[tuple[str, float]]:
         yield own.share, len(part) / len(values)
-        if own.intercept:
-            yield own.intercept.name, float(part.mean())
-        if own.sigma:
-            yield own.sigma.name, float(part.std() or values.std() / len(slots))
+        for intercept, sigma, column, whole in zip(own.intercepts, own.sigmas, part.T, values.T, strict=True):
+            if intercept:
+                yield intercept.name, float(column.mean())
+            if sigma:
+                yield sigma.name, float(column.std() or whole.std() / len(slots))
 
     starts = {}
     for _ in range(min(STARTS_PER_CLASS * len(slots), MAX_STARTS)):

@@ -41,13 +41,14 @@ def draw_in_order(
     """Draws on the scale of the priors, and which of them keep every order. Each parameter follows those it needs."""
     chains = _chains(in_order)
     sortable: dict[Parameter, list[Scalar]] = {chain[0]: chain for chain in chains if _is_exchangeable(chain, fixed)}
+    is_sorted = {scalar for chain in sortable.values() for scalar in chain}
     values: dict[str, Floats] = {}
     for parameter in in_order:
         if chain := sortable.get(parameter):
             # All at once, so that a prior which names one of them sees its sorted value.
             drawn = np.sort([scalar.draw(rng, count, values)[scalar.name] for scalar in chain], axis=0)
             values.update(zip((scalar.name for scalar in chain), drawn, strict=True))
-        elif not values.keys() >= set(parameter.names):
+        elif parameter not in is_sorted:
             values.update(parameter.draw(rng, count, values))
             values.update({name: np.full(count, fixed[name]) for name in parameter.names if name in fixed})
     valid = np.ones(count, dtype=bool)

@@ -15,9 +15,12 @@ from bayesfit.formula.parse import template
 from bayesfit.formula.to_stan import to_stan
 from bayesfit.formula.tree import Call, Name, Number, Tree, spell
 from bayesfit.parameters.base import Parameter, Values
+from bayesfit.parameters.circle import Circle, wrap_code
 from bayesfit.priors.prior import JOINT, Default, Prior
 from bayesfit.stancode.code import Code
 from bayesfit.stancode.program import Program
+
+TURN_SLACK = 0.01  # so that uniform(-3.14, 3.14) goes round the circle
 
 
 class Scalar(Parameter):
@@ -43,6 +46,7 @@ class Scalar(Parameter):
         self.centring: list[tuple[Scalar, float]] = []
         self.is_centred = False
         self.centred_at = "with predictors at their means"
+        self.circle: Circle | None = None  # for an angle, unless its prior keeps it to an arc
 
     @property
     def own_key(self) -> str:
@@ -67,6 +71,7 @@ class Scalar(Parameter):
 
     def note(self) -> str:
         notes = [self.centred_at] * bool(self.centring)
+        notes += ["on the circle"] if self.circle else []
         if not self.is_fixed:
             notes += [f"above {spell(self.low)}"] * math.isfinite(self.low)
             notes += [f"below {spell(self.high)}"] * math.isfinite(self.high)
@@ -76,6 +81,8 @@ class Scalar(Parameter):
         if prior.kind in JOINT:
             raise self.refuse(prior, "Give it a distribution for one number, such as normal(0, 1).")
         self.prior = prior
+        if self.circle and not self._goes_round():
+            self.circle = None
         if prior.references:
             return
         span = f"{self.name} lies between {spell(self.low)} and {spell(self.high)}."
@@ -89,8 +96,27 @@ class Scalar(Parameter):
             remedy = span * limited + " " * limited + "A lower limit must be below the upper one."
             raise InputError(f"{prior} leaves {self.name} no values", prior.where, remedy)
 
+    def _goes_round(self) -> bool:
+        """Whether the prior has no limits, or limits that are one turn apart."""
+        if self.prior.references or self.is_fixed:
+            return False
+        low, high = self._stated_bounds({})
+        return bool(low == -high == -math.inf or abs(high - low - math.tau) < TURN_SLACK)
+
+    def _turn(self) -> tuple[Circle, float, float]:
+        """The turn of the circle on which an angle's prior is stated, and its ends. The prior is cut to them."""
+        low, high = self._stated_bounds({})
+        if math.isfinite(low):
+            return Circle((low + high) / 2), low, high
+        turn = Circle(float(Evaluator()(self.prior.derived(self.prior.distribution.centre))))
+        return turn, *turn.ends
+
     def limits(self, side: int) -> list[Tree]:
-        """The lower (0) or upper (1) limits from the parameter's meaning, the prior's support and its T[]."""
+        """The lower (0) or upper (1) limits of the values."""
+        return [Number(self.circle.ends[side])] if self.circle else self._stated_limits(side)
+
+    def _stated_limits(self, side: int) -> list[Tree]:
+        """Those from the parameter's meaning, the prior's support and its T[]."""
         natural = (self.low, self.high)[side]
         support = (self.prior.distribution.low, self.prior.distribution.high)[side]
         cut = (self.prior.low, self.prior.high)[side]
@@ -104,9 +130,12 @@ class Scalar(Parameter):
         return Evaluator({name: values[name] for name in self.referents})
 
     def bounds(self, values: Values) -> tuple[Numeric, Numeric]:
+        return self.circle.ends if self.circle else self._stated_bounds(values)
+
+    def _stated_bounds(self, values: Values) -> tuple[Numeric, Numeric]:
         at = self.at(values)
-        low = reduce(np.maximum, map(at, self.limits(0)), -np.inf)
-        return low, reduce(np.minimum, map(at, self.limits(1)), np.inf)
+        low = reduce(np.maximum, map(at, self._stated_limits(0)), -np.inf)
+        return low, reduce(np.minimum, map(at, self._stated_limits(1)), np.inf)
 
     def offset(self, values: Values) -> Numeric:
         """What takes a result to the scale of its prior."""
@@ -126,6 +155,8 @@ class Scalar(Parameter):
             low = max(low, self.above.typical(known)[0])
         step = min(width, (high - low) / 2)
         wanted = known.get(self.name, self.guess)
+        if self.circle:
+            centre, wanted = self.circle.wrap(centre), wanted if wanted is None else self.circle.wrap(wanted)
         if wanted is not None and low < wanted < high:
             return wanted, width
         if wanted is not None:
@@ -134,7 +165,7 @@ class Scalar(Parameter):
 
     def _law(self, values: Values) -> tuple[Numeric, Numeric, Numeric]:
         frozen = self.prior.distribution.frozen(*map(self.at(values), self.prior.call.arguments))
-        return frozen, *self.bounds(values)
+        return frozen, *(self._turn()[1:] if self.circle else self.bounds(values))
 
     def draw(self, rng: np.random.Generator, count: int, values: Values) -> dict[str, Floats]:
         if self.is_fixed:
@@ -146,7 +177,8 @@ class Scalar(Parameter):
             drawn = law.isf(law.sf(high) + share * (law.sf(low) - law.sf(high)))
         else:
             drawn = law.ppf(law.cdf(low) + share * (law.cdf(high) - law.cdf(low)))
-        return {self.name: np.where(low < high, np.clip(drawn, low, high), np.nan)}
+        drawn = np.where(low < high, np.clip(drawn, low, high), np.nan)
+        return {self.name: self.circle.wrap(drawn) if self.circle else drawn}
 
     def log_prior(self, values: Values) -> Floats:
         """Up to a constant."""
@@ -157,6 +189,9 @@ class Scalar(Parameter):
         inside = (low <= value) & (value <= high)
         if self.above:
             inside &= value > values[self.above.name] + self.above.offset(values)
+        if self.circle:
+            turn, low, high = self._turn()
+            value = np.clip(turn.wrap(value), low, high)
         with np.errstate(all="ignore"):
             if distribution.density and not self.referents:  # spares the import of scipy.stats
                 given = dict(zip(distribution.arguments, map(self.at({}), self.prior.call.arguments), strict=True))
@@ -188,7 +223,7 @@ class Scalar(Parameter):
         if not limits:
             return ""
         support = (self.prior.distribution.low, self.prior.distribution.high)[side]
-        stated = (self.prior.low, self.prior.high)[side]
+        stated = self.circle or (self.prior.low, self.prior.high)[side]
         # A 0 or 1 that no choice of the prior's values could change is written out.
         if not stated and {support, spell((self.low, self.high)[side])} <= {"-inf", "0", "1", "inf"}:
             return spell((max, min)[side](map(Evaluator(), limits)))
@@ -204,9 +239,40 @@ class Scalar(Parameter):
             value = self.code(self.prior.call.arguments[0], program, f"{name}_value")
             program.add("transformed parameters", f"real {name} = {value};", self.name)
             return name
+        if self.circle and not (self.above or self.is_needed):
+            return self._declare_angle(program, name, self.circle)
         low, high = (self._limit_code(side, program, name) for side in (0, 1))
         program.add("parameters", f"real{self._constraint(program, name, low, high)} {name};", self.name)
         program.starters.append(lambda known: {name: self.typical(known)[0]})
+        self.add_prior(program, name, low, high)
+        return name
+
+    def _declare_angle(self, program: Program, name: str, circle: Circle) -> str:
+        """Stan moves along a line that is wound round the circle, so that no direction is a wall.
+
+        A normal with an sd of one turn keeps that line's density proper. Wound up, it is flat to within 1e-8.
+        """
+        line = program.define("parameters", "real", f"{name}_unwound", about=self.name)
+        centre = program.data(f"{name}_centre", float(circle.centre))
+        program.add("transformed parameters", f"real {name} = {wrap_code(line, centre)};", self.name)
+        program.add("model", f"{line} ~ normal({centre}, 2 * pi());")
+        program.starters.append(lambda known: {line: self.typical(known)[0]})
+        self.add_prior(program, name)
+        return name
+
+    def place(self, program: Program, vector: str, index: int) -> None:
+        """Says that it has been declared as an element of a vector."""
+        program.results[self.name] = (vector, (index,))
+        program.once(self, lambda: f"{vector}[{index + 1}]")
+
+    def add_prior(self, program: Program, name: str, low: str = "", high: str = "") -> None:
+        """On Stan's variable `name`, which has these bounds."""
+        variable = name
+        if self.circle:
+            if self.prior.kind == "uniform":
+                return
+            wrapped = wrap_code(name, program.data(f"{name}_turn", float(self._turn()[0].centre)))
+            variable = program.define("model", "real", f"{name}_stated", wrapped)
         if self.referents:
             given = [self.code(tree, program, f"{name}_prior") for tree in self.prior.call.arguments]
         else:
@@ -216,15 +282,14 @@ class Scalar(Parameter):
         # Only a truncation that moves with other parameters changes the posterior.
         is_cut = self.prior.low or self.prior.high or math.isfinite(self.low) or math.isfinite(self.high)
         cut = f" T[{low}, {high}]" if self.referents and is_cut else ""
-        program.add("model", f"{name} ~ {self.prior.kind}({', '.join(given)}){cut};")
-        return name
+        program.add("model", f"{variable} ~ {self.prior.kind}({', '.join(given)}){cut};")
 
     def _is_far_below_one(self) -> bool:
         """Such a share is sampled as a logarithm, where a product of powers is a straight ridge.
 
         The prior itself rejects any step past one, so nothing is approximated.
         """
-        if self.prior.distribution.high != "1" or len(self.limits(1)) > 1 or self.referents:
+        if self.circle or self.prior.distribution.high != "1" or len(self.limits(1)) > 1 or self.referents:
             return False
         law = self.prior.distribution
         return bool(Evaluator()(self.prior.derived(f"({law.centre}) + 8 * ({law.width})")) < 1)
@@ -240,3 +305,16 @@ class Scalar(Parameter):
         centre, width = self.typical()
         unit = program.data(f"{name}_unit", np.array([centre, width]), "2")
         return f"<offset={unit}[1], multiplier={unit}[2]>"
+
+
+def declare_alike(scalars: list[Scalar], program: Program, about: str) -> str:
+    """One vector for parameters that have the same prior, and that no other prior names."""
+    first, size = scalars[0], program.size("n_alike", len(scalars))
+    name = program.name(first.stem)
+    low, high = (first._limit_code(side, program, name) for side in (0, 1))
+    program.add("parameters", f"vector{first._constraint(program, name, low, high)}[{size}] {name};", about)
+    program.starters.append(lambda known: {name: np.array([scalar.typical(known)[0] for scalar in scalars])})
+    first.add_prior(program, name, low, high)
+    for index, scalar in enumerate(scalars):
+        scalar.place(program, name, index)
+    return name

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import re
 from typing import Any
 
@@ -46,9 +45,8 @@ def _with_link(family: Any) -> Any:
     return {"link": "tan_half", **written} if written["name"].lower() == "von_mises" else family
 
 
-def restated(record: dict[str, Any]) -> dict[str, Any]:
-    """The record, from which today's code builds the model that was fitted."""
-    spec = copy.deepcopy(record["spec"])
+def restate(record: dict[str, Any]) -> None:
+    spec = record["spec"]
     if spec.get("mixture"):
         spec["formula"] = _own_weights(_listed(spec["formula"]), record["parameters"])
     if spec.get("nonlinear") or spec.get("ode"):
@@ -59,4 +57,3 @@ def restated(record: dict[str, Any]) -> dict[str, Any]:
         spec["family"] = list(map(_with_link, _listed(spec["family"])))
     for latent in filter(None, spec.get("mixture", {}).values()):
         latent.update({"family": _with_link(latent["family"])} if "family" in latent else {})
-    return {**record, "spec": spec}

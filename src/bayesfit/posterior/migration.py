@@ -9,11 +9,13 @@ import copy
 from collections.abc import Callable
 from typing import Any
 
+from bayesfit.posterior import earlier_specs
+
 Record = dict[str, Any]
 
 # By format: the steps that make a record of it mean the same in the next one.
 STEPS: dict[int, list[Callable[[Record], None]]] = {
-    1: [],
+    1: [earlier_specs.restate],
 }
 
 

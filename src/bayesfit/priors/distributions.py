@@ -34,6 +34,7 @@ class Distribution:
     in_stan: bool = True  # False where Stan has no density, or one that is slower or less exact than `density`
     has_stan_tails: bool = True  # over all its support, which a truncation that moves with parameters needs
     at_zero: str | None = None  # `density` at y = 0, where that has a more exact form
+    huge: str | None = None  # `density` up to a constant, without terms as large as the count that then cancel
     # Forms that keep the digits of a far tail, where Stan's own do not or take no vectors.
     lcdf: str | None = None
     lccdf: str | None = None
@@ -132,7 +133,7 @@ NEAR = "sqrt(lambda / y) * (y / mu - 1)"
 FAR = "2 * lambda / mu + log_Phi(-sqrt(lambda / y) * (y / mu + 1))"
 CHOOSE = "lgamma(N + 1) - lgamma(y + 1) - lgamma(N - y + 1)"
 POLYA = "-lbeta(y + 1, phi) - log(y + phi)"
-NEGBINOMIAL = f"{POLYA} + lmultiply(y, mu / phi) - (y + phi) * log1p(mu / phi)"
+NEGBINOMIAL = f"{POLYA} - y * log1p(phi / pmax(mu, 1e-100)) - phi * log1p(mu / phi)"
 AT_MOST, MORE = "beta_lcdf(phi / (mu + phi), phi, y + 1)", "beta_lcdf(mu / (mu + phi), y + 1, phi)"
 D = Distribution
 # fmt: off
@@ -227,9 +228,11 @@ OTHERS = [
       lccdf="beta_binomial_lcdf(N - y - 1, N, beta, alpha)", summed_lcdf=_beta_binomial_lcdf,
       sampler=lambda r, t, a, b, n: _binomial(r, t, r.beta(a, b, n), n)),
     D("poisson", "lambda+", lambda s, m: s.poisson(m), discrete=True, linked=("exp", "poisson_log"),
-      density="lmultiply(y, lambda) - lambda - lgamma(y + 1)", sampler=_poisson),
+      density="lmultiply(y, lambda) - lambda - lgamma(y + 1)", sampler=_poisson,
+      huge="y * log(lambda / pmax(y, 1)) - (lambda - y)"),
     D("poisson_log", "eta", lambda s, x: s.poisson(np.exp(x)), discrete=True, has_glm=True,
-      density="y * eta - exp(eta) - lgamma(y + 1)"),
+      density="y * eta - exp(eta) - lgamma(y + 1)",
+      huge="y * (eta - log(pmax(y, 1))) - pmax(y, 1) * expm1(eta - log(pmax(y, 1)))"),
     D("neg_binomial_2", "mu+ phi+", lambda s, m, k: s.nbinom(k, k / (k + m)), discrete=True,
       linked=("exp", "neg_binomial_2_log"), density=NEGBINOMIAL,
       at_zero="-phi * log1p(mu / phi)",
@@ -239,7 +242,7 @@ OTHERS = [
             f" pick(pmin(y - mu, -14 - ({NEGBINOMIAL})) > 0, log1m_exp({AT_MOST}), {MORE}))",
       sampler=lambda r, m, k, n: _poisson(r, r.gamma(k, m / k, n), n)),
     D("neg_binomial_2_log", "eta phi+", lambda s, x, k: s.nbinom(k, k / (k + np.exp(x))), discrete=True, has_glm=True,
-      density=f"{POLYA} + y * (eta - log(phi)) - (y + phi) * log1p_exp(eta - log(phi))",
+      density=f"{POLYA} - y * log1p_exp(log(phi) - eta) - phi * log1p_exp(eta - log(phi))",
       at_zero="-phi * log1p_exp(eta - log(phi))"),
 ]
 # fmt: on

@@ -36,6 +36,7 @@ from bayesfit.report.mathml import (
 from bayesfit.terms.expression import Expression
 from bayesfit.terms.gaussian_process import Waves
 from bayesfit.terms.group import GroupTerm
+from bayesfit.terms.levels import Levels
 from bayesfit.terms.linear import Linear
 from bayesfit.terms.monotonic import UnevenSteps
 from bayesfit.terms.node import Node, Value
@@ -74,9 +75,12 @@ def _product(*factors: Markup) -> Markup:
 class Notation:
     def __init__(self, model: Model) -> None:
         self.model = model
+        self.levels = {node.about: node for node in model.nodes if isinstance(node, Levels)}
 
     def symbol(self, name: str) -> Markup:
         """A column or anything else that varies by row has the row's index."""
+        if levels := self.levels.get(name):
+            return parameter(levels.stem, row(word(levels.by.name), bracketed(ROW, "[]")))
         if name in self.model.named and not isinstance(self.model.named[name], Value):
             return parameter(name, ROW)
         return below(word(name), ROW) if name in self.model.rows and name not in self.model.named else parameter(name)
@@ -121,6 +125,8 @@ class Notation:
                 return list(self._coefficients(node.design, node.design.columns, symbols))
             case Value():
                 return [parameter(node.scalar.name)]
+            case Levels():
+                return [self.symbol(node.about)]
             case Share():
                 return [parameter(node.simplex.names[node.index])]
             case Expression():
@@ -256,7 +262,11 @@ class Notation:
         model = self.model
         for likelihood in model.likelihoods:
             yield list(self._likelihood(likelihood))
-        named = [(name, node) for name, node in model.named.items() if isinstance(node, Predictor)]
+        named = [
+            (name, node)
+            for name, node in model.named.items()
+            if isinstance(node, Predictor) and name not in self.levels
+        ]
         yield [*self._equations(), *(Line(self.symbol(name), "=", _added(self.parts(node))) for name, node in named)]
         yield [
             Line(below(word(name), ROW), "=", [expression(tree, word)], "derived from the data")

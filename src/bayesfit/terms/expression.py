@@ -8,15 +8,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayesfit.arrays import Bools, Numeric
+from bayesfit.arrays import Bools, Ints, Numeric
 from bayesfit.data.evaluate import Columns
 from bayesfit.data.table import Table
 from bayesfit.errors import InputError
 from bayesfit.formula.evaluate import COMPARISONS, Evaluator
 from bayesfit.formula.expand import is_group
 from bayesfit.formula.functions import CONSTANTS, SHORTHANDS, SUMMARIES
+from bayesfit.formula.singular import Limit, delicate_names
 from bayesfit.formula.to_stan import to_stan, vectorises
-from bayesfit.formula.tree import Binary, Call, ListOf, Name, Number, Tree, names_in, show, walk
+from bayesfit.formula.tree import Binary, Call, Indexed, ListOf, Name, Number, Tree, names_in, show, walk
 from bayesfit.stancode.code import Code
 from bayesfit.terms.node import Data, Node, Scope, Writer
 
@@ -24,21 +25,27 @@ from bayesfit.terms.node import Data, Node, Scope, Writer
 Lookup = Callable[[Name], Node | None]
 
 
-def separate(tree: Tree, lookup: Lookup, columns: Columns) -> tuple[Tree, dict[str, Node]]:
+def separate(
+    tree: Tree, lookup: Lookup, columns: Columns, allows_infinite: bool = False
+) -> tuple[Tree, dict[str, Node]]:
     """A tree whose names all stand for nodes. Each largest part without a parameter becomes one of data."""
     _refuse_group_terms(tree)
     nodes: dict[str, Node] = {}
+    indexes = {column.name for part in walk(tree) if isinstance(part, Indexed) for column in part.columns}
     for name, written in names_in(tree).items():
-        if node := lookup(written):
+        if (name not in indexes or name in columns.table) and (node := lookup(written)):
             nodes[name] = node
     moving = set(nodes)
 
     def read(part: Tree) -> Callable[[Table], Numeric]:
         by_row = np.ndim(columns(part)) > 0
-        return lambda rows: columns.on(rows).finite(part)[slice(None) if by_row else 0]
+        allowed = np.isinf if allows_infinite and part is not tree and not isinstance(part, Name) else None
+        return lambda rows: columns.on(rows).finite(part, allowed)[slice(None) if by_row else 0]
 
     def fold(part: Tree) -> Tree:
         names = names_in(part).keys()
+        if isinstance(part, Name) and part.name in moving:
+            return Name(part.name, where=part.where)
         if names & moving:
             if isinstance(part, Call) and part.function in (*SUMMARIES, *SHORTHANDS):
                 remedy = "It summarizes a column. pmin(a, b) and pmax(a, b) compare row by row."
@@ -58,8 +65,10 @@ def check_printable(tree: Tree) -> None:
     to_stan(tree, lambda part: Code("x") if isinstance(part, Name) else None)
 
 
-def rowwise_code(tree: Tree, codes: Mapping[str, Code], writer: Writer, stem: str, about: str = "") -> Code:
-    """Defines the tree's value on every row: in one statement if Stan can, or else in a loop."""
+def rowwise_code(
+    tree: Tree, codes: Mapping[str, Code], writer: Writer, stem: str, about: str = "", size: str = ""
+) -> Code:
+    """Defines the tree's value on every row, or on `size` of them: in one statement if Stan can, or else in a loop."""
 
     def at(index: str | None) -> Code:
         def leaf(node: Tree) -> Code | None:
@@ -70,9 +79,10 @@ def rowwise_code(tree: Tree, codes: Mapping[str, Code], writer: Writer, stem: st
         return to_stan(tree, leaf)
 
     if vectorises(tree) or not any(codes[name].is_vector for name in names_in(tree)):
-        return writer.local(stem, at(None), about)
-    name = writer.program.define("model", f"vector[{writer.size}]", stem, about=about)
-    writer.program.add("model", f"for (n in 1:{writer.size}) {{\n  {name}[n] = {at('n')};\n}}")
+        return at(None) if size else writer.local(stem, at(None), about)
+    size = size or writer.size
+    name = writer.program.define("model", f"vector[{size}]", stem, about=about)
+    writer.program.add("model", f"for (n in 1:{size}) {{\n  {name}[n] = {at('n')};\n}}")
     return Code(name, True)
 
 
@@ -123,9 +133,32 @@ class Traceable(Node):
 class Expression(Traceable):
     def __init__(self, written: Tree, lookup: Lookup, columns: Columns, stem: str = "mu") -> None:
         self.written, self.stem, self.about = written, stem, show(written)
-        self.tree, self.nodes = separate(written, lookup, columns)
+        self.tree, self.nodes = separate(written, lookup, columns, allows_infinite=True)
         Evaluator(dict.fromkeys(self.nodes, np.float64(1)))(self.tree)  # finds unknown functions now
         check_printable(self.tree)
+        self.data = {name: node for name, node in self.nodes.items() if isinstance(node, Data)}
+        for limit, _ in self._limits(columns.table):
+            infinite = [name for name, value in limit.values.items() if np.isinf(value)]
+            if infinite and not limit.is_finite:  # as in a + b * log(dose)
+                part = next(part for part in walk(written) if show(part) == self.data[infinite[0]].about)
+                columns.finite(part)
+
+    def _limits(self, rows: Table) -> list[tuple[Limit, Ints]]:
+        """The rows where zeros or infinities in the data would spoil the gradient, by which of them they have."""
+        if not self.data:
+            return []
+        values = np.array([np.broadcast_to(node.read(rows), len(rows)) for node in self.data.values()])
+        # Columns of zeros and ones that merely multiply a parameter would make many patterns, and matter to none.
+        delicate = delicate_names(self.tree)
+        is_extreme = ((values == 0) & [[name in delicate] for name in self.data]) | np.isinf(values)
+        positions, found = np.flatnonzero(is_extreme.any(axis=0)), []
+        patterns = np.where(is_extreme, values, 1)[:, positions]
+        distinct, inverse = np.unique(patterns, axis=1, return_inverse=True)
+        for number, pattern in enumerate(distinct.T):
+            given = {name: float(value) for name, value in zip(self.data, pattern, strict=True) if value != 1}
+            if (limit := Limit(self.tree, given)).is_singular:
+                found.append((limit, positions[inverse.ravel() == number]))
+        return found
 
     def inputs(self) -> list[Node]:
         return list(self.nodes.values())
@@ -137,5 +170,29 @@ class Expression(Traceable):
         return find_fault(self.tree, {name: scope.of(node) for name, node in self.nodes.items()}, len(scope.rows))
 
     def stan(self, writer: Writer) -> Code:
-        codes = {name: writer.of(node) for name, node in self.nodes.items()}
-        return rowwise_code(self.tree, codes, writer, self.stem, self.about)
+        if not (limits := self._limits(writer.rows)):
+            codes = {name: writer.of(node) for name, node in self.nodes.items()}
+            return rowwise_code(self.tree, codes, writer, self.stem, self.about)
+        moving = {name: writer.of(node) for name, node in self.nodes.items() if name not in self.data}
+        others = np.setdiff1d(np.arange(len(writer.rows)), np.concatenate([rows for _, rows in limits]))
+        name = writer.program.define("model", f"vector[{writer.size}]", self.stem, about=self.about)
+        for tree, rows in [(self.tree, others), *((limit.tree, rows) for limit, rows in limits)]:
+            if len(rows):
+                self._write_rows(name, tree, rows, moving, writer)
+        return Code(name, True)
+
+    def _write_rows(self, vector: str, tree: Tree, rows: Ints, moving: Mapping[str, Code], writer: Writer) -> None:
+        program, codes = writer.program, {}
+        size = program.size("n_rows", len(rows))
+        index = program.indexes("rows_of", rows, size)
+        for name in names_in(tree):
+            if name in self.data:
+                values = np.broadcast_to(self.data[name].read(writer.rows), len(writer.rows))[rows]
+                codes[name] = Code(program.data("x", values.astype(float), size, about=self.data[name].about), True)
+            elif (code := moving[name]).is_vector:
+                codes[name] = Code(program.define("model", f"vector[{size}]", "part", code.at(index, True)), True)
+            else:
+                codes[name] = code
+        program.add(
+            "model", f"{vector}[{index}] = {rowwise_code(tree, codes, writer, 'part', size=size).spread(size)};"
+        )
