@@ -27,7 +27,8 @@ def rows_for(run: Run, new: DataLike = None, grid: GridLike = (), settings: Sett
         if (key := setting.partition("=")[0].strip()) not in known:
             where = Location.of_option("--set", setting)
             raise InputError("only the way that the file is read can be set here", where, suggest(key, known))
-    return new_rows(run.model, read_data(new, request(run.record["spec"], None, settings).source.options))
+    options = request(run.record["spec"], None, settings).source.options.like(run.model.source_rows)
+    return new_rows(run.model, read_data(new, options))
 
 
 def asked_scope(run: Run, rows: Rows, groups: Groups, ndraws: int | None, seed: int | None) -> Scope:

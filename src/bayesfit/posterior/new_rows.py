@@ -14,6 +14,7 @@ import numpy as np
 
 from bayesfit.arrays import Frame
 from bayesfit.data.dates import EPOCH, iso
+from bayesfit.data.doubts import refuse_new_codes
 from bayesfit.data.factors import in_order
 from bayesfit.data.spelling import respelled
 from bayesfit.data.steps import Steps
@@ -47,6 +48,7 @@ def new_rows(model: Model, given: Table) -> Rows:
     if not len(given):
         raise InputError(f"{given.source} has no rows", remedy="Give a header and at least one row.")
     given = respelled(given, model.rows.columns)
+    refuse_new_codes(given, model.source_rows, model.steps.sources(predictors(model)))
     standing = (name for name in model.steps.derived if name in given and is_derived(model, name))
     pinned = [name for name in standing if not all(_is_at_hand(model, given, n) for n in model.steps.sources([name]))]
     return Rows(given, _derived(model, given, pinned), tuple(pinned))

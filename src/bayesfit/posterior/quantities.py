@@ -138,3 +138,6 @@ def summarizable(model: Model, kind: str, of: str | Sequence[str] | None = None)
     chosen = quantities(model, kind, of)
     means = {likelihood.name: mean_of(likelihood) for likelihood in model.likelihoods}
     return [means[each.name] if each.levels and means[each.name].labels else each for each in chosen]
+
+
+fitted_mean_of, fitted_predictive_of = mean_of, predictive_of
