@@ -3,16 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 from bayesfit.data.memory import Memory
 from bayesfit.engines.interface import Engine, Reporter
-from bayesfit.errors import listing
+from bayesfit.errors import BayesfitError, listing
 from bayesfit.inference.methods import infer
+from bayesfit.inference.prior_review import PriorReview, decided_warning, moved_by, widened_note
 from bayesfit.inference.result import Result
 from bayesfit.model.model import Model
 
-MAX_FITS = 8  # each revision at least doubles something, so few are ever needed
+MAX_FITS = 10  # each revision at least doubles something or is final, so few are ever needed
+
+
+@dataclass(frozen=True)
+class Fitted:
+    revised: dict[str, Any]  # the entries of `Memory` that the model was built from
+    model: Model
+    result: Result
 
 
 def infer_revised(
@@ -22,20 +31,39 @@ def infer_revised(
 
     Every fit takes the same seed, so the last one is what the stored spec gives by itself.
     """
-    revised: dict[str, Any] = {}
-    result = infer(model, seed, engine, reporter)
+
+    def fit(revised: dict[str, Any]) -> Fitted:
+        built = build(Memory.seeded(revised))
+        return Fitted(revised, built, infer(built, seed, engine, reporter))
+
+    last = Fitted({}, model, infer(model, seed, engine, reporter))
+    review = PriorReview(lambda entries: build(Memory.seeded(last.revised | entries)))
+    narrower = None  # the fit before priors were last widened, in case that is taken back
     for _ in range(MAX_FITS - 1):
-        if not (asked := _revisions(model, result)):
+        if taken_back := review.retractions(last.model, last.result):
+            reporter.note(f"Keeping the first default priors of {moved_by(last.model, taken_back)}.")
+            revised = {key: value for key, value in last.revised.items() if key not in taken_back}
+            last = narrower if narrower and narrower.revised == revised else fit(revised)
+        elif asked := _asked_by_nodes(last):
+            reporter.note(f"Fitting again, with another {listing(asked)}.")
+            last = fit(last.revised | asked)
+        elif widths := review.widenings(last.model, last.result):
+            reporter.note(f"Fitting again, with wider default priors for {moved_by(last.model, widths)}.")
+            narrower = last
+            try:
+                last = fit(last.revised | widths)
+            except BayesfitError:
+                review.give_up(last.model, widths)
+        else:
             break
-        reporter.note(f"Fitting again, with another {listing(asked)}.")
-        revised |= asked
-        del result  # so that two sets of draws are never held
-        model = build(Memory.seeded(revised))
-        result = infer(model, seed, engine, reporter)
-    return model, result
+    for text in widened_note(last.model):
+        last.model.notes.append(text)
+        reporter.note(text)
+    last.result.diagnostics.warnings.extend(decided_warning(last.model, last.result))
+    return last.model, last.result
 
 
-def _revisions(model: Model, result: Result) -> dict[str, Any]:
-    known = model.steps.memory.state
-    asked = {key: value for node in model.nodes for key, value in node.revisions(model, result.values).items()}
+def _asked_by_nodes(fitted: Fitted) -> dict[str, Any]:
+    model, known = fitted.model, fitted.model.steps.memory.state
+    asked = {key: value for node in model.nodes for key, value in node.revisions(model, fitted.result.values).items()}
     return {key: value for key, value in asked.items() if known.get(key) != value}

@@ -55,7 +55,7 @@ def mean_units(response: Response, family: Family, link: Link, rows: Table, offs
         return {"data": UNKNOWN, "log": unitless(None), "none": unitless(0.0)}[link.units]
     found = _of_values(response.evaluate(link.of(template(family.rough)), rows) - offset, row_weights(response, rows))
     if link.units == "data":
-        return found
+        return replace(found, is_periodic=family.support.is_circular)
     if link.units == "log":
         return unitless(found.centre, found.target)
     # Heavy-tailed links send a share near 0 or 1 so far that it would decide the start alone.

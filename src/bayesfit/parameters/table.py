@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from bayesfit.arrays import Floats
+from bayesfit.data.evaluate import Columns
 from bayesfit.errors import InputError, Location, Mistakes, listing, suggest
 from bayesfit.formula.evaluate import Evaluator
 from bayesfit.parameters.base import Latent, Parameter, Values
@@ -19,6 +20,7 @@ from bayesfit.parameters.centring import CentredCovariance
 from bayesfit.parameters.ordered_draws import draw_in_order
 from bayesfit.parameters.scalar import Scalar
 from bayesfit.parameters.shrinkage import SHRINKAGE, Slopes
+from bayesfit.parameters.widening import widened, width_key
 from bayesfit.priors.prior import Prior, parse_prior
 
 Declared = TypeVar("Declared", bound=Parameter | Latent)
@@ -27,7 +29,7 @@ MAX_REDRAWS = 2000
 
 
 class ParameterTable:
-    def __init__(self, priors: Mapping[str, Prior], key_places: Mapping[str, Location], data: Evaluator) -> None:
+    def __init__(self, priors: Mapping[str, Prior], key_places: Mapping[str, Location], data: Columns) -> None:
         self.key_places, self.data = key_places, data
         self.given: dict[str, Prior] = {}
         mistakes = Mistakes()
@@ -41,6 +43,7 @@ class ParameterTable:
         self.scalars: dict[str, Scalar] = {}
         self.slopes: dict[Hashable, Slopes] = {}  # by formula
         self.covariances: list[CentredCovariance] = []
+        self.unbounded: set[Scalar] = set()  # by any data, so that their default priors are never widened
         self.lacking: list[Parameter] = []  # with no prior but a placeholder
         self._taken = set(RESERVED)
 
@@ -89,7 +92,8 @@ class ParameterTable:
                 if parameter.key:
                     self._assign(parameter, self.given[parameter.key])
                 elif text := parameter.default():
-                    self._assign(parameter, parse_prior(text).fold(Evaluator()))
+                    width = self.data.memory.state.get(width_key(parameter), 1)
+                    self._assign(parameter, widened(parse_prior(text).fold(Evaluator()), width))
                 else:
                     self.lacking.append(parameter)
                     self._assign(parameter, parse_prior("std_normal()"))

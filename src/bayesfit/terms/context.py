@@ -36,6 +36,7 @@ class Units:
     size: float | None  # its root mean square, for slopes without an intercept
     target: Floats | None = None  # each row's rough value, for starts
     weight: float = 0  # the rough information in a row
+    is_periodic: bool = False  # whether the likelihood repeats along the predictor, as for angles
 
 
 # Units for a predictor, given its offset on the fitted rows.

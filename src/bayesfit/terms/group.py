@@ -26,6 +26,8 @@ from bayesfit.terms.node import Curvature, Node, Scope, Writer
 from bayesfit.terms.predictor import Predictor
 
 MAX_VARYING = 30
+# Under a flat prior, the sd of this many groups or fewer has a posterior with no finite variance.
+FEW_GROUPS = 4
 
 
 class GroupTerm(Node):
@@ -49,6 +51,8 @@ class GroupTerm(Node):
             name, keys = naming.spread(grouping, column)
             sd = Spread(name, keys, partial(self._default, index), stem="sd", rank=1, low=0)
             context.parameters.add(sd, written.tree.where)
+            if self.block.size <= FEW_GROUPS:
+                context.parameters.unbounded.add(sd)
             clique = (written.link or self) if written.correlated else (self, index)
             array, array_label = naming.deviations(grouping, column)
             self.block.columns.append(GroupColumn(sd, naming.tagged(column.label), array, array_label, clique))

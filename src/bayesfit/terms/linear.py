@@ -41,6 +41,7 @@ class Linear(DenseTerm):
     ) -> None:
         """`thresholds` stand in for the intercept of an ordinal model."""
         self.design, self.units, self.rows, self.weights = design, units, context.rows, context.weights
+        self.parameters = context.parameters
         self.skipped = int(bool(thresholds) and design.intercept)
         self.columns = design.columns[self.skipped :]
         self.width = len(self.columns)
@@ -136,6 +137,8 @@ class Linear(DenseTerm):
 
     def _default(self, index: int) -> str | None:
         units = self.units()
+        if units.is_periodic:
+            self.parameters.unbounded.add(self.scalars[index])
         if not self.columns[index].product:
             return intercept_prior(units)
         response = units.spread if self.design.intercept else units.size

@@ -1,0 +1,108 @@
+"""Fits simulated data under the default priors and under very wide ones, and prints the worst differences.
+
+Where the data bound every parameter, no posterior mean may differ by over 0.25 sd, and no sd by over 15%. Where a
+fit says that a default prior decides a result, the very wide priors must bear that out.
+"""
+
+import argparse
+import fnmatch
+import math
+import sys
+import warnings
+from dataclasses import dataclass
+
+from default_prior_cases import CASES
+
+import bayesfit
+
+MOST_SHIFT, MOST_STRETCH = 0.25, 0.15
+WIDE = 1000  # times the size of the default fit's estimate, or of the first default if that is larger
+SHOWN = 10
+FLAT = {"lognormal": "lognormal(0, 30)", "inv_gamma": "inv_gamma(0.001, 0.00001)", "gamma": "exponential(0.0001)"}
+
+
+@dataclass(frozen=True)
+class Outcome:
+    name: str
+    verdict: str
+    shift: float = 0.0
+    stretch: float = 0.0
+    detail: str = ""
+
+
+def wide_priors(start, result):
+    """In place of each default that is not flat already. `start` is the model before any fit."""
+    centred = result.run.model.parameters.centred(result.run.values)
+    priors = {}
+    for parameter in start.parameters.parameters:
+        if parameter.key is None and parameter.prior.kind in ("normal", "student_t"):
+            centre, scale = (argument.value for argument in parameter.prior.call.arguments[-2:])
+            size = max(scale, abs(centred[parameter.names[0]] - centre).mean())
+            priors[parameter.own_key] = f"normal({centre}, {WIDE * 10.0 ** math.ceil(math.log10(size))})"
+        elif parameter.key is None and parameter.prior.kind in FLAT:
+            priors[parameter.own_key] = FLAT[parameter.prior.kind]
+    return priors
+
+
+def compare(case, seed, draws):
+    spec, data = case.spec_and_data(seed)
+    spec["sampler"] = {"draws": draws, "cores": 1}
+    result = bayesfit.fit(spec, data=data, seed=seed, plots=False)
+    if not result.diagnostics.trustworthy:
+        return Outcome(case.name, "not sampled", detail=result.diagnostics.problems[0])
+    found = result.summary().set_index("parameter")
+    is_decided = any(text.startswith("A default prior decides") for text in result.diagnostics.warnings)
+    is_widened = any("were widened" in text for text in result.run.record["notes"])
+    wide = spec | {"priors": spec.get("priors", {}) | wide_priors(bayesfit.check(spec, data=data).model, result)}
+    wide["sampler"] = spec["sampler"] | {"init": result.draws()[found.index].median().to_dict()}
+    reference = bayesfit.fit(wide, data=data, seed=seed + 1, plots=False)
+    wanted = reference.summary().set_index("parameter")
+    shifts, stretches = abs(found["mean"] - wanted["mean"]) / wanted["sd"], abs(found["sd"] / wanted["sd"] - 1)
+    if is_decided and (not reference.diagnostics.trustworthy or (wanted["sd"] > 3 * found["sd"]).any()):
+        return Outcome(case.name, "unbounded")
+    if not reference.diagnostics.trustworthy:
+        return Outcome(case.name, "no reference", detail=reference.diagnostics.problems[0])
+    verdict = "widened" if is_widened else "as first set"
+    if shifts.max() > MOST_SHIFT or stretches.max() > MOST_STRETCH:
+        verdict = "FAILS"
+    detail = f"{shifts.idxmax()}; {stretches.idxmax()}" + "; said to be decided by a prior" * is_decided
+    return Outcome(case.name, verdict, shifts.max(), stretches.max(), detail)
+
+
+def show(outcome):
+    figures = f"{outcome.shift:5.2f} sd {outcome.stretch:4.0%}" if outcome.shift else " " * 13
+    print(f"{outcome.name:52} {outcome.verdict:13} {figures}  {outcome.detail[:90]}", flush=True)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "patterns", nargs="*", metavar="PATTERN", help="cases to run, as in 'poisson/*'; by default all"
+    )
+    parser.add_argument("--list", action="store_true", help="name the cases, and fit nothing")
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--draws", type=int, default=1000, help="for each of four chains")
+    options = parser.parse_args()
+    names = [name for name in CASES if any(fnmatch.fnmatch(name, each) for each in options.patterns or "*")]
+    if options.list or not names:
+        print("\n".join(names or CASES))
+        return 0 if names else 2
+    warnings.simplefilter("ignore")
+    outcomes = []
+    for name in names:
+        try:
+            outcomes.append(compare(CASES[name], options.seed, options.draws))
+        except bayesfit.BayesfitError as error:
+            outcomes.append(Outcome(name, "error", detail=" ".join(str(error).split())))
+        show(outcomes[-1])
+    for title, key in (("shifts of a mean", lambda o: -o.shift), ("changes of an sd", lambda o: -o.stretch)):
+        print(f"\nThe worst {title}:")
+        for outcome in sorted(outcomes, key=key)[:SHOWN]:
+            show(outcome)
+    verdicts = [outcome.verdict for outcome in outcomes]
+    print(f"\n{len(outcomes)} cases: " + ", ".join(f"{verdicts.count(each)} {each}" for each in sorted(set(verdicts))))
+    return 3 if {"FAILS", "error"} & set(verdicts) else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,156 @@
+"""Widens the default priors that move a posterior, where the data can hold it without them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from bayesfit.arrays import Floats
+from bayesfit.errors import BayesfitError, listing
+from bayesfit.inference import prior_influence as influence
+from bayesfit.inference.result import Result
+from bayesfit.model.model import Model
+from bayesfit.parameters.scalar import Scalar
+from bayesfit.parameters.widening import can_widen, standardised, width_key
+from bayesfit.terms.node import Value
+
+# A widened prior's scale is at least this many times the posterior's distance from its centre.
+ROOM = 5
+# Under priors this much wider, the mode has an sd of over so many times its size if the likelihood rises for ever.
+FLAT_WIDTH, RUNAWAY = 1e5, 3
+# A posterior whose sd is over this share of a widened prior's has only spread to fill it.
+FILLS = 0.3
+NOTICEABLE = 0.25  # a shift, in posterior sds
+SHOWN = 6  # names in a message
+
+
+def _defaults(model: Model) -> list[Scalar]:
+    return [s for s in model.parameters.scalars.values() if s.key is None and can_widen(s.prior)]
+
+
+def _is_location(scalar: Scalar) -> bool:
+    return not scalar.limits(0) and not scalar.limits(1)
+
+
+def _width(model: Model, scalar: Scalar) -> float:
+    return float(model.steps.memory.state.get(width_key(scalar), 1))
+
+
+def _factor(scalar: Scalar, values: Floats) -> float:
+    """A power of ten, so that the seed seldom changes it."""
+    standard = standardised(scalar.prior, values)
+    reach = 1.0 if standard is None else max(1.0, float(np.sqrt(np.mean(standard**2))))
+    return 10.0 ** math.ceil(math.log10(ROOM * reach))
+
+
+@dataclass
+class PriorReview:
+    """Each method gives entries for the model's `Memory`. `build` makes the present model with some more."""
+
+    build: Callable[[dict[str, Any]], Model]
+    unbounded: set[str] = field(default_factory=set)  # the parameters that are known to need their default
+    flat: dict[str, Floats] | None = None  # rough draws under flat priors, of the locations that the data bound
+
+    def _open(self, model: Model) -> list[Scalar]:
+        self.unbounded |= {scalar.name for scalar in model.parameters.unbounded}
+        return [scalar for scalar in _defaults(model) if scalar.name not in self.unbounded]
+
+    def widenings(self, model: Model, result: Result) -> dict[str, float]:
+        if not result.diagnostics.trustworthy:
+            return {}
+        draws, scalars = model.parameters.centred(result.values), self._open(model)
+        # One that is already wide has passed `retractions`, and only the stray draws of a heavy tail are left.
+        scalars = [s for s in scalars if _width(model, s) == 1 or influence.shift([s], draws) > influence.MOST_SHIFT]
+        found = influence.influential(scalars, draws)
+        if self.flat is None and any(map(_is_location, found)):
+            self.flat = self._under_flat_priors(model, result)
+            # These would show only in the next fit, as an intercept does once its slope is set free.
+            found += influence.influential([s for s in scalars if s.name in self.flat], self.flat)
+        read_directly = {node.scalar for node in model.nodes if isinstance(node, Value) and not node.scalar.centring}
+        for scalar in read_directly.intersection(found):
+            # A likelihood always falls as the scale of its noise grows.
+            if scalar.prior.kind != "student_t" and influence.has_plateau(model, result, scalar):
+                self.unbounded.add(scalar.name)
+        widths: dict[str, float] = {}
+        for scalar in (scalar for scalar in found if scalar.name not in self.unbounded):
+            factor = max(_factor(scalar, each[scalar.name]) for each in (draws, self.flat or {}) if scalar.name in each)
+            widths[width_key(scalar)] = max(widths.get(width_key(scalar), 1), _width(model, scalar) * factor)
+        return widths
+
+    def _under_flat_priors(self, model: Model, result: Result) -> dict[str, Floats]:
+        """Draws cannot tell a likelihood that peaks far out from one that rises for ever, as under separation.
+
+        The mode under all but flat priors can, and costs far less than to sample there.
+        """
+        scalars = [scalar for scalar in self._open(model) if _is_location(scalar)]
+        start = {name: float(np.median(result.values[name])) for name in model.parameters.names}
+        try:
+            peak = influence.normal_approximation(self.build(dict.fromkeys(map(width_key, scalars), FLAT_WIDTH)), start)
+        except BayesfitError:
+            return {}
+        normal, found = np.random.default_rng(0).standard_normal(1000), {}
+        for scalar in scalars if peak else ():
+            mode, sd = peak[scalar.name]
+            standard = standardised(scalar.prior, mode + sd * normal)
+            assert standard is not None
+            size = abs(float(standardised(scalar.prior, np.array(mode))))  # type: ignore[arg-type]
+            if standard.std() < RUNAWAY * max(1, size):
+                found[scalar.name] = mode + sd * normal
+            else:
+                self.unbounded.add(scalar.name)
+        return found
+
+    def retractions(self, model: Model, result: Result) -> dict[str, float]:
+        """Takes back the widening of priors that the posterior has merely followed."""
+        scalars = [scalar for scalar in self._open(model) if _width(model, scalar) > 1]
+        if not scalars:
+            return {}
+        draws = model.parameters.centred(result.values)
+
+        def has_followed(scalar: Scalar) -> bool:
+            if not result.diagnostics.trustworthy:
+                return scalar.name not in (self.flat or {})
+            standard = standardised(scalar.prior, draws[scalar.name])
+            fills = standard is None or not standard.std() < FILLS
+            return fills and influence.shift([scalar], draws) > influence.MOST_SHIFT
+
+        followed = list(filter(has_followed, scalars))
+        needed = {width_key(scalar) for scalar in scalars if scalar.above and scalar not in followed}
+        self.unbounded |= {scalar.name for scalar in followed}
+        return {key: 1 for key in map(width_key, followed) if key not in needed}
+
+    def give_up(self, model: Model, keys: Iterable[str]) -> None:
+        """These priors stay as they are, since no fit was to be had under wider ones."""
+        self.unbounded |= {scalar.name for scalar in _defaults(model) if width_key(scalar) in keys}
+
+
+def moved_by(model: Model, widths: dict[str, float]) -> str:
+    return listing((scalar.name for scalar in _defaults(model) if width_key(scalar) in widths), SHOWN)
+
+
+def widened_note(model: Model) -> list[str]:
+    priors = [f"{scalar.own_key}: {scalar.prior}" for scalar in _defaults(model) if _width(model, scalar) > 1]
+    return [f"Default priors that moved the answer were widened, to {listing(priors, SHOWN)}."] if priors else []
+
+
+def decided_warning(model: Model, result: Result) -> list[str]:
+    """Names the results that a default prior still decides."""
+    draws, narrow = model.parameters.centred(result.values), [s for s in _defaults(model) if _width(model, s) == 1]
+    deciding = [s for s in _defaults(model) if influence.shift([s], draws) > influence.MOST_SHIFT]
+    deciding += [s for s in narrow if s not in deciding and influence.stretch(s, draws) > influence.MOST_STRETCH]
+    if not deciding or not result.diagnostics.trustworthy:
+        return []
+    logs, names = influence.total_penalty(deciding, draws), [scalar.name for scalar in deciding]
+    for name in model.parameters.names:
+        values = result.values[name]
+        if name not in names and abs(np.cov(values, logs)[0, 1]) > NOTICEABLE * values.std() > 0:
+            names.append(name)
+    keys = listing((scalar.own_key for scalar in deciding), SHOWN)
+    return [
+        f"A default prior decides {listing(names, SHOWN)}, which the data alone do not bound. "
+        f"Under priors, give {keys} what you know, or report that the result rests on the default."
+    ]
