@@ -7,6 +7,7 @@ import re
 
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 from support import command, spec_of
 
@@ -45,7 +46,7 @@ def test_every_group_and_setting_has_its_own_posterior_and_a_safe_folder(here, m
     data.to_csv("rows.csv", index=False)
     monkeypatch.setattr(specs, "read_bytes", lambda path: reads.append(path) or read(path))
     vary = {"priors.Intercept": ["normal(0, 10)", "normal(0, 0.5)"]}
-    found = bayesfit.batch("m.yaml", by="site", vary=vary, seed=1, pars="Intercept", jobs=1)
+    found = bayesfit.batch("m.yaml", by="site", vary=vary, settings={"data.na": []}, seed=1, pars="Intercept", jobs=1)
     assert found.exit_code == 0 and len(reads) == 1 and len(found.summary) == 2 * len(LABELS)
     for row in found.summary.to_dict("records"):
         y = data.y[data.site == row["site"]]
@@ -84,9 +85,11 @@ def test_untrustworthy_fits_are_marked_and_a_spec_that_fails_everywhere_is_bad_i
     found = command("batch", "m.yaml", "--vary", "sampler.draws=10", "--vary", "sampler.draws=500", "--jobs", 1)
     assert found.code == 3 and "Do not trust the fits for 10." in found.err
     assert table(found.out).groupby("sampler.draws").status.first().to_dict() == {10: "untrustworthy", 500: "ok"}
+    earlier = {path: path.read_bytes() for path in here.glob("runs/m-batch/*.*")}
     found = command("batch", "m.yaml", "--by", "site", "--set", "formula=y ~ wrong", "--jobs", 1)
     assert (found.code, found.out) == (2, "") and found.err.count('no column named "wrong"') == 1
-    assert not (here / "runs/m-batch/forest.png").exists()
+    assert len(earlier) == 4 and all(path.read_bytes() == content for path, content in earlier.items())
+    assert "earlier tables" in found.err
 
 
 def test_results_depend_on_neither_workers_nor_interruptions_nor_other_groups(here):
@@ -99,7 +102,7 @@ def test_results_depend_on_neither_workers_nor_interruptions_nor_other_groups(he
 
     def kill(label, share):
         if label.startswith("Fitted 8 "):
-            multiprocessing.active_children()[0].kill()
+            psutil.Process(multiprocessing.active_children()[0].pid).kill()
 
     with pytest.raises(KeyboardInterrupt):
         bayesfit.batch("m.yaml", output="a", jobs=1, reporter=Reporter(progress=interrupt), **options)

@@ -12,10 +12,10 @@ from pathlib import Path
 
 from bayesfit.api.outputs import write_output
 from bayesfit.errors import InputError, listing
-from bayesfit.posterior.directory import NAMES, RECORD, digest, set_aside, staged
+from bayesfit.posterior.directory import BATCH_RECORD, NAMES, RECORD, digest, set_aside, staged
 from bayesfit.spec.schema import MAX_SEED
 
-BATCH, RUNS = "batch.json", "runs"
+RUNS = "runs"
 SUMMARY, FITS, FOREST = FILES = ("summary.csv", "fits.csv", "forest.png")
 PLAIN = re.compile(r"[a-z0-9][a-z0-9-]{0,39}")
 DEVICE = re.compile(r"con|prn|aux|nul|(com|lpt)\d")  # names that Windows keeps for itself
@@ -51,12 +51,13 @@ class BatchFolder:
         self.seed: int = int.from_bytes(os.urandom(4)) % MAX_SEED
         self.files: dict[str, str | None] = {}
         remedy = f"Name a folder of the batch's own, as in -o {path / 'batch'}."
-        if (path / BATCH).exists():
+        if (path / BATCH_RECORD).exists():
             try:
-                record = json.loads((path / BATCH).read_bytes())
+                record = json.loads((path / BATCH_RECORD).read_bytes())
                 self.seed, self.files = int(record["seed"]) % MAX_SEED, dict(record["bayesfit_files"])
             except (ValueError, KeyError, TypeError, OverflowError, RecursionError):
-                raise InputError(f"{path / BATCH} is damaged, or is not a bayesfit batch's", remedy=remedy) from None
+                cause = f"{path / BATCH_RECORD} is damaged, or is not a bayesfit batch's"
+                raise InputError(cause, remedy=remedy) from None
         elif (path / RECORD).exists():
             raise InputError(f"{path} holds a single run", remedy=remedy)
         elif theirs := [name for name in (*FILES, RUNS) if os.path.lexists(path / name)]:
@@ -66,7 +67,14 @@ class BatchFolder:
 
     def record(self) -> None:
         text = json.dumps({"seed": self.seed, "bayesfit_files": self.files}, indent=1)
-        write_output(f"{text}\n".encode(), self.path / BATCH, BATCH)
+        write_output(f"{text}\n".encode(), self.path / BATCH_RECORD, BATCH_RECORD)
+
+    def has_results(self) -> bool:
+        """Whether an earlier batch left a summary with more than its header."""
+        if not (self.path / SUMMARY).is_file():
+            return False
+        with (self.path / SUMMARY).open("rb") as file:
+            return bool(file.readline() and file.readline())
 
     def clear(self, name: str) -> None:
         mark, path = self.files.pop(name, None), self.path / name

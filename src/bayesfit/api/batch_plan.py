@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from bayesfit.api.batch_folder import run_name
+from bayesfit.api.provenance import source_file
 from bayesfit.api.specs import DataLike, Request, Settings, Source, SpecLike, request, settings_text
 from bayesfit.arrays import Ints
 from bayesfit.data.memory import Memory
@@ -25,6 +26,7 @@ from bayesfit.errors import InputError, Location, listing
 from bayesfit.formula.tree import Name
 from bayesfit.many.groups import detached, split
 from bayesfit.many.refit import on_a_worker, seed_for, with_sampler
+from bayesfit.posterior.source import SourceFile
 from bayesfit.spec.document import Document, split_setting
 
 MAX_VARIANTS, MAX_FITS = 10_000, 1_000_000
@@ -40,6 +42,7 @@ class Planned:
     table: Table
     rows: Ints | None
     group: tuple[str, ...]
+    file: SourceFile | None
 
     def request(self, seed: int) -> Request:
         """`seed` serves a spec that has none. A group's own follows from that and its labels alone."""
@@ -116,7 +119,7 @@ def plan_batch(specs: Sequence[SpecLike], by: Sequence[str], vary: Vary, data: D
     choices, by, notes = _choices(vary), list(dict.fromkeys(by)), list[str]()
     if (count := len(specs) * math.prod(map(len, choices.values()))) > MAX_VARIANTS:
         raise InputError(f"the specs and settings make {count:,} models", remedy=f"The limit is {MAX_VARIANTS:,}.")
-    tables: dict[object, Table] = {}
+    tables: dict[object, tuple[SourceFile | None, Table]] = {}
     splits: dict[object, tuple[Table, dict[tuple[str, ...], Ints]]] = {}
     engine_named = cache(lambda name: choose_engine(name).name)
 
@@ -124,8 +127,8 @@ def plan_batch(specs: Sequence[SpecLike], by: Sequence[str], vary: Vary, data: D
         document = asked.document
         file = data is None and os.path.realpath(document.data_path), asked.source.options
         if file not in tables:
-            tables[file] = asked.table()
-        table, groups = tables[file], dict[tuple[str, ...], Any]({(): None})
+            tables[file] = source_file(asked), asked.table()
+        (source, table), groups = tables[file], dict[tuple[str, ...], Any]({(): None})
         if by:
             if (steps := (file, document.spec.data.model_dump_json())) not in splits:
                 splits[steps] = _grouped(document, table, by, notes)
@@ -133,7 +136,7 @@ def plan_batch(specs: Sequence[SpecLike], by: Sequence[str], vary: Vary, data: D
         document = on_a_worker(document, engine_named(document.spec.sampler.engine))
         for group, rows in groups.items():
             keys = (name, *values, *group)
-            yield Planned(run_name(keys), keys, document, table, rows, group)
+            yield Planned(run_name(keys), keys, document, table, rows, group, source)
 
     fits: list[Planned] = []
     for name, spec in zip(_spec_names(specs), specs, strict=True):

@@ -16,15 +16,16 @@ from typing import Any
 import numpy as np
 
 from bayesfit.api.batch_folder import FITS, FOREST, SUMMARY, BatchFolder, place_run, read_run
-from bayesfit.api.batch_plan import Plan, Vary, plan_batch
+from bayesfit.api.batch_plan import Plan, Planned, Vary, plan_batch
 from bayesfit.api.job import Job
+from bayesfit.api.provenance import trimmed, without_cells
 from bayesfit.api.specs import DataLike, Request, Settings, SpecLike
 from bayesfit.api.tables import Names, as_pandas, listed
 from bayesfit.arrays import Frame
 from bayesfit.engines.interface import Reporter
 from bayesfit.errors import BayesfitError, listing, plural
 from bayesfit.many.workers import Workers
-from bayesfit.posterior.directory import check_target, read_record
+from bayesfit.posterior.directory import check_target, identity, previous_place, read_record
 from bayesfit.posterior.select import of_columns
 from bayesfit.posterior.summary import beside
 from bayesfit.report.tables import write_table
@@ -56,12 +57,13 @@ class Batch:
 @dataclass(frozen=True)
 class Task:
     request: Request
+    provenance: dict[str, Any]
     engine: dict[str, str]
     target: Path | None  # None for a worker that cannot reach it
 
 
 def _fit(task: Task) -> dict[str, bytes] | None:
-    job = Job(task.request)
+    job = Job(task.request, provenance=task.provenance)
     if job.facts["engine"] != task.engine:
         versions = f"{job.engine.version} on the worker, and {task.engine['version']} here"
         raise BayesfitError(f"the {job.engine.name} engine is {versions}", remedy="Install one version everywhere.")
@@ -71,6 +73,14 @@ def _fit(task: Task) -> dict[str, bytes] | None:
     with tempfile.TemporaryDirectory(prefix="bayesfit-") as scratch:
         job.write(Path(scratch, "run"))
         return read_run(Path(scratch, "run"))
+
+
+def _task(job: Job, planned: Planned, target: Path, is_local: bool) -> Task:
+    provenance = {"source": planned.file.record(target)} if planned.file else {}
+    if is_local:
+        return Task(job.request, provenance, job.facts["engine"], target.absolute())
+    request, left_behind = trimmed(job.request)
+    return Task(request, provenance | left_behind | {"hashes": job.facts["hashes"]}, job.facts["engine"], None)
 
 
 def _stored(target: Path) -> Outcome:
@@ -88,7 +98,7 @@ def _failed(error: BayesfitError) -> Outcome:
 
 def _outcomes(plan: Plan, folder: BatchFolder, workers: Workers, force: bool) -> list[Outcome]:
     found: dict[int, Outcome] = {}
-    reused = 0
+    reused, earlier = 0, dict[Path, str | None]()
 
     def settle(number: int, outcome: Outcome) -> None:
         found[number] = outcome
@@ -100,15 +110,18 @@ def _outcomes(plan: Plan, folder: BatchFolder, workers: Workers, force: bool) ->
             job, target = Job(planned.request(folder.seed)), folder.runs / planned.name
             try:
                 check_target(target)
+                run = job.reusable(target) if target.exists() and not force else None
+                task = None if run else _task(job, planned, target, workers.is_local)
             except BayesfitError as error:
                 settle(number, _failed(error))
                 continue
-            if not force and target.exists() and (run := job.reusable(target)):
+            if run:
                 run.close()
                 reused += 1
                 settle(number, _stored(target))
-            else:
-                yield number, Task(job.request, job.facts["engine"], target.absolute() if workers.is_local else None)
+            elif task:
+                earlier[target] = identity(target)
+                yield number, task
 
     with closing(workers.completed(_fit, tasks())) as results:
         for number, result in results:
@@ -118,6 +131,9 @@ def _outcomes(plan: Plan, folder: BatchFolder, workers: Workers, force: bool) ->
             settle(number, _failed(result) if isinstance(result, BayesfitError) else _stored(target))
     if reused:
         workers.reporter.note(f"Reused {plural(reused, 'run')} that had not changed. --force fits them again.")
+    kept = [t for t, run in earlier.items() if run and identity(t) != run and identity(previous_place(t)) == run]
+    if kept:
+        workers.reporter.note(f"Replaced {plural(len(kept), 'run')}, kept in {previous_place(kept[0]).parent}.")
     return [found[number] for number in range(len(plan.fits))]
 
 
@@ -129,13 +145,17 @@ def _tables(plan: Plan, outcomes: list[Outcome]) -> tuple[Frame, Frame]:
     """The summary, and the list of fits."""
     keys: Frame = {}
     for name, cells in zip(plan.columns, zip(*(fit.keys for fit in plan.fits), strict=True), strict=True):
-        keys[name + "_given" * (name in keys)] = _texts(cells)
+        keys[f"{name}_given" if name in keys else name] = _texts(cells)
     runs, statuses = _texts(fit.name for fit in plan.fits), _texts(outcome.status for outcome in outcomes)
     at = np.repeat(np.arange(len(outcomes)), [len(outcome.parameters) for outcome in outcomes])
     numbers = np.array([row for outcome in outcomes for row in outcome.estimates]).reshape(-1, len(ESTIMATES))
     summary = {"parameter": _texts(name for outcome in outcomes for name in outcome.parameters)}
     summary |= dict(zip(ESTIMATES, numbers.T, strict=True)) | {"status": statuses[at], "run": runs[at]}
-    fits = {"run": runs, "status": statuses, "cause": _texts(outcome.cause for outcome in outcomes)}
+    causes = (
+        without_cells(outcome.cause, fit.request(0).table()) if outcome.status == FAILED else outcome.cause
+        for fit, outcome in zip(plan.fits, outcomes, strict=True)
+    )
+    fits = {"run": runs, "status": statuses, "cause": _texts(causes)}
     fits["notes"] = _texts(" ".join(outcome.notes) for outcome in outcomes)
     return beside(keys, at, summary), beside(keys, slice(None), fits)
 
@@ -146,7 +166,7 @@ def _labels(plan: Plan) -> dict[str, str]:
     return {fit.name: ", ".join(fit.keys[i] for i in varying) for fit in plan.fits}
 
 
-def _report(plan: Plan, outcomes: list[Outcome], folder: BatchFolder, reporter: Reporter) -> None:
+def _report(plan: Plan, outcomes: list[Outcome], ending: str, reporter: Reporter) -> None:
     labels, causes, doubted = _labels(plan), defaultdict[str, list[str]](list), []
     for label, outcome in zip(labels.values(), outcomes, strict=True):
         if outcome.status == FAILED:
@@ -161,7 +181,7 @@ def _report(plan: Plan, outcomes: list[Outcome], folder: BatchFolder, reporter: 
         reporter.note(f"Incomplete rows were dropped in {plural(dropping, 'fit')}.")
     statuses = [outcome.status for outcome in outcomes]
     counts = ", ".join(f"{statuses.count(each):,} {each}" for each in (OK, UNTRUSTWORTHY, FAILED) if each in statuses)
-    reporter.note(f"{plural(len(outcomes), 'fit')}: {counts}. {folder.path / FITS} lists each, with causes and notes.")
+    reporter.note(f"{plural(len(outcomes), 'fit')}: {counts}. {ending}")
 
 
 def _csv(frame: Frame) -> bytes:
@@ -181,7 +201,7 @@ def _forest(plan: Plan, summary: Frame, reporter: Reporter) -> bytes:
         "point": summary["mean"],
         "panel": summary["parameter"],
     }
-    table["label"] = _texts(labels[run] + f" ({status})" * (status != OK) for run, status in marked)
+    table["label"] = _texts(labels[run] if status == OK else f"{labels[run]} ({status})" for run, status in marked)
     shown = np.isin(summary["parameter"], names[:MOST_PANELS])
     return render(forest_figure({key: cells[shown] for key, cells in table.items()}, noun="Fits"), "png")
 
@@ -227,10 +247,14 @@ def batch(
         reporter.note(f"The finished runs are kept in {folder.path}. The same command goes on from there.")
         raise
     summary, fits = _tables(plan, outcomes)
-    folder.clear(FOREST)
-    folder.write(SUMMARY, _csv(summary))
-    folder.write(FITS, _csv(fits))
-    _report(plan, outcomes, folder, reporter)
+    if not len(summary["parameter"]) and folder.has_results():
+        ending = f"The earlier tables in {folder.path} are left as they were."
+    else:
+        folder.clear(FOREST)
+        folder.write(SUMMARY, _csv(summary))
+        folder.write(FITS, _csv(fits))
+        ending = f"{folder.path / FITS} lists each, with causes and notes."
+    _report(plan, outcomes, ending, reporter)
     codes = [outcome.exit_code for outcome in outcomes]
     if not len(summary["parameter"]):
         code = min(codes)

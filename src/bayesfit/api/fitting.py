@@ -7,18 +7,18 @@ import sys
 import tempfile
 import warnings
 from collections.abc import Mapping
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from bayesfit.api.fitted import Fit
 from bayesfit.api.job import Job
-from bayesfit.api.specs import DataLike, Settings, SpecLike, is_path, request
+from bayesfit.api.provenance import source_file
+from bayesfit.api.specs import DataLike, Settings, SpecLike, request
 from bayesfit.engines.interface import Reporter
 from bayesfit.errors import InputError
 from bayesfit.posterior.directory import check_target, identity, previous_place
 from bayesfit.posterior.run import Run
-from bayesfit.posterior.source import find_source, source_record
+from bayesfit.posterior.source import find_source
 
 
 def fit(
@@ -88,11 +88,8 @@ def _by_key(priors: Mapping[str, Any] | None) -> Mapping[str, Any]:
 
 
 def _run_of(job: Job, target: Path, force: bool) -> Run:
-    source = job.request.source
-    is_file = is_path(source.data) and str(source.data) != "-"
-    if is_file:
-        found = source_record(Path(source.data), job.facts["hashes"]["data"], asdict(source.options), target)
-        job.provenance["source"] = found
+    if file := source_file(job.request, job.facts["hashes"]["data"]):
+        job.provenance["source"] = file.record(target)
     run = None if force else job.reusable(target)
     if run is None:
         finished = job.write(target)
@@ -104,13 +101,14 @@ def _run_of(job: Job, target: Path, force: bool) -> Run:
     job.reporter.note(f"Nothing has changed, so the run in {target} is reused. --force fits it again.")
     job.announce(run.model)
     lacks_plots = job.plots and not run.record["has_plots"]
-    has_moved = is_file and run.record.get("source") != found and not find_source(run.record.get("source"), target)
+    known = run.record.get("source")
+    has_moved = file and known != job.provenance["source"] and not find_source(known, target)
     if lacks_plots or has_moved:
         with run.amended() as (folder, record):
             record |= job.provenance
             if lacks_plots:
                 record["has_plots"] = job.draw(run, folder)
         run = Run(target)
-    if not is_file:
+    if not file:
         run.source = job.request.table()
     return run

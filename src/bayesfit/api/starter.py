@@ -12,21 +12,21 @@ import numpy as np
 from bayesfit.api.specs import Request, Source, read_data
 from bayesfit.data.read import ReadOptions
 from bayesfit.data.table import Column, Table
-from bayesfit.errors import InputError, listing
+from bayesfit.errors import InputError, plural
 from bayesfit.formula.tree import quoted
 from bayesfit.spec.document import load_spec
 from bayesfit.spec.schema import Spec
 from bayesfit.spec.yaml_text import write_yaml
 
 MAX_PREDICTORS, MAX_LEVELS, MAX_DESCRIBED = 3, 8, 60
-IDENTIFIER = re.compile(r"(^|[_. ])(id|index|subject|patient|participant)$", re.IGNORECASE)
+IDENTIFIER = re.compile(r"(^|[_. ])(id|index|subject|patient|participant|name|surname|e-?mail|phone)$", re.IGNORECASE)
 TRIAL_ROWS = 20_000
 TEMPLATE = """\
 # A first model of {name}. Change the formula, then run: bayesfit fit <this file>
-#
+# The columns, whose values `bayesfit describe` shows:
 {columns}
 data:
-  {path}{sheet}
+  {keys}
   {missing}missing: drop  # leave out rows with a gap in a column that the model uses
   # filter: x > 0 and group != "control"
   # derive:
@@ -52,15 +52,18 @@ def _levels(column: Column) -> list[str]:
 
 
 def _describe(name: str, table: Table) -> str:
+    """Without any value: specs get shared, and nothing tells which columns identify people."""
     column = table.columns[name]
     gaps = int(column.missing().sum())
-    if name in table.faults or gaps == len(table):
-        kind = "empty" if name not in table.faults else table.faults[name].cause
-    elif column.numbers is None or column.is_date or np.isnan(column.numbers).sum() > gaps:
-        kind = listing(_levels(column), 5)
+    if name in table.faults:
+        kind = "cannot be read as it stands"
+    elif gaps == len(table):
+        kind = "empty"
+    elif column.numbers is None or np.isnan(column.numbers).sum() > gaps:
+        kind = f"text, {plural(len(_levels(column)), 'level')}"
     else:
-        kind = f"{np.nanmin(column.numbers):g} to {np.nanmax(column.numbers):g}"
-    text = f"#   {name}: {kind}" + f" ({gaps:,} missing)" * (0 < gaps < len(table))
+        kind = "dates" if column.is_date else "numbers"
+    text = f"#   {name}: {kind}" + (f" ({gaps:,} missing)" if 0 < gaps < len(table) else "")
     return "".join(character if character.isprintable() else " " for character in text)[:200]
 
 
@@ -80,8 +83,9 @@ def _is_informative(column: Column) -> bool:
 
 
 def _builds(table: Table, family: str, formula: str) -> bool:
+    data = {"path": "-", "missing": "drop", "summary_rows": "drop"}
     try:
-        document = load_spec({"data": {"path": "-", "missing": "drop"}, "family": family, "formula": formula})
+        document = load_spec({"data": data, "family": family, "formula": formula})
         model = Request(document, Source(table, ReadOptions())).model()
     except InputError:
         return False
@@ -103,7 +107,8 @@ def _first_model(table: Table, response: str | None) -> tuple[str, list[str]]:
         if _builds(table, family, _formula(chosen)):
             for other in useful[: 4 * MAX_PREDICTORS]:
                 has_room = other != name and len(chosen) <= MAX_PREDICTORS
-                chosen += [other] * (has_room and _builds(table, family, _formula([*chosen, other])))
+                if has_room and _builds(table, family, _formula([*chosen, other])):
+                    chosen.append(other)
             return family, chosen
     cause = f'"{response}" cannot' if response else f"no column of {table.source} can"
     remedy = "A response holds numbers or a few categories, varies, and has no stray cells."
@@ -117,15 +122,26 @@ def _formula(names: list[str]) -> str:
 def first_spec(data: Path, folder: Path = Path(), response: str | None = None, sheet: str | None = None) -> str:
     """The text of a commented spec that fits as it stands, if it is saved in `folder`."""
     table = read_data(data, ReadOptions(sheet=sheet))
+    if codes := {name: list(column.likely_codes) for name, column in table.columns.items() if column.likely_codes}:
+        table = read_data(data, ReadOptions(sheet=sheet, na=codes))
     family, names = _first_model(table, response)
-    is_near = os.path.commonpath([data.resolve(), folder.resolve()]) != data.resolve().anchor
-    path = os.path.relpath(data.resolve(), folder.resolve()) if is_near else str(data.resolve())
+    is_near = data.resolve().parts[:2] == folder.resolve().parts[:2]  # they share more than the root
+    keys = [_line("path", os.path.relpath(data.resolve(), folder.resolve()) if is_near else str(data.resolve()))]
+    if sheet:
+        keys.append(_line("sheet", sheet))
+    if codes := {name: codes[name] for name in names if name in codes}:
+        keys.append(f"na: {json.dumps(codes, ensure_ascii=False)}  # a guess, to check: codes for missing values")
+    if table.summary_lines:
+        keys.append("summary_rows: drop  # a guess, to check: some rows look like totals or means of the others")
     return TEMPLATE.format(
         name="".join(filter(str.isprintable, data.name)),
         columns="\n".join(_describe(name, table) for name in list(table.columns)[:MAX_DESCRIBED]),
-        path=write_yaml({"path": path}).strip(),
-        sheet=f"\n  {write_yaml({'sheet': sheet}).strip()}" if sheet else "",
+        keys="\n  ".join(keys),
         missing="" if any(table.columns[name].missing().any() for name in names) else "# ",
         family=family,
-        formula=write_yaml({"formula": _formula(names)}).strip(),
+        formula=_line("formula", _formula(names)),
     )
+
+
+def _line(key: str, value: str) -> str:
+    return write_yaml({key: value}).strip()

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from bayesfit.arrays import Ints
 from bayesfit.data.factors import in_order
-from bayesfit.data.table import Column, Table
+from bayesfit.data.table import Table
 
 
 def split(table: Table, names: Sequence[str]) -> dict[tuple[str, ...], Ints]:
@@ -23,15 +22,6 @@ def split(table: Table, names: Sequence[str]) -> dict[tuple[str, ...], Ints]:
     return {tuple(labels[own[rows[0]]] for own, labels in columns): rows for rows in groups}
 
 
-def _compact(column: Column) -> Column:
-    if column.codes is None:
-        return column
-    used, codes = np.unique_inverse(column.codes)
-    labels = tuple(column.labels[code] for code in used.tolist() if code >= 0)
-    return replace(column, codes=codes - (len(used) - len(labels)), labels=labels)
-
-
 def detached(table: Table, rows: Ints) -> Table:
     """These rows, without the labels that only others have."""
-    part = table.take(rows)
-    return replace(part, columns={name: _compact(column) for name, column in part.columns.items()})
+    return table.take(rows).compacted()

@@ -76,7 +76,7 @@ def _files(folder: Path) -> list[Path]:
     return sorted(path for path in folder.rglob("*") if path.is_file())
 
 
-def _owned(target: Path) -> dict[str, str]:
+def own_files(target: Path) -> dict[str, str]:
     """What the run here says that it wrote. The list is not trusted to name anything but a run's files."""
     files = read_record(target)["files"] if (target / RECORD).exists() else {}
     plots = {f"plots/{path.name}" for path in target.glob("plots/*") if not (target / "plots").is_symlink()}
@@ -91,7 +91,7 @@ def check_target(target: Path) -> None:
         raise InputError(f"cannot write a run to {target}: {nearest.name} is a file", remedy="Name a folder with -o.")
     if not os.access(nearest, os.W_OK):
         raise BayesfitError(f"cannot write a run to {target}: permission denied", remedy="Name another folder with -o.")
-    owned = _owned(target)
+    owned = own_files(target)
     theirs = [name for name in NAMES[1:] if os.path.lexists(target / name) and name not in owned]
     if os.path.lexists(target / "plots") and not (target / "plots").is_dir():
         theirs.append("plots")
@@ -117,7 +117,7 @@ def _move_in(target: Path) -> None:
     source = target / COMMITTED
     if (source / RECORD).exists() and not source.is_symlink():
         incoming = read_record(source)["files"]
-        for name, mark in _owned(target).items():
+        for name, mark in own_files(target).items():
             if digest(target / name) == mark and (name not in incoming or (source / name).exists()):
                 _remove(target / name)
         (target / RECORD).unlink(missing_ok=True)
@@ -159,7 +159,7 @@ def _keep_if_different(target: Path, incoming: Path) -> None:
     if all(old.get(key) == new.get(key) for key in DECIDE_DRAWS):
         return
     with staged(previous_place(target), keeps_previous=False) as folder:
-        for name in (name for name in (*_owned(target), RECORD) if (target / name).is_file()):
+        for name in (name for name in (*own_files(target), RECORD) if (target / name).is_file()):
             (folder / name).parent.mkdir(exist_ok=True)
             try:
                 (folder / name).hardlink_to(target / name)

@@ -21,18 +21,13 @@ from bayesfit.posterior.stored import Stored
 from bayesfit.spec.yaml_text import write_yaml
 from bayesfit.version import __version__
 
-# These find the rows in the source, and a filter may quote its cells. The other keys serve new rows too.
-SOURCE_KEYS = ("path", "sheet", "header", "filter", "missing", "head")
-
 
 def stored_spec(model: Model, seed: int, engine: str) -> dict[str, Any]:
     """The spec that gives the same draws again, from the run's own rows."""
     spec = model.document.spec.model_dump(mode="json", exclude_defaults=True)
     families = [family["name"] if len(family) == 1 else family for family in spec.get("family", [{"name": "gaussian"}])]
-    stored = Stored.of(model)
-    data = spec.pop("data") | {"derive": stored.derive, "factors": stored.factors}
-    data = {key: value for key, value in data.items() if key not in SOURCE_KEYS and value != {}}
-    spec = {"data": {"path": "data.parquet", **data}, "family": families, **spec, **model.restated}
+    spec["data"] = {"path": "data.parquet", **Stored.of(model).data_keys}
+    spec = {"data": spec["data"], "family": families, **spec, **model.restated}
     for key, value in (("family", families), ("formula", spec.get("formula"))):
         if value:
             spec[key] = value[0] if len(value) == 1 else value

@@ -7,6 +7,7 @@ import hashlib
 import os
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -72,13 +73,19 @@ def _unstored(run: Run) -> Table | None:
     return table.with_columns({**unused, **stored.columns})
 
 
-def source_record(file: Path, sha256: str, options: dict[str, Any], run: Path) -> dict[str, Any]:
-    """How to find the file again: from the run and from the current folder, since either may move.
+@dataclass(frozen=True)
+class SourceFile:
+    path: Path
+    sha256: str
+    options: ReadOptions
 
-    The paths are relative, which keeps the user's home folder out of a run.
-    """
-    places = [_seen_from(folder, file) for folder in (run, Path())]
-    return {"from_run": places[0], "from_folder": places[1], "sha256": sha256, "options": options}
+    def record(self, run: Path) -> dict[str, Any]:
+        """How to find it again: from the run and from the current folder, since either may move.
+
+        The paths are relative, so that they do not tell where the project lies.
+        """
+        places = {"from_run": _seen_from(run, self.path), "from_folder": _seen_from(Path(), self.path)}
+        return {**places, "sha256": self.sha256, "options": asdict(self.options)}
 
 
 def _seen_from(folder: Path, file: Path) -> str:
@@ -89,13 +96,14 @@ def _seen_from(folder: Path, file: Path) -> str:
 
 
 def find_source(record: dict[str, Any] | None, run: Path) -> Path | None:
-    """The file that `source_record` describes, if it is unchanged."""
-    for path in (run / record["from_run"], Path(record["from_folder"])) if record else ():
-        assert record
-        if path.drive.startswith("\\\\") and path.drive != run.drive:  # someone else's run must not name a server
-            continue
+    """The file that `SourceFile.record` describes, if it is unchanged."""
+    if not record:
+        return None
+    for path in (run / record["from_run"], Path(record["from_folder"])):
+        # Someone else's run must not make Windows call a server.
+        is_remote = path.drive.startswith("\\\\") and path.drive != run.drive
         with suppress(OSError):
-            if path.is_file() and _sha256(path) == record["sha256"]:
+            if not is_remote and path.is_file() and _sha256(path) == record["sha256"]:
                 return path
     return None
 

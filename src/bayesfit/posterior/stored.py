@@ -10,14 +10,17 @@ from bayesfit.errors import located
 from bayesfit.formula.tree import Text, Tree, names_in, walk
 from bayesfit.model.model import Model
 
+# These keys find the rows in the source, and a filter may quote its cells. The others serve new rows too.
+SOURCE_KEYS = {"path", "sheet", "header", "summary_rows", "filter", "missing", "head"}
+BY_COLUMN = {"factors", "contrasts", "na"}
+
 
 @dataclass(frozen=True)
 class Stored:
     rows: Table  # before any column is derived
-    derive: dict[str, str]  # the steps that the model needs
-    factors: dict[str, list[str]]
+    data_keys: dict[str, Any]  # the spec's section `data` for those rows, but for its path
     learned: dict[str, Any]
-    unused_derive: dict[str, str]  # the other steps, for columns that are read from the file again
+    unused_derive: dict[str, str]  # steps that the model does without, for columns that are read from the file again
 
     @classmethod
     def of(cls, model: Model) -> Stored:
@@ -31,10 +34,14 @@ class Stored:
             kept = {name: model.rows.column(name) for name in data.keep if name not in rows and name not in steps}
         rows, unused = rows.with_columns(kept), [name for name in data.derive if name not in steps]
         scopes = tuple(f"{name}: " for name in unused)  # as Steps.derive marks what a step learns
+        keys = data.model_dump(mode="json", exclude_defaults=True, exclude=SOURCE_KEYS)
+        keys["derive"] = {name: text for name, text in data.derive.items() if name in steps}
+        for key in keys.keys() & BY_COLUMN:
+            if isinstance(keys[key], dict):
+                keys[key] = {name: value for name, value in keys[key].items() if name in rows or name in steps}
         return cls(
             rows,
-            {name: text for name, text in data.derive.items() if name in steps},
-            {name: levels for name, levels in data.factors.items() if name in rows or name in steps},
+            {key: value for key, value in keys.items() if value != {}},
             {key: value for key, value in model.steps.memory.state.items() if not key.startswith(scopes)},
             {name: data.derive[name] for name in unused if not _quotes_cells(model.steps.derived[name], model)},
         )
@@ -42,7 +49,7 @@ class Stored:
 
 def used_rows(model: Model) -> Table:
     """`Model.rows` with only the columns that the model reads: all that a refit needs."""
-    return model.rows.without(model.rows.columns.keys() - model.used)
+    return model.rows.without(model.rows.columns.keys() - model.used).compacted()
 
 
 def _quotes_cells(tree: Tree, model: Model) -> bool:
