@@ -9,8 +9,8 @@ from scipy import optimize, special, stats
 from support import command, fit, spec_of
 
 import bayesfit
-from bayesfit.posterior import loo
-from bayesfit.posterior.comparison import stacking_weights
+from bayesfit.inference.psis import psis, smoothed_harmonic_mean
+from bayesfit.posterior.comparison import loo_summary, stacking_weights
 
 RNG = np.random.default_rng(5)
 DATA = pd.DataFrame({"x": RNG.normal(size=80), "z": RNG.normal(size=80), "c": np.arange(80) % 4 == 0}).astype(float)
@@ -39,9 +39,7 @@ def arviz_loo(result):
     return array_stats.loo(log_likelihood(result), chain_axis=0, draw_axis=1, r_eff=r_eff)
 
 
-@pytest.mark.parametrize("arviz_rows", [loo.ARVIZ_ROWS, 0], ids=["few rows", "many rows"])
-def test_loo_is_arviz_s(runs, monkeypatch, arviz_rows):
-    monkeypatch.setattr(loo, "ARVIZ_ROWS", arviz_rows)
+def test_loo_is_arviz_s(runs):
     found = bayesfit.compare(*runs.values()).set_index("run")
     exact = {name: arviz_loo(result) for name, result in runs.items()}
     assert found.elpd_loo.is_monotonic_decreasing and found.index[-1] == "none"
@@ -87,11 +85,59 @@ def test_stacking_finds_the_best_mixture():
     np.testing.assert_allclose(stacking_weights(elpd), [best, 1 - best, 0], atol=1e-4)
 
 
-def test_an_outlier_is_named():
+@pytest.mark.parametrize("spread", [0, 0.01, 1, 30, 3000])
+def test_the_harmonic_mean_is_that_of_the_smoothed_weights(spread):
+    logs = -spread * np.random.default_rng(0).chisquare(1, (20, 1000))
+    (weights, k), (found, same_k) = psis(-logs, 0.7), smoothed_harmonic_mean(logs, 0.7)
+    np.testing.assert_allclose(found, special.logsumexp(logs + weights, axis=1), atol=1e-9)
+    np.testing.assert_allclose(same_k, k)
+
+
+def test_an_outlier_is_named_where_it_is_not_refitted(monkeypatch):
+    monkeypatch.setattr("bayesfit.many.held_out.REFIT_SECONDS", 1e-9)
     result = fit({"y": [*DATA.y[:20], 60]}, "y ~ 1")
     outcome = command("compare", result.path)
-    assert outcome.table.k_high[0] == 1 and "line 21" in outcome.err
+    assert outcome.table.k_high[0] == 1 and "line 21" in outcome.err and "--reloo" in outcome.err
     assert command("compare", result.path, "--table", "doubtful").table[["line", "y"]].to_numpy().tolist() == [[21, 60]]
+    frame, notes = loo_summary(result.run)
+    assert frame["elpd_loo"][0] == pytest.approx(outcome.table.elpd_loo[0]) and "line 21" in notes[-1]
+
+
+def test_a_dict_names_the_runs(runs):
+    found = bayesfit.compare({"flat": runs["none"], "sloped": runs["x"].path})
+    assert list(found.run) == ["sloped", "flat"]
+
+
+@pytest.mark.parametrize(
+    ("formula", "steps"),
+    [("log(y) | cens(c) + weights(w) ~ x", {}), ("v | cens(c) + weights(w) ~ x", {"derive": {"v": "log(y)"}})],
+)
+def test_a_logged_response_scores_as_the_lognormal_family(formula, steps):
+    data, priors = DATA.assign(w=1 + np.arange(80) % 3), KNOWN_SIGMA | {"sigma": "exponential(1)"}
+    logged = fit(data, formula, priors=priors, steps=steps)
+    lognormal = fit(data, "y | cens(c) + weights(w) ~ x", priors=priors, family="lognormal")
+    outcome = command("compare", logged.path, lognormal.path)
+    assert abs(outcome.table.elpd_diff[1]) < 0.3 and "scored on y by the Jacobian" in outcome.err
+    assert abs(bayesfit.compare(lognormal, logged, criterion="marginal").log_bayes_factor[1]) < 0.05
+    alone = bayesfit.compare(logged).elpd_loo[0] - (data.w * (1 - data.c) * np.log(data.y)).sum()
+    assert alone == pytest.approx(outcome.table.elpd_loo[0], abs=0.3)
+
+
+def test_a_change_of_units_changes_no_score(runs):
+    found = bayesfit.compare(runs["x"], fit(DATA, "scale(y) ~ x"), fit(DATA, "I(3 - y / 1000) ~ x"))
+    assert found.elpd_diff.min() > -0.4
+
+
+def test_a_weight_is_so_many_copies_of_the_row():
+    counted = DATA[:30].assign(n=np.arange(30) % 4)
+    expanded, tables = counted.loc[counted.index.repeat(counted.n)], []
+    for data, left in ((counted, "y | weights(n)"), (expanded, "y")):
+        priors = KNOWN_SIGMA | {"sigma": "exponential(1)"}
+        pair = {right: fit(data, f"{left} ~ {right}", priors=priors) for right in ("x", "x + z")}
+        options = ({}, {"criterion": "waic"}, {"criterion": "marginal"}, {"kfold": 3, "jobs": 1})
+        tables.append([bayesfit.compare(pair, **each).set_index("run") for each in options])
+    for one, other in zip(*tables, strict=True):
+        np.testing.assert_allclose(one, other, atol=0.35)
 
 
 def test_the_log_likelihood_can_be_stored_for_arviz(tmp_path):
@@ -108,7 +154,8 @@ def test_the_log_likelihood_can_be_stored_for_arviz(tmp_path):
     [
         (DATA[:79], "y ~ 1", "different rows: 80 and 79"),
         (DATA[::-1], "y ~ 1", "the values of y differ"),
-        (DATA, "log(y) ~ 1", "different responses"),
+        (DATA, "log(y + z) ~ 1", "different responses"),
+        (DATA, "abs(y - 10) ~ 1", "different responses"),
         (DATA, ["y ~ 1", "x ~ 1"], "different responses"),
         (DATA, "y | weights(1 + c) ~ 1", "the weights of"),
         (DATA, "y | cens(c) ~ 1", "the censoring of"),

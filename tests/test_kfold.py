@@ -7,6 +7,7 @@ from support import command, fit
 
 import bayesfit
 from bayesfit.many.held_out import make_folds
+from bayesfit.posterior.loo import pointwise
 
 RNG, GROUP = np.random.default_rng(1), np.repeat(np.arange(4), 3)
 X = np.r_[RNG.normal(size=11), 25.0]  # the last row has all the leverage
@@ -34,7 +35,9 @@ def grouped():
 
 def test_folds_of_rows(grouped):
     found = bayesfit.compare(grouped, kfold=3, seed=5, table="rows", jobs=1)
-    np.testing.assert_allclose(found.elpd, exact(GROUPED, make_folds(np.arange(12), 3, 5, "row")), atol=0.1)
+    np.testing.assert_allclose(
+        found.elpd, exact(GROUPED, [f.rows for f in make_folds(np.ones(12), None, 3, 5)]), atol=0.1
+    )
 
 
 def test_a_held_out_group_is_a_new_one_and_errs_as_one(grouped):
@@ -46,25 +49,43 @@ def test_a_held_out_group_is_a_new_one_and_errs_as_one(grouped):
 
 def test_doubtful_rows_are_refitted_and_the_others_kept():
     run = fit(DATA, "y ~ x + rare", priors=PRIORS | {"b_rare": "normal(0, 5)"}, sampler={"draws": 4000})
-    before, after = bayesfit.compare(run, table="rows"), bayesfit.compare(run, table="rows", reloo=True, jobs=1)
-    high, rare = (before.pareto_k > 0.7).to_numpy(), np.eye(12)[-1] - 1 / 12
-    assert high[-1] and (after.pareto_k <= 0.7).all() and (after.elpd[~high] == before.elpd[~high]).all()
+    before, rare = pointwise(run.run), np.eye(12)[-1] - 1 / 12
     wanted = exact(LINE + 25 * np.outer(rare, rare), np.arange(12)[:, None])
-    assert after.elpd.iloc[-1] == pytest.approx(wanted[-1], abs=0.1) and before.elpd.iloc[-1] > wanted[-1] + 0.3
+    assert before.doubtful[-1] and before.elpd[-1] > wanted[-1] + 0.3
+    for options in ({}, {"reloo": True, "jobs": 1}):
+        after = bayesfit.compare(run, table="rows", **options)
+        assert (after.pareto_k <= 0.7).all() and (after.elpd == before.elpd)[~before.doubtful].all()
+        assert after.elpd.iloc[-1] == pytest.approx(wanted[-1], abs=0.1)
+
+
+@pytest.mark.parametrize("weight", [1, 2])
+def test_a_far_outlier_gets_its_exact_density(weight):
+    """Under a normal and inverse gamma prior, a new row is Student's t."""
+    y, copies = np.r_[np.random.default_rng(2).normal(size=20), 50], np.r_[np.ones(20), weight]
+    priors = {"b_Intercept": "normal(0, 1000)", "sigma": "lognormal(0, 1000)"}
+    found = bayesfit.compare(fit({"y": y, "n": copies}, "y | weights(n) ~ 1", priors=priors), table="rows")
+    rest = np.repeat(y, copies.astype(int))[:-1]
+    law = stats.t(len(rest) - 1, rest.mean(), rest.std(ddof=1) * np.sqrt(1 + 1 / len(rest)))
+    assert found.elpd.iloc[-1] == pytest.approx(weight * law.logpdf(50), abs=0.15)
 
 
 @pytest.mark.parametrize(("units", "count"), [(np.arange(11), 3), (np.repeat(np.arange(5), [1, 2, 3, 4, 5]), 5)])
 def test_folds_are_even_and_split_no_group(units, count):
-    folds = make_folds(units, count, 1, "row")
+    folds = [fold.rows for fold in make_folds(np.ones(len(units)), units, count, 1)]
     assert sorted(np.concatenate(folds)) == list(range(len(units)))
     sizes = [len(set(units[fold])) for fold in folds]
     assert sum(sizes) == len(set(units)) and max(sizes) - min(sizes) <= 1
 
 
-@pytest.mark.parametrize(("formula", "words"), [("y ~ ar(t)", "autocorrelation"), ("y ~ me(x, 1)", r"me\(\)")])
-def test_rows_that_cannot_be_held_out(formula, words):
-    with pytest.raises(bayesfit.InputError, match=words):
-        bayesfit.compare(fit(DATA, formula), kfold=2)
+@pytest.mark.parametrize("copies", [[0, 1, 3, 0.5, 2.5], [1e9, 3, 2e8]])
+def test_every_copy_of_a_row_is_held_out_once(copies):
+    folds = make_folds(np.array(copies, dtype=float), None, 3, 0)
+    np.testing.assert_allclose(sum(np.bincount(fold.rows, fold.copies, len(copies)) for fold in folds), copies)
+
+
+def test_rows_of_a_series_cannot_be_held_out():
+    with pytest.raises(bayesfit.InputError, match="autocorrelation"):
+        bayesfit.compare(fit(DATA, "y ~ ar(t)"), kfold=2)
 
 
 @pytest.mark.parametrize(
@@ -72,7 +93,7 @@ def test_rows_that_cannot_be_held_out(formula, words):
     [
         (["--kfold", 1], "1 fold of 12 rows"),
         (["--kfold", 5, "--by", "g"], "--kfold 4 leaves out one at a time"),
-        (["--kfold", 2, "--by", "gg"], 'Did you mean "g"'),
+        (["--kfold", 2, "--by", "gg"], 'no column "gg"'),
         (["--by", "g"], "folds of --kfold"),
         (["--kfold", 2, "--reloo"], "do not go together"),
         (["--reloo", "--criterion", "waic"], "refits nothing"),

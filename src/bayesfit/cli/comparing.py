@@ -14,7 +14,10 @@ commands = typer.Typer()
 @commands.command()
 def compare(
     runs: Annotated[list[Path], typer.Argument(metavar="RUN...", help="Runs on the same rows and responses.")],
-    criterion: Annotated[Literal["loo", "waic"], typer.Option(help="PSIS-LOO or WAIC.")] = "loo",
+    criterion: Annotated[
+        Literal["auto", "loo", "lfo", "waic", "marginal"],
+        typer.Option(help="Leave-one-out, leave-future-out, WAIC or Bayes factors. auto is loo, or lfo for a series."),
+    ] = "auto",
     table: Annotated[
         Literal["runs", "rows", "doubtful"],
         typer.Option(help="A line per run, per fitted row, or per row whose estimate is unreliable."),
@@ -23,15 +26,18 @@ def compare(
         bool, typer.Option("--save-log-lik", help="Add the pointwise log likelihood to each posterior.nc.")
     ] = False,
     kfold: Annotated[int | None, typer.Option(metavar="K", help="Refit without each of K folds of the rows.")] = None,
-    by: Annotated[str | None, typer.Option(metavar="GROUP", help="With --kfold, hold out whole groups.")] = None,
-    reloo: Annotated[bool, typer.Option("--reloo", help="Refit without each row whose Pareto k is high.")] = False,
+    by: Annotated[
+        str | None,
+        typer.Option(metavar="COLUMN", help="The groups for --kfold to hold out whole, or the times for lfo."),
+    ] = None,
+    reloo: Annotated[bool, typer.Option("--reloo", help="Refit without every row whose Pareto k is high.")] = False,
     seed: Seed = None,
     engine: EngineName = None,
     jobs: Jobs = None,
     scheduler: Scheduler = None,
     form: Format = None,
 ) -> None:
-    """Compare runs by how well they predict rows that were left out."""
+    """Compare runs by how well they predict rows that were left out, or by Bayes factors."""
     from bayesfit.api.comparing import compare
 
     with reporting() as reporter:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -13,15 +14,20 @@ from bayesfit.data.memory import Memory
 from bayesfit.data.table import Table
 from bayesfit.engines.choose import choose_engine
 from bayesfit.engines.interface import Reporter
+from bayesfit.formula.parse import parse
+from bayesfit.formula.tree import Binary, Tree, show
 from bayesfit.inference.methods import infer
 from bayesfit.inference.result import Result
+from bayesfit.likelihoods.response import Response
 from bayesfit.model.build import build_model
 from bayesfit.model.model import Model
 from bayesfit.posterior.save import stored_spec
+from bayesfit.posterior.stored import Stored
 from bayesfit.spec.document import Document, load_spec
 from bayesfit.spec.schema import MAX_SEED
 
 SLAB = 256  # groups read at a time
+SIDES = re.compile(r"((?:`[^`]*`|[^~`])+)(~.*)", re.DOTALL)
 
 
 def seed_for(seed: int, *task: int) -> int:
@@ -38,6 +44,23 @@ def on_a_worker(document: Document, engine: str) -> Document:
     return with_sampler(document, engine=engine, cores=document.spec.sampler.cores or 1)
 
 
+def restate_left_sides(spec: dict[str, Any], model: Model, restated: Callable[[Response, Tree], Tree]) -> None:
+    """Edits a stored spec, so that what is written as an expression can be given as a column."""
+
+    def edited(line: str) -> str:
+        if not (sides := SIDES.fullmatch(line.strip())):
+            return line
+        left = parse(sides[1])
+        head = left.left if isinstance(left, Binary) and left.op == "|" else left
+        response = next((each.response for each in model.likelihoods if each.response.tree == head), None)
+        return f"{show(restated(response, left))} {sides[2]}" if response else line
+
+    holders = [(spec, "formula"), (spec, "segments"), *((each, "formula") for each in spec.get("mixture", {}).values())]
+    for holder, key in holders:
+        if holder and (lines := holder.get(key)):
+            holder[key] = [edited(line) for line in ([lines] if isinstance(lines, str) else lines)]
+
+
 @dataclass(frozen=True)
 class Refit:
     """It takes rows as `Model.rows` has them, after the data steps."""
@@ -49,13 +72,18 @@ class Refit:
     def of(cls, model: Model, engine: str, change: Callable[[dict[str, Any]], None] = lambda spec: None) -> Refit:
         """`change` edits the spec."""
         spec = stored_spec(model, 0, engine)
-        spec["data"] = {"path": "given", "factors": {k: v for k, v in model.columns.factors.items() if k in model.used}}
+        factors = {name: levels for name, levels in model.columns.factors.items() if name in model.used}
+        spec["data"] = {key: value for key, value in spec["data"].items() if key == "contrasts"}
+        spec["data"] |= {"path": "given", "factors": factors}
         change(spec)
-        return cls(on_a_worker(load_spec(spec), engine), model.steps.memory.state)
+        return cls(on_a_worker(load_spec(spec), engine), Stored.of(model).learned)
+
+    def in_this_process(self, model: Model) -> Refit:
+        """With as many cores as the model's own fit had."""
+        return replace(self, document=with_sampler(self.document, cores=model.document.spec.sampler.cores))
 
     def model(self, rows: Table, needs_response: bool = True) -> Model:
-        memory = Memory()  # left open, so that the rows are checked
-        memory.state = dict(self.learned)
+        memory = Memory.seeded(self.learned)  # left open, so that the rows are checked
         return build_model(self.document, lambda: rows, memory, needs_response)
 
     def infer(self, model: Model, seed: int) -> Result:

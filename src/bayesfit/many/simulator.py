@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -13,16 +12,15 @@ import numpy as np
 from bayesfit.arrays import Floats
 from bayesfit.data.table import Column, Table
 from bayesfit.errors import InputError
-from bayesfit.formula.parse import parse
-from bayesfit.formula.tree import Binary, Call, Name, Tree, label, names_in, show
+from bayesfit.formula.tree import Call, Name, Tree, label, names_in, show
 from bayesfit.likelihoods.additions import INTERVAL, LEFT, NONE, RIGHT
 from bayesfit.likelihoods.response import Response
-from bayesfit.many.refit import Refit, seed_for
+from bayesfit.many.refit import Refit, restate_left_sides, seed_for
 from bayesfit.model.model import Model
 from bayesfit.posterior.simulate import responses_at
+from bayesfit.posterior.stored import used_rows
 from bayesfit.streams import stream
 
-SIDES = re.compile(r"((?:`[^`]*`|[^~`])+)(~.*)", re.DOTALL)
 BLOCK = 200  # draws from the priors at a time
 
 
@@ -30,29 +28,18 @@ def _censoring_columns(response: Response) -> tuple[str, str]:
     return f"censoring of {response.name}", f"end of {response.name}"
 
 
-def _restate_line(line: str, responses: list[Response]) -> str:
+def _as_columns(response: Response, tree: Tree) -> Tree:
     """With a column of its own for each thing that is simulated, since an expression cannot be written to."""
-    if not (sides := SIDES.fullmatch(line.strip())):
-        return line
-    left = parse(sides[1])
-    head = left.left if isinstance(left, Binary) and left.op == "|" else left
-    if (response := next((each for each in responses if each.tree == head), None)) is None:
-        return line
-
-    def restated(tree: Tree) -> Tree:
-        if isinstance(tree, Call) and tree.function == "cens":
-            return Call("cens", tuple(map(Name, _censoring_columns(response))))
-        return Name(label(tree)) if tree in (response.parts or [head]) else tree.map(restated)
-
-    return f"{show(restated(left))} {sides[2]}"
+    if isinstance(tree, Call) and tree.function == "cens":
+        return Call("cens", tuple(map(Name, _censoring_columns(response))))
+    is_simulated = tree in (response.parts or [response.tree])
+    return Name(label(tree)) if is_simulated else tree.map(partial(_as_columns, response))
 
 
-def _restate(responses: list[Response], spec: dict[str, Any]) -> None:
-    holders = [(spec, "formula"), (spec, "segments"), *((each, "formula") for each in spec.get("mixture", {}).values())]
-    for holder, key in holders:
-        if holder and (lines := holder.get(key)):
-            holder[key] = [_restate_line(line, responses) for line in ([lines] if isinstance(lines, str) else lines)]
+def _restate(model: Model, spec: dict[str, Any]) -> None:
+    restate_left_sides(spec, model, _as_columns)
     # A category that a simulation happens to miss is still one.
+    responses = (likelihood.response for likelihood in model.likelihoods)
     spec["data"]["factors"] |= {each.name: each.levels for each in responses if each.levels and not each.parts}
 
 
@@ -61,7 +48,7 @@ def simulated_names(model: Model) -> list[str]:
 
 
 def for_simulated_rows(model: Model, engine: str) -> Refit:
-    return Refit.of(model, engine, partial(_restate, [likelihood.response for likelihood in model.likelihoods]))
+    return Refit.of(model, engine, partial(_restate, model))
 
 
 @dataclass(frozen=True)
@@ -75,7 +62,7 @@ class Simulator:
         self.model, self.refit = model, for_simulated_rows(model, engine)
         self.responses, self.notes = [likelihood.response for likelihood in model.likelihoods], list[str]()
         # Without the measured responses, which would leave their mark on a bound such as that of ndt.
-        self.rows = model.rows.without(set(simulated_names(model)) - names_in(*model.trees).keys())
+        self.rows = used_rows(model).without(set(simulated_names(model)) - names_in(*model.trees).keys())
         for response in self.responses:
             calls = response.additions.calls
             if "weights" in calls and np.any(response.data["weights"].read(model.rows) != 1):

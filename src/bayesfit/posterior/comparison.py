@@ -1,4 +1,4 @@
-"""Runs side by side, from any pointwise estimates of their predictive density."""
+"""Runs side by side, from any pointwise estimates of their predictive density or from their marginal likelihoods."""
 
 from __future__ import annotations
 
@@ -7,83 +7,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesfit.arrays import Floats, Frame
+from bayesfit.arrays import Floats, Frame, Ints
 from bayesfit.data.table import Column
-from bayesfit.errors import InputError, listing, plural
+from bayesfit.errors import listing, plural
 from bayesfit.formula.tree import label
-from bayesfit.inference.psis import k_limit
-from bayesfit.likelihoods.response import Response
-from bayesfit.model.model import Model
-from bayesfit.posterior.loo import Pointwise
-from bayesfit.posterior.new_rows import as_frame
+from bayesfit.posterior.loo import WAIC_LIMIT, Pointwise, pointwise
+from bayesfit.posterior.new_rows import as_frame, whole_if_possible
 from bayesfit.posterior.run import Run
 from bayesfit.posterior.summary import beside, stack
 
-WAIC_LIMIT = 0.4  # of a row's penalty
-# What else is part of an observation, and its value where a formula leaves it out.
-OBSERVED_WITH = {"weights": 1.0, "censoring": 0.0, "trials": 1.0}
-SAME_ROWS = "Fit every spec to the same rows in the same order, with the response on one scale."
 
-
-def run_names(runs: Sequence[Run]) -> list[str]:
-    """The directories' names, or their paths where those are alike."""
-    names = [run.name for run in runs]
-    names = names if len(set(names)) == len(names) else [str(run.path) for run in runs]
-    if len({run.path.resolve() for run in runs}) < len(runs):
-        raise InputError("a run is named twice", remedy="Name each once.")
-    return names
-
-
-def _observed(response: Response, model: Model) -> np.ndarray:
-    """Categories by their labels, since two models may order them differently."""
-    values = response.observed(model.rows)
-    if not response.levels or response.parts:
-        return values
-    try:
-        return np.array(response.levels, dtype=float)[values.astype(int)]
-    except ValueError:
-        return np.array(response.levels, dtype=object)[values.astype(int)]
-
-
-def _differing(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    if first.shape != second.shape:
-        return np.ones(len(first), dtype=bool)
-    if object in (first.dtype, second.dtype):
-        return first != second
-    # Rounding may differ where a response is derived in two ways.
-    close = np.isclose(first, second, rtol=1e-12, atol=0, equal_nan=True)
-    return ~close.reshape(len(first), -1).all(axis=1)
-
-
-def check_comparable(runs: Mapping[str, Run]) -> list[str]:
-    """Refuses runs that do not predict the same observations. Returns notes."""
-    (name, first), *others = ((name, run.model) for name, run in runs.items())
-    notes = []
-    for other_name, other in others:
-        pair = f"{name} and {other_name}"
-        if len(first.rows) != len(other.rows):
-            cause = f"{pair} were fitted to different rows: {len(first.rows):,} and {len(other.rows):,}"
-            raise InputError(cause, remedy=f"{SAME_ROWS} data.missing may have dropped some.")
-        ours, theirs = (sorted(model.likelihoods, key=lambda each: each.name) for model in (first, other))
-        named = [listing(each.name for each in side) for side in (ours, theirs)]
-        if len(ours) != len(theirs):
-            raise InputError(f"{pair} have different responses: {named[0]}, and {named[1]}", remedy=SAME_ROWS)
-        for a, b in zip(ours, theirs, strict=True):
-            if (bad := _differing(_observed(a.response, first), _observed(b.response, other))).any():
-                what = a.name if a.name == b.name else f"{a.name} and {b.name}"
-                cause = f"{pair} have different responses: the values of {what} differ on {first.rows.place(bad)}"
-                raise InputError(cause, remedy=f"{SAME_ROWS} For log(y), use the lognormal family on y.")
-            for key, plain in OBSERVED_WITH.items():
-                sides = ((a.response.data.get(key), first.rows), (b.response.data.get(key), other.rows))
-                one, two = (data.read(rows) if data else np.full(len(rows), plain) for data, rows in sides)
-                if (bad := _differing(one, two)).any():
-                    raise InputError(f"the {key} of {pair} differ on {first.rows.place(bad)}", remedy=SAME_ROWS)
-            if a.family.support.discrete != b.family.support.discrete:
-                notes.append(f"{pair} set a density against a probability, which is fair only for large counts.")
-    return notes
-
-
-def stacking_weights(elpd: Floats) -> Floats:
+def stacking_weights(elpd: Floats, copies: Floats | None = None) -> Floats:
     """The mixture of the models, one a column, that best predicts left-out rows (Yao and others, 2018)."""
     count = elpd.shape[1]
     if count == 1:
@@ -94,7 +28,8 @@ def stacking_weights(elpd: Floats) -> Floats:
 
     def loss(weights: Floats) -> tuple[float, Floats]:
         mixed = np.maximum(density @ weights, 1e-100)
-        return -float(np.log(mixed).mean()), -(density / mixed[:, None]).mean(axis=0)
+        slopes = np.average(density / mixed[:, None], axis=0, weights=copies)
+        return -float(np.average(np.log(mixed), weights=copies)), -slopes
 
     whole = {"type": "eq", "fun": lambda weights: weights.sum() - 1, "jac": np.ones_like}
     start, options = np.full(count, 1 / count), {"ftol": 1e-14, "maxiter": 1000}
@@ -102,63 +37,108 @@ def stacking_weights(elpd: Floats) -> Floats:
     return np.abs(found.x.round(9))
 
 
-def _error(values: Floats) -> Floats:
-    """Of each column's sum."""
-    return np.sqrt(len(values) * values.var(axis=0, ddof=min(1, len(values) - 1)))
-
-
-def is_doubtful(found: Pointwise, draws: int) -> np.ndarray:
-    """The rows whose estimate cannot be relied on."""
-    if found.pareto_k is not None:
-        return found.pareto_k > k_limit(draws)
-    return (found.penalty > WAIC_LIMIT) & (found.criterion == "waic")
+def _error(values: Floats, copies: Floats, units: Ints | None) -> Floats:
+    """Of each column's sum over all copies. The rows of a unit err together."""
+    if units is not None:
+        units = np.unique(units, return_inverse=True)[1]
+        values = np.column_stack([np.bincount(units, copies * column) for column in values.T])
+        copies = np.ones(len(values))
+    count = copies.sum()
+    squares = copies @ (values - copies @ values / count) ** 2
+    return np.asarray(np.sqrt(squares * (count / (count - 1) if count >= 2 else 1)))
 
 
 def doubts(name: str, run: Run, found: Pointwise) -> list[str]:
-    if not (bad := is_doubtful(found, run.draws)).any():
+    if not found.doubtful.any():
         return []
-    sign = (
-        f"a Pareto k above {k_limit(run.draws):.2g}" if found.pareto_k is not None else f"a penalty above {WAIC_LIMIT}"
-    )
-    where = f"{plural(int(bad.sum()), 'row')} with {sign} ({run.model.rows.place(bad)})"
-    refit = ", and --reloo refits without each" * (found.pareto_k is not None)
-    return [f"{name} has {where}, so its elpd may be too high. --table doubtful lists them{refit}."]
+    sign = "too high a Pareto k" if found.pareto_k is not None else f"a penalty above {WAIC_LIMIT}"
+    where = f"{plural(_count(found.doubtful, found), 'row')} with {sign} ({run.model.rows.place(found.doubtful)})"
+    return [f"{name} has {where}, so its elpd may be too high."]
 
 
-def comparison_table(runs: Mapping[str, Run], estimates: Sequence[Pointwise]) -> Frame:
-    """A row per run, the best first."""
+def _count(marked: np.ndarray, found: Pointwise) -> int:
+    """A part of a copy counts as a row."""
+    return int(np.ceil(found.copies[marked]).sum())
+
+
+def what_is_left_out(runs: Sequence[Run], estimates: Sequence[Pointwise], responses: Sequence[str]) -> list[str]:
+    """What LOO, WAIC or K-fold over rows says of these runs."""
+    models, found = [run.model for run in runs], estimates[0]
+    notes = [f"elpd_{found.criterion} sums the log density of {listing(responses)} in rows that are left out."]
+    if np.any(found.copies != 1):
+        notes.append("A row counts as often as its weight, and is left out a copy at a time.")
+    if any(model.group_terms for model in models):
+        notes.append("The other rows of its group stay, so the score is for a new row of a fitted group.")
+    if any(each.integrated for each in estimates):
+        notes.append("Latent values that rest on one row or a few are integrated out.")
+    if any(getattr(each, "series", None) for model in models for each in model.likelihoods):
+        notes.append("Under autocorrelation it is given the rows before it, by a fit that has seen later ones.")
+    return [" ".join(notes)]
+
+
+def comparison_table(names: Sequence[str], estimates: Sequence[Pointwise], units: Ints | None = None) -> Frame:
+    """A row per run, the best first. `units` number the groups that were held out whole."""
     elpd, criterion = np.column_stack([found.elpd for found in estimates]), estimates[0].criterion
-    elpd = elpd[elpd.any(axis=1)] if elpd.any() else elpd
-    gaps = elpd - elpd[:, [elpd.sum(axis=0).argmax()]]
+    scored = (estimates[0].copies > 0) & (elpd.any(axis=1) | (not elpd.any()))
+    elpd, copies, units = elpd[scored], estimates[0].copies[scored], None if units is None else units[scored]
+    gaps = elpd - elpd[:, [(copies @ elpd).argmax()]]
     frame = {
-        "run": np.array(list(runs), dtype=object),
-        f"elpd_{criterion}": elpd.sum(axis=0),
-        f"se_{criterion}": _error(elpd),
-        f"p_{criterion}": np.array([found.penalty.sum() for found in estimates]),
-        "elpd_diff": gaps.sum(axis=0),
-        "se_diff": _error(gaps),
-        "stacking_weight": stacking_weights(elpd),
+        "run": np.array(names, dtype=object),
+        f"elpd_{criterion}": copies @ elpd,
+        f"se_{criterion}": _error(elpd, copies, units),
+        f"p_{criterion}": np.array([found.copies @ found.penalty for found in estimates]),
+        "elpd_diff": copies @ gaps,
+        "se_diff": _error(gaps, copies, units),
+        "stacking_weight": stacking_weights(elpd, copies),
     }
     if shapes := [found.pareto_k for found in estimates if found.pareto_k is not None]:
-        limits = [k_limit(run.draws) for run in runs.values()]
-        frame["k_high"] = np.array([np.sum(k > limit) for k, limit in zip(shapes, limits, strict=True)])
-        frame["k_above_1"] = np.sum(np.array(shapes) > 1, axis=1)
-        frame["max_k"] = np.max(shapes, axis=1)
-    order = np.argsort(-elpd.sum(axis=0), kind="stable")
+        frame["k_high"] = np.array([_count(found.doubtful, found) for found in estimates])
+        frame["k_above_1"] = np.array([_count(k > 1, found) for k, found in zip(shapes, estimates, strict=True)])
+        frame["max_k"] = np.max(np.array(shapes)[:, scored], axis=1)
+    return _best_first(frame, copies @ elpd)
+
+
+def _best_first(frame: Frame, scores: Floats) -> Frame:
+    order = np.argsort(-scores, kind="stable")
     return {key: cells[order] for key, cells in frame.items()}
 
 
-def rows_table(runs: Mapping[str, Run], estimates: Sequence[Pointwise], only_doubtful: bool) -> Frame:
-    """A row per run and fitted row, with its line in the data file and its responses."""
+def marginal_table(names: Sequence[str], logs: Floats, errors: Floats) -> Frame:
+    """A row per run, the best first, from the log marginal likelihoods and their Monte Carlo errors."""
+    best = logs.argmax()
+    factors = np.exp(logs - logs[best])
+    frame = {
+        "run": np.array(names, dtype=object),
+        "log_marginal": logs,
+        "mcse_marginal": errors,
+        "log_bayes_factor": logs - logs[best],
+        "mcse_log_bayes_factor": np.where(np.arange(len(logs)) == best, 0, np.hypot(errors, errors[best])),
+        "bayes_factor": factors,
+        "probability": factors / factors.sum(),
+    }
+    return _best_first(frame, logs)
 
+
+def rows_table(runs: Mapping[str, Run], estimates: Sequence[Pointwise], only_doubtful: bool) -> Frame:
+    """A row per run and scored row, with its line in the data file and its responses. Its elpd is of all copies."""
     model = next(iter(runs.values())).model
     trees = (tree for each in model.likelihoods for tree in each.response.parts or [each.response.tree])
     columns: dict[str, Column] = {label(tree): model.columns.column(tree) for tree in trees}
     given, frames = as_frame(replace(model.rows, columns=columns)), []
     for (name, run), found in zip(runs.items(), estimates, strict=True):
-        at = np.flatnonzero(is_doubtful(found, run.draws) | (not only_doubtful))
+        at = np.flatnonzero(found.doubtful if only_doubtful else (found.copies > 0) | (model.weights == 0))
         added = {"run": np.full(len(at), name, object), "line": run.model.rows.lines[at]}
-        added |= {"elpd": found.elpd[at], "p": found.penalty[at]}
+        added |= {"copies": whole_if_possible(found.copies[at])} if np.any(model.weights != 1) else {}
+        added |= {"elpd": (found.copies * found.elpd)[at], "p": (found.copies * found.penalty)[at]}
         added |= {} if found.pareto_k is None else {"pareto_k": found.pareto_k[at]}
         frames.append(dict.fromkeys(("run", "line")) | beside(given, at, added))
     return stack(frames)
+
+
+def loo_summary(run: Run) -> tuple[Frame, list[str]]:
+    """One run's LOO without any refit, and what a reader should know of it."""
+    found = pointwise(run)
+    frame, notes = comparison_table([run.name], [found]), doubts("This fit", run, found)
+    about = what_is_left_out([run], [found], [likelihood.name for likelihood in run.model.likelihoods])
+    columns = ("elpd_loo", "se_loo", "p_loo", "k_high", "max_k")
+    return {key: frame[key] for key in columns}, [*about, *(f"{text} bayesfit compare refits them." for text in notes)]

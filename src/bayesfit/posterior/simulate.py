@@ -16,7 +16,7 @@ from bayesfit.parameters.base import Values, element_names
 from bayesfit.posterior.given_values import Given
 from bayesfit.posterior.new_rows import as_frame, predictors
 from bayesfit.posterior.predict import draws_of
-from bayesfit.posterior.quantities import predictive_of
+from bayesfit.posterior.quantities import fitted_predictive_of
 from bayesfit.streams import stream
 from bayesfit.terms.node import Scope
 
@@ -61,7 +61,7 @@ def _values(model: Model, given: Given, seed: int) -> Values:
 
 
 def _responses(model: Model, likelihood: Likelihood, scope: Scope) -> dict[str, Column]:
-    response, drawn = likelihood.response, draws_of(model, scope, predictive_of(model, likelihood))[0]
+    response, drawn = likelihood.response, draws_of(model, scope, fitted_predictive_of(model, likelihood))[0]
     if (bad := ~np.isfinite(drawn).reshape(len(drawn), -1).all(axis=1)).any():
         cause = f"these values give no finite {likelihood.name} on {scope.rows.place(bad)}"
         raise InputError(cause, remedy="Give other values or tighter priors.")

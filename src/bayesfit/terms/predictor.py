@@ -33,7 +33,9 @@ class Predictor(Node):
         return sum(scope.of(term) for term in self.terms if term.is_data)
 
     def value(self, scope: Scope) -> Numeric:
-        return reduce(np.add, [term.value(scope) for term in self.terms] or [np.zeros((1, 1))])
+        # Terms are not remembered, which saves memory, but a scope may set them.
+        terms = [scope.known[term] if term in scope.known else term.value(scope) for term in self.terms]
+        return reduce(np.add, terms or [np.zeros((1, 1))])
 
     def sum_of(self, terms: list[Node], writer: Writer) -> Code:
         codes = [writer.of(term) for term in terms] or [Code("0.0")]

@@ -1,0 +1,343 @@
+"""The density of a few rows with their normal latent values integrated out, for every draw of the rest.
+
+Laplace's method is exact where the log density is quadratic in those values. Elsewhere it places a randomly shifted
+grid or, in more dimensions, an importance sampler, whose estimates are unbiased. With the posterior's own draw among
+their points, it is the estimate's reciprocal that is unbiased, which is what LOO and bridge sampling need.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+
+from bayesfit.arrays import Bools, Floats, Ints, Numeric, triangle
+from bayesfit.data.table import Table
+from bayesfit.model.model import Model
+from bayesfit.parameters.base import Latent
+from bayesfit.streams import stream
+from bayesfit.terms.group import GroupTerm
+from bayesfit.terms.group_block import GroupBlock
+from bayesfit.terms.node import Node, Scope, reachable
+from bayesfit.terms.noisy import ErrorEffect, NoisyBlock
+
+CHUNK_CELLS = 2**16  # fewer than elsewhere, since tens of such arrays are in use at once
+LARGEST_GROUP = 500  # rows, all of whose draws are held at once
+MOST_VALUES = 12  # in one integral, whose cost grows as their square
+NEWTON_STEPS, SETTLED = 15, 0.05  # the latter is a mean squared step, in posterior sds
+STENCIL = 0.3  # of finite differences, in posterior sds: wide enough to span a kink
+# By the number of latent values: the points on each axis of a grid, and their spacing at the mode, in posterior sds.
+GRIDS = {1: (17, 0.9), 2: (10, 1.2)}
+STRETCH = 2.5  # the spacing widens beyond so many sds, so that heavy tails are reached
+PAIRS, FREEDOM = 8, 15  # of mirrored samples from a Student's t
+
+# For each term, what it gains per unit of some of the latent values, by their position.
+Loadings = dict[Node, list[tuple[int, Numeric]]]
+
+
+class Effects(Protocol):
+    """Latent values that are normal given the parameters, a vector for each level."""
+
+    codes: Ints  # each row's level
+    width: int
+    arrays: Sequence[Latent]
+
+    def prior(self, scope: Scope) -> tuple[Numeric, Floats]:
+        """At each row's level: means that broadcast to (draws, rows, width), and Cholesky factors."""
+
+    def drawn(self, scope: Scope) -> Floats:
+        """Shape (draws, rows, width)."""
+
+    def loadings(self, scope: Scope) -> Loadings: ...
+
+
+class GroupEffects:
+    def __init__(self, block: GroupBlock, terms: list[GroupTerm], rows: Table) -> None:
+        self.block, self.terms, self.codes = block, terms, block.grouping.match(rows)[0]
+        self.width, self.arrays = len(block.columns), list[Latent](block.arrays)
+
+    def prior(self, scope: Scope) -> tuple[Numeric, Floats]:
+        known, key = scope.whole.known, (self.block, "triangle")
+        if key not in known:
+            known[key] = triangle(self.block.factor(scope.values).swapaxes(1, 2)).swapaxes(1, 2)
+        return 0.0, np.asarray(known[key])[:, None]
+
+    def drawn(self, scope: Scope) -> Floats:
+        deviations, places = self.block.at(scope)
+        return deviations[:, places]
+
+    def loadings(self, scope: Scope) -> Loadings:
+        return {term: list(zip(term.positions, term.design.matrix(scope.rows).T, strict=True)) for term in self.terms}
+
+
+class TrueValues:
+    """Of `me()`, given the measurements."""
+
+    def __init__(self, block: NoisyBlock, terms: list[ErrorEffect], rows: Table) -> None:
+        self.block, self.terms, self.codes = block, terms, np.arange(len(rows))
+        self.width, self.arrays = len(block.members), list[Latent](block.members)
+
+    def prior(self, scope: Scope) -> tuple[Numeric, Floats]:
+        noise = np.zeros((2, *scope.shape, self.width))
+        means, covariance = self.block.given_measured(scope.values, scope.rows, noise)
+        return means, _cholesky(covariance, 0)
+
+    def drawn(self, scope: Scope) -> Floats:
+        return np.stack([self.block.at(scope, index) for index in range(self.width)], axis=-1)
+
+    def loadings(self, scope: Scope) -> Loadings:
+        return {term: [(term.index, scope.of(term.slope))] for term in self.terms}
+
+    def log_measured(self, scope: Scope) -> Floats:
+        """The density of each row's measurements."""
+        (measured, se), (means, factor) = self.block.read(scope.rows), self.block.spread(scope.values)
+        root = _cholesky((factor @ factor.swapaxes(1, 2))[:, None] + se[:, :, None] ** 2 * np.eye(self.width), 0)
+        gaps = _solve(root, measured - means[:, None])
+        return -0.5 * ((gaps**2).sum(axis=-1) + self.width * math.log(math.tau)) - _log_determinant(root)
+
+
+def true_values_of(model: Model, rows: Table) -> list[TrueValues]:
+    terms = [node for node in model.nodes if isinstance(node, ErrorEffect)]
+    return [TrueValues(terms[0].block, terms, rows)] if terms else []
+
+
+def effects_of(model: Model, rows: Table | None = None) -> list[Effects]:
+    """None under autocorrelation, where a row's latent values reach the rows after it too."""
+    if any(getattr(likelihood, "series", None) for likelihood in model.likelihoods):
+        return []
+    rows, terms = model.rows if rows is None else rows, model.group_terms
+    blocks = dict.fromkeys(term.block for term in terms)
+    groups = (GroupEffects(block, [term for term in terms if term.block is block], rows) for block in blocks)
+    return [*true_values_of(model, rows), *groups]
+
+
+@dataclass(frozen=True)
+class Units:
+    """Sets of rows, end to end. Each has one integral, over the `effects` at the levels of its anchor row."""
+
+    effects: Sequence[Effects]
+    anchors: Ints
+    rows: Ints
+    starts: Ints  # of each unit among the rows
+
+    @classmethod
+    def of(cls, effects: Sequence[Effects], anchors: Ints, members: Sequence[Ints]) -> Units:
+        return cls(effects, anchors, np.concatenate(members), np.cumsum([0, *map(len, members[:-1])]))
+
+    @classmethod
+    def alone(cls, effects: Sequence[Effects], rows: Ints) -> Units:
+        return cls(effects, rows, rows, np.arange(len(rows)))
+
+    @cached_property
+    def homes(self) -> Ints:
+        """Each row's unit."""
+        return np.repeat(np.arange(len(self.anchors)), np.diff(self.starts, append=len(self.rows)))
+
+    @property
+    def is_anchor(self) -> Bools:
+        return np.asarray(self.rows == self.anchors[self.homes])
+
+    def chunks(self, draws: int) -> Iterator[Units]:
+        ends = np.append(self.starts, len(self.rows))
+        firsts = np.unique(self.starts * draws // CHUNK_CELLS, return_index=True)[1]
+        for a, b in itertools.pairwise([*firsts, len(self.anchors)]):
+            yield Units(self.effects, self.anchors[a:b], self.rows[ends[a] : ends[b]], self.starts[a:b] - ends[a])
+
+
+def members_of(effects: Effects) -> list[Ints]:
+    """The rows of each level."""
+    return np.split(np.argsort(effects.codes, kind="stable"), np.cumsum(np.bincount(effects.codes))[:-1])
+
+
+def by_pattern(effects: Sequence[Effects], chosen: Bools, rows: Ints) -> Iterator[tuple[list[Effects], Ints]]:
+    """The rows for which the same effects are chosen, where `chosen` is (rows, effects)."""
+    patterns, kinds = np.unique(chosen, axis=0, return_inverse=True)
+    for kind, pattern in enumerate(patterns):
+        own = list(itertools.compress(effects, pattern))
+        if 0 < sum(each.width for each in own) <= MOST_VALUES:
+            yield own, rows[kinds.ravel() == kind]
+
+
+def units_around(effects: Sequence[Effects], rows: Ints, shared: int) -> list[Units]:
+    """For each row that has them: its own latent values, and those of the `shared` smallest groups that it is in."""
+    if not (effects and len(rows)):
+        return []
+    sizes = np.column_stack([np.bincount(each.codes)[each.codes[rows]] for each in effects])
+    ranks = sizes.argsort(axis=1, kind="stable").argsort(axis=1)
+    wanted = (sizes == 1).sum(axis=1) + shared
+    chosen = (ranks < wanted[:, None]) & (sizes <= LARGEST_GROUP)
+    is_able, found = chosen.sum(axis=1) == wanted, []
+    for own, anchors in by_pattern(effects, chosen[is_able], rows[is_able]):
+        if not shared:
+            found.append(Units.alone(own, anchors))
+            continue
+        levels = [(members_of(each), each.codes) for each in own]
+        members = [np.unique(np.concatenate([groups[codes[row]] for groups, codes in levels])) for row in anchors]
+        found.append(Units.of(own, anchors, members))
+    return found
+
+
+def log_mean(logs: Floats) -> Floats:
+    """The log of the mean of exp(logs), along the last axis."""
+    top = np.nan_to_num(logs.max(axis=-1, keepdims=True), neginf=0)
+    return np.log(np.exp(logs - top).mean(axis=-1)) + top[..., 0]
+
+
+# numpy's own routines take a microsecond for each of millions of tiny matrices. These work an entry at a time.
+def _cholesky(matrix: Floats, least: float) -> Floats:
+    """With no pivot below `least`."""
+    root = np.zeros(matrix.shape)
+    for j in range(matrix.shape[-1]):
+        column = matrix[..., j:, j] - sum(root[..., j:, k] * root[..., j, k, None] for k in range(j))
+        root[..., j, j] = np.sqrt(np.maximum(column[..., 0], least))
+        root[..., j + 1 :, j] = column[..., 1:] / root[..., j, j, None]
+    return root
+
+
+def _solve(root: Floats, right: Floats, is_transposed: bool = False) -> Floats:
+    """For a lower triangle, or its transpose. Zero along an axis of no width."""
+    if is_transposed:
+        return _solve(root.swapaxes(-1, -2)[..., ::-1, ::-1], right[..., ::-1])[..., ::-1]
+    found = np.zeros(np.broadcast_shapes(right.shape, root.shape[:-1]))
+    for j in range(found.shape[-1]):
+        rest = right[..., j] - sum(root[..., j, k] * found[..., k] for k in range(j))
+        np.divide(rest, root[..., j, j], found[..., j], where=root[..., j, j] != 0)
+    return found
+
+
+def _log_determinant(root: Floats) -> Floats:
+    return np.asarray(sum(np.log(root[..., j, j]) for j in range(root.shape[-1])))
+
+
+def _squared(vectors: Floats) -> Floats:
+    return np.asarray(sum(vectors[..., j] ** 2 for j in range(vectors.shape[-1])))
+
+
+Points = Iterator[tuple[Floats, Floats]]  # each with the log of the volume that it stands for
+
+
+def _on_a_grid(shape: tuple[int, ...], rng: np.random.Generator, drawn: Floats | None) -> Points:
+    """The trapezoidal rule after a sinh transform. The grid passes through `drawn`, or else is shifted at random."""
+    count, spacing = GRIDS[shape[-1]]
+    half, step = count / 2, spacing / STRETCH
+    own = count * rng.random(shape) if drawn is None else np.arcsinh(drawn / STRETCH) / step + half
+    # A draw beyond the grid takes the place of the nearest point.
+    shifts, nearest, axis = own % 1, np.floor(own).clip(0, count - 1), []
+    for index in range(count):
+        at = (np.where(nearest == index, own, index + shifts) - half) * step
+        axis.append((STRETCH * np.sinh(at), np.log(spacing * np.cosh(at))))
+    for indexes in itertools.product(range(count), repeat=shape[-1]):
+        white = np.stack([axis[index][0][..., j] for j, index in enumerate(indexes)], axis=-1)
+        yield white, np.asarray(sum(axis[index][1][..., j] for j, index in enumerate(indexes)))
+
+
+def _from_a_t(shape: tuple[int, ...], rng: np.random.Generator, drawn: Floats | None) -> Points:
+    """Mirrored pairs of samples, of which `drawn` is one."""
+    size = shape[-1]
+    constant = math.lgamma((FREEDOM + size) / 2) - math.lgamma(FREEDOM / 2) - size / 2 * math.log(FREEDOM * math.pi)
+    for number in range(PAIRS):
+        fresh = rng.standard_normal(shape) * np.sqrt(FREEDOM / rng.chisquare(FREEDOM, (*shape[:-1], 1)))
+        white = fresh if number or drawn is None else drawn
+        log_weight = (FREEDOM + size) / 2 * np.log1p(_squared(white) / FREEDOM) - constant - math.log(2 * PAIRS)
+        yield from ((white, log_weight), (-white, log_weight))
+
+
+class Integral:
+    """Over z, the latent values on the scale where their prior is a standard normal. Points are (draws, units, z)."""
+
+    def __init__(self, model: Model, scope: Scope, units: Units) -> None:
+        self.model, self.units, self.scope = model, units, scope.chunk(units.rows)
+        self.is_alone = len(units.rows) == len(units.anchors)
+        anchored = self.scope if self.is_alone else scope.chunk(units.anchors)
+        self.rng = stream(scope.seed, "latent integrals", int(units.anchors[0]))
+        self.loadings: Loadings = {}
+        drawn, starts = list[Floats](), list[Floats]()
+        for effects in units.effects:
+            (means, factor), values = effects.prior(anchored), effects.drawn(anchored)
+            first, by_row = sum(z.shape[-1] for z in drawn), factor if factor.shape[1] == 1 else self._by_row(factor)
+            is_reached = effects.codes[units.rows] == effects.codes[units.anchors[units.homes]]
+            for term, loadings in effects.loadings(self.scope).items():
+                self.loadings[term] = [
+                    (first + j, is_reached * sum(loading * by_row[..., k, j] for k, loading in loadings))
+                    for j in range(max(k for k, _ in loadings) + 1)
+                ]
+            drawn.append(_solve(factor, values - means))
+            # The search must not start from the draw itself, or the proposal would depend on it.
+            starts.append(_solve(factor, values.mean(axis=0, keepdims=True) - means))
+        self.drawn, self.start = np.concatenate(drawn, axis=-1), np.concatenate(starts, axis=-1)
+        self.at_zero = {term: self.scope.of(term) - self._effect(term, self.drawn) for term in self.loadings}
+        moving = {node for node in model.nodes if not self.loadings.keys().isdisjoint(reachable(node))}
+        inputs = [each for node in moving for each in node.inputs()]
+        inputs += [node for likelihood in model.likelihoods for node in likelihood.nodes]
+        self.still = {node: self.scope.of(node) for node in inputs if node not in moving}
+
+    def _by_row(self, by_unit: Floats) -> Floats:
+        return by_unit if self.is_alone else by_unit[:, self.units.homes]
+
+    def _effect(self, term: Node, z: Floats) -> Numeric:
+        return sum(loading * self._by_row(z[..., j]) for j, loading in self.loadings[term])
+
+    def _log_likelihood(self, z: Floats, shares: Floats) -> Floats:
+        known = self.still | {term: self.at_zero[term] + self._effect(term, z) for term in self.loadings}
+        logs = np.fmax(self.model.log_density(replace(self.scope, known=known)), -np.inf)
+        if np.any(shares != 1):
+            logs = np.where(shares > 0, logs * shares, 0)
+        return logs if self.is_alone else np.add.reduceat(logs, self.units.starts, axis=1)
+
+    def _newton(self, z: Floats, level: Floats, widths: Floats, shares: Floats) -> tuple[Floats, Floats]:
+        """The step to the mode, and the Cholesky factor of the precision there."""
+        size = z.shape[-1]
+        steps = [STENCIL * widths * axis for axis in np.eye(size)]
+        above, below = ([self._log_likelihood(z + sign * step, shares) for step in steps] for sign in (1, -1))
+        slope, precision, h = np.empty(z.shape), np.zeros((*z.shape, size)), STENCIL * widths
+        for j in range(size):
+            slope[..., j] = (above[j] - below[j]) / (2 * h[..., j])
+            precision[..., j, j] = (2 * level - above[j] - below[j]) / h[..., j] ** 2
+            for k in range(j):
+                both = self._log_likelihood(z + steps[j] + steps[k], shares)
+                precision[..., j, k] = (above[j] + above[k] - both - level) / (h[..., j] * h[..., k])
+        # Where the density is undefined or not concave, the prior's shape stands in.
+        slope, precision = (np.where(np.isfinite(each), each, 0) for each in (slope, precision))
+        root = _cholesky(precision + np.eye(size), 1)
+        return _solve(root, _solve(root, slope - z), is_transposed=True), root
+
+    def _laplace(self, shares: Floats) -> tuple[Floats, Floats, Floats | None]:
+        """The mode, the precision's factor, and the integral if that is exact."""
+        z, level = self.start, self._log_likelihood(self.start, shares)
+        best, (step, root) = level - _squared(z) / 2, self._newton(z, level, np.ones(z.shape), shares)
+        for number in range(NEWTON_STEPS):
+            trial, gain = z + step, _squared((root * step[..., None]).sum(axis=-2))
+            if number and np.minimum(gain, 1).mean(axis=0).max() < SETTLED:
+                break
+            level = self._log_likelihood(trial, shares)
+            height = level - _squared(trial) / 2
+            if not number and np.all(np.abs(height - best - gain / 2) <= 1e-6 * gain + 1e-9):
+                return trial, root, height - _log_determinant(root)
+            widths = 1 / np.diagonal(root, axis1=-2, axis2=-1)
+            (new_step, new_root), is_up = self._newton(trial, level, widths, shares), height >= best - SETTLED
+            z, step = np.where(is_up[..., None], trial, z), np.where(is_up[..., None], new_step, step / 4)
+            best, root = np.where(is_up, height, best), np.where(is_up[..., None, None], new_root, root)
+        return z + step, root, None
+
+    def log_evidence(self, shares: Floats, from_posterior: bool = False) -> Floats:
+        """Shape (draws, units), with each row's density raised to its share.
+
+        `from_posterior` says that the scope's latent values were drawn given just these rows, and may be used.
+        """
+        if not shares.any():
+            return np.zeros(self.start.shape[:2])
+        mode, root, exact = self._laplace(shares)
+        if exact is not None:
+            return exact
+        drawn = (root * (self.drawn - mode)[..., None]).sum(axis=-2) if from_posterior else None
+        points = _on_a_grid if mode.shape[-1] in GRIDS else _from_a_t
+        total = np.full(mode.shape[:2], -np.inf)
+        for white, log_weight in points(mode.shape, self.rng, drawn):
+            z = mode + _solve(root, white, is_transposed=True)
+            total = np.logaddexp(total, self._log_likelihood(z, shares) - _squared(z) / 2 + log_weight)
+        return total - mode.shape[-1] * math.log(math.tau) / 2 - _log_determinant(root)
