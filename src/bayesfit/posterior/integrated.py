@@ -108,7 +108,7 @@ def true_values_of(model: Model, rows: Table) -> list[TrueValues]:
 
 def effects_of(model: Model, rows: Table | None = None) -> list[Effects]:
     """None under autocorrelation, where a row's latent values reach the rows after it too."""
-    if any(getattr(likelihood, "series", None) for likelihood in model.likelihoods):
+    if any(likelihood.series for likelihood in model.likelihoods):
         return []
     rows, terms = model.rows if rows is None else rows, model.group_terms
     blocks = dict.fromkeys(term.block for term in terms)
