@@ -50,14 +50,14 @@ class Source:
     def _content(self) -> bytes | Table:
         if isinstance(self.data, Table):
             return self.data
-        return read_bytes(self.data) if is_path(self.data) else table_from_columns(self.data)
+        return read_bytes(self.data) if is_path(self.data) else table_from_columns(self.data, options=self.options)
 
     def digest(self) -> str:
         if isinstance(self._content, bytes):
             return hashlib.sha256(self._content).hexdigest()
         found = hashlib.sha256()
         for name, column in self._content.columns.items():
-            found.update(repr((name, column.labels, column.is_date)).encode())
+            found.update(repr((name, column.labels, column.is_date, column.levels, column.is_ordered)).encode())
             for values in (column.numbers, column.codes):
                 found.update(b"-" if values is None else np.ascontiguousarray(values).data)
         return found.hexdigest()

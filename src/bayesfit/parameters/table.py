@@ -5,13 +5,13 @@ from __future__ import annotations
 import graphlib
 import itertools
 from collections import ChainMap
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
 
-from bayesfit.arrays import Floats
+from bayesfit.arrays import Bools, Floats
 from bayesfit.data.evaluate import Columns
 from bayesfit.errors import InputError, Location, Mistakes, listing, suggest
 from bayesfit.formula.evaluate import Evaluator
@@ -44,6 +44,7 @@ class ParameterTable:
         self.slopes: dict[Hashable, Slopes] = {}  # by formula
         self.covariances: list[CentredCovariance] = []
         self.unbounded: set[Scalar] = set()  # by any data, so that their default priors are never widened
+        self.conditions: list[Callable[[Values], Bools]] = []  # on results; they cut the joint prior
         self.lacking: list[Parameter] = []  # with no prior but a placeholder
         self._taken = set(RESERVED)
 
@@ -190,7 +191,10 @@ class ParameterTable:
         """Of the population-level results."""
         centred = self.spreads_centred(values)
         jacobians = [covariance.log_jacobian(values, centred) for covariance in self.covariances]
-        return np.sum([*(parameter.log_prior(centred) for parameter in self.parameters), *jacobians], axis=0)
+        total = np.sum([*(parameter.log_prior(centred) for parameter in self.parameters), *jacobians], axis=0)
+        for holds in self.conditions:
+            total = np.where(holds(values), total, -np.inf)
+        return total
 
     def draw(
         self, rng: np.random.Generator, count: int, fixed: Values | None = None, with_latents: bool = True
@@ -203,8 +207,9 @@ class ParameterTable:
                 break
         else:
             ordered = [s.name for s in self.scalars.values() if s.needs()]
-            remedy = "Give priors that agree with the order and the bounds."
-            raise InputError(f"the priors of {listing(ordered)} leave almost no valid values", remedy=remedy)
+            priors = f"the priors of {listing(ordered)}" if ordered else "the priors"
+            remedy = "Give priors that agree with the order, the bounds and stationarity."
+            raise InputError(f"{priors} leave almost no valid values", remedy=remedy)
         values = {name: np.concatenate([batch[name] for batch in kept])[:count] for name in kept[0]}
         for latent in self.latents if with_latents else ():
             if latent.name not in values:
@@ -219,4 +224,6 @@ class ParameterTable:
                 results.update(latent.draw(rng, count, results))
         for drawn in results.values():
             valid &= ~np.isnan(drawn).reshape(count, -1).any(axis=1)
+        for holds in self.conditions:
+            valid &= holds(results)
         return {name: drawn[valid] for name, drawn in results.items()}
