@@ -1,21 +1,27 @@
 """A real Dask scheduler and worker processes, all started here and on loopback."""
 
+import contextlib
 import json
+import operator
 import os
 import socket
 import subprocess
 import sys
 import time
+from functools import partial
 
 import dask
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 from distributed import Client
-from support import command, spec_of
+from dying import DiesWhileSent
+from support import ROOT, command, spec_of
 
 import bayesfit
 from bayesfit.engines.interface import Reporter
+from bayesfit.many.workers import Workers
 
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 RNG, SITES = np.random.default_rng(1), 24
@@ -30,18 +36,21 @@ class Cluster:
 
     def start(self, *arguments):
         """In a folder of its own, where no relative path of the client's leads anywhere."""
-        options = {"cwd": self.home, "env": os.environ | {"TMPDIR": str(self.home)}, "stderr": self.log}
+        path = os.pathsep.join([str(ROOT / "tests"), *filter(None, [os.environ.get("PYTHONPATH")])])
+        environment = os.environ | {"TMPDIR": str(self.home), "PYTHONPATH": path}
+        options = {"cwd": self.home, "env": environment, "stderr": self.log}
         self.processes.append(subprocess.Popen([sys.executable, "-m", "dask", *arguments, *LOOPBACK], **options))
         return self.processes[-1]
 
     def open(self):
+        """One worker at Dask's defaults: a thread for each core, and a nanny that restarts it. One stays dead."""
         file, deadline = self.home / "scheduler.json", time.monotonic() + 120
         self.scheduler = self.start("scheduler", "--port", "0", "--scheduler-file", file)
         while not (file.exists() and file.read_text().endswith("}")):
             assert self.scheduler.poll() is None and time.monotonic() < deadline, (self.home / "log").read_text()
             time.sleep(0.05)
         self.address = json.loads(file.read_text())["address"]
-        self.workers = [self.start("worker", self.address, "--nthreads", "1", "--no-nanny") for _ in range(2)]
+        self.workers = [self.start("worker", self.address, *options) for options in ([], ["--no-nanny"])]
         with self.client() as client:
             client.wait_for_workers(2, timeout=120)
 
@@ -50,6 +59,9 @@ class Cluster:
 
     def close(self):
         for process in self.processes:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                for child in psutil.Process(process.pid).children(recursive=True):
+                    child.kill()
             process.kill()
             process.wait()
         self.log.close()
@@ -115,14 +127,23 @@ def test_a_cluster_gives_the_local_tables_whatever_befalls_it(cluster, tmp_path)
     assert not list(tmp_path.glob("refused/runs/*"))
     set_version(cluster, bayesfit.__version__)
 
-    assert batch("killed", 4, cluster.workers[0].kill, **remote) == local
-    assert cluster.workers[0].poll() is not None and cluster.workers[1].poll() is None
+    assert batch("killed", 4, cluster.workers[1].kill, **remote) == local
+    assert cluster.workers[0].poll() is None and cluster.workers[1].poll() is not None
 
-    with (
-        dask.config.set({"distributed.comm.timeouts.connect": "1s"}),
-        pytest.raises(bayesfit.BayesfitError, match="lost"),
-    ):
-        batch("orphaned", 2, cluster.scheduler.kill, **remote)
+    once, always = (partial(DiesWhileSent, tmp_path / str(times), times) for times in (1, 1000))
+    found = dict(Workers(**remote).completed(operator.call, enumerate([once, partial(pow, 2, 3)])))
+    assert found == {0: "sent", 1: 8} and len(list((tmp_path / "1").iterdir())) == 1
+    assert "worker died" in dict(Workers(**remote).completed(operator.call, [(0, always)]))[0].cause
+
+    pd.DataFrame(DATA).to_csv("rows.csv")
+    (tmp_path / "m.yaml").write_text("data: rows.csv\nformula: y ~ x\nsampler: {draws: 20000}\n")
+    arguments = [sys.executable, "-m", "bayesfit", "batch", "m.yaml", "--by", "site", "--scheduler", cluster.address]
+    with subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True) as orphan:
+        while not list(tmp_path.glob("runs/m-batch/runs/m_*")) and orphan.poll() is None:
+            time.sleep(0.05)
+        cluster.scheduler.kill()
+        message = orphan.communicate(timeout=120)[1]
+    assert orphan.returncode == 1 and "lost the Dask scheduler" in message and "Traceback" not in message, message
 
 
 def test_bad_addresses(tmp_path, monkeypatch):
