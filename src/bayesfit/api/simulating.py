@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import os
 from dataclasses import replace
 from pathlib import Path
@@ -10,22 +9,23 @@ from typing import Any
 
 import numpy as np
 
-from bayesfit.api.specs import DataLike, Request, Settings, SpecLike, request
+from bayesfit.api.specs import DataLike, Settings, SpecLike, request
 from bayesfit.api.tables import as_pandas, tell
+from bayesfit.data.table import Table
 from bayesfit.errors import InputError
 from bayesfit.formula.tree import names_in
 from bayesfit.model.build import build_model
 from bayesfit.model.model import Model
-from bayesfit.posterior.given_values import Given, ValuesLike, read_given
+from bayesfit.posterior.given_values import ValuesLike
 from bayesfit.posterior.new_rows import MAX_GRID_ROWS, GridLike, crossed, read_grid
-from bayesfit.posterior.simulate import array_names, simulate_once
+from bayesfit.posterior.simulate import given_for, simulate_once
+from bayesfit.spec.document import Document
 from bayesfit.spec.schema import MAX_SEED
 from bayesfit.spec.yaml_text import write_yaml
 
 
-def _on_grid(asked: Request, grid: GridLike, repeat: int) -> Model:
-    """The grid is the data, so the steps that choose rows do not apply, nor those for columns that it gives."""
-    table, document = crossed(read_grid(grid), repeat), asked.document
+def model_on(document: Document, table: Table) -> Model:
+    """The table is the data, so the steps that choose rows do not apply, nor those for columns that it gives."""
     data = document.spec.data
     own = {name for name, text in data.derive.items() if name in names_in(document.tree(text, "data", "derive", name))}
     derive = {name: text for name, text in data.derive.items() if name in own or name not in table}
@@ -54,10 +54,11 @@ def simulate(
     if save_values and Path(save_values).exists():
         raise InputError(f"{save_values} exists, and will not be overwritten", remedy="Name another file.")
     asked = request(spec, data, settings)
-    model = _on_grid(asked, grid, repeat) if grid else asked.model(needs_response=False, needs_priors=False)
-    names = list(itertools.chain(model.parameters.names, *array_names(model).values()))
-    arrays = {latent.name: latent.coordinates for latent in model.parameters.latents}
-    given = Given({}, {}) if values is None else read_given(values, names, arrays)
+    if grid:
+        model = model_on(asked.document, crossed(read_grid(grid), repeat))
+    else:
+        model = asked.model(needs_response=False, needs_priors=False)
+    given = given_for(model, values)
     seed = asked.document.spec.sampler.seed if seed is None else seed
     if seed is None:
         seed = int(np.random.default_rng().integers(MAX_SEED))

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from bayesfit.cli import cleaning, engines, figures, fitting, many, results, specs, starting
+from bayesfit.cli import cleaning, engines, figures, fitting, many, power, results, specs, starting
 from bayesfit.version import __version__
 
 app = typer.Typer(
@@ -13,7 +13,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for module in (starting, fitting, results, cleaning, figures, many, specs, engines):
+for module in (starting, fitting, results, cleaning, figures, many, power, specs, engines):
     app.add_typer(module.commands)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from bayesfit.formula.parse import parse
 from bayesfit.formula.tree import Binary, Tree, show
 from bayesfit.inference.methods import infer
 from bayesfit.inference.result import Result
+from bayesfit.inference.revision import infer_revised
 from bayesfit.likelihoods.response import Response
 from bayesfit.model.build import build_model
 from bayesfit.model.model import Model
@@ -85,6 +87,11 @@ class Refit:
     def model(self, rows: Table, needs_response: bool = True) -> Model:
         memory = Memory.seeded(self.learned)  # left open, so that the rows are checked
         return build_model(self.document, lambda: rows, memory, needs_response)
+
+    def revised(self, rows: Table, seed: int) -> tuple[Model, Result]:
+        """Fitted again while a default that the spec leaves open decides the answer."""
+        build, engine = partial(build_model, self.document, lambda: rows), self.document.spec.sampler.engine
+        return infer_revised(self.model(rows), build, seed, choose_engine(engine), Reporter())
 
     def infer(self, model: Model, seed: int) -> Result:
         return infer(model, seed, choose_engine(self.document.spec.sampler.engine), Reporter())

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -17,7 +17,8 @@ from bayesfit.likelihoods.additions import INTERVAL, LEFT, NONE, RIGHT
 from bayesfit.likelihoods.response import Response
 from bayesfit.many.refit import Refit, restate_left_sides, seed_for
 from bayesfit.model.model import Model
-from bayesfit.posterior.simulate import responses_at
+from bayesfit.posterior.given_values import Given
+from bayesfit.posterior.simulate import responses_at, with_given_latents
 from bayesfit.posterior.stored import used_rows
 from bayesfit.streams import stream
 
@@ -51,6 +52,16 @@ def for_simulated_rows(model: Model, engine: str) -> Refit:
     return Refit.of(model, engine, partial(_restate, model))
 
 
+def as_specified(model: Model, engine: str) -> Refit:
+    """For simulated rows as `fit` would take them: it learns its default priors and all else from them afresh."""
+
+    def change(spec: dict[str, Any]) -> None:
+        _restate(model, spec)
+        spec["priors"] = dict(model.document.spec.priors)
+
+    return replace(Refit.of(model, engine, change), learned={})
+
+
 @dataclass(frozen=True)
 class Simulated:
     truth: dict[str, Floats]  # as one draw
@@ -58,15 +69,16 @@ class Simulated:
 
 
 class Simulator:
-    def __init__(self, model: Model, engine: str) -> None:
-        self.model, self.refit = model, for_simulated_rows(model, engine)
+    def __init__(self, model: Model, engine: str, given: Given | None = None) -> None:
+        """What is `given` is the same in every simulation."""
+        self.model, self.refit, self.given = model, for_simulated_rows(model, engine), given or Given({}, {})
         self.responses, self.notes = [likelihood.response for likelihood in model.likelihoods], list[str]()
         # Without the measured responses, which would leave their mark on a bound such as that of ndt.
         self.rows = used_rows(model).without(set(simulated_names(model)) - names_in(*model.trees).keys())
         for response in self.responses:
             calls = response.additions.calls
             if "weights" in calls and np.any(response.data["weights"].read(model.rows) != 1):
-                remedy = "Calibrate it without weights(). If they count alike rows, repeat the rows."
+                remedy = "Leave out weights(). If they count alike rows, repeat the rows."
                 raise InputError(
                     "no process gives weighted data, so none can be simulated", calls["weights"].call.where, remedy
                 )
@@ -89,7 +101,7 @@ class Simulator:
         """Or why one holds no data. The first ones are the same whatever the count."""
         for start in range(0, count, BLOCK):
             rng = stream(seed, "truths", start)
-            drawn = self.generator.parameters.draw(rng, BLOCK, with_latents=False)
+            drawn = self.generator.parameters.draw(rng, BLOCK, self.given.values, with_latents=False)
             for i in range(min(BLOCK, count - start)):
                 truth = {name: values[i : i + 1] for name, values in drawn.items()}
                 yield self._simulate(truth, seed_for(seed, 0, start + i))
@@ -108,7 +120,7 @@ class Simulator:
                 for latent in model.parameters.latents:
                     if latent.name not in truth:
                         truth.update(latent.draw(rng, 1, truth))
-                columns |= responses_at(model, truth, seed)
+                columns |= responses_at(model, with_given_latents(model, truth, self.given), seed)
         except InputError as error:
             return error
         for response in self.responses:

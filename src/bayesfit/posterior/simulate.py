@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+import itertools
 from dataclasses import dataclass
 
 import numpy as np
 
-from bayesfit.arrays import Frame
+from bayesfit.arrays import Floats, Frame
 from bayesfit.data.table import Column, Table
 from bayesfit.errors import InputError, listing
 from bayesfit.formula.tree import Name, label, names_in
 from bayesfit.likelihoods.likelihood import Likelihood
 from bayesfit.model.model import Model
 from bayesfit.parameters.base import Values, element_names
-from bayesfit.posterior.given_values import Given
+from bayesfit.posterior.given_values import Given, ValuesLike, read_given
 from bayesfit.posterior.new_rows import as_frame, predictors
 from bayesfit.posterior.predict import draws_of
 from bayesfit.posterior.quantities import fitted_predictive_of
@@ -32,6 +33,12 @@ def array_names(model: Model) -> dict[str, list[str]]:
     return {latent.name: list(element_names(latent.name, latent.coordinates)) for latent in model.parameters.latents}
 
 
+def given_for(model: Model, values: ValuesLike | None) -> Given:
+    names = list(itertools.chain(model.parameters.names, *array_names(model).values()))
+    arrays = {latent.name: latent.coordinates for latent in model.parameters.latents}
+    return Given({}, {}) if values is None else read_given(values, names, arrays)
+
+
 def _idle(model: Model, given: Given) -> set[str]:
     """The spreads and correlations of deviations that are all given, which then change nothing."""
     names, idle = array_names(model), set[str]()
@@ -42,7 +49,8 @@ def _idle(model: Model, given: Given) -> set[str]:
     return idle - given.values.keys()
 
 
-def _check(model: Model, given: Given) -> None:
+def check_given(model: Model, given: Given) -> list[str]:
+    """That the values are possible, and that the rest have priors. Returns the names of that rest."""
     for parameter in model.parameters.parameters:
         if named := [name for name in parameter.names if name in given.values]:
             where = given.places[named[0]]
@@ -50,10 +58,13 @@ def _check(model: Model, given: Given) -> None:
                 raise InputError(f"{listing(parameter.names)} go together", where, "Give them all, or none.")
             if fault := parameter.fault({name: np.array([given.values[name]]) for name in named}):
                 raise InputError(fault, where, "Give values that the model can take.")
+    table, settled = model.parameters, _idle(model, given).union(given.values)
+    table.require([each for each in table.lacking if not settled.issuperset(each.names)])
+    settled.update(name for name, scalar in table.scalars.items() if scalar.is_fixed)
+    return [name for name in table.names if name not in settled]
 
 
-def _values(model: Model, given: Given, seed: int) -> Values:
-    values = model.parameters.draw(stream(seed, "values"), 1, given.values)
+def with_given_latents(model: Model, values: dict[str, Floats], given: Given) -> Values:
     for array, names in array_names(model).items():
         chosen = [given.values.get(name, drawn) for name, drawn in zip(names, values[array].ravel(), strict=True)]
         values[array] = np.reshape(chosen, values[array].shape)
@@ -104,13 +115,11 @@ def _replaced(model: Model, columns: dict[str, Column]) -> tuple[Table, list[str
 def simulate_once(model: Model, given: Given, seed: int) -> Simulation:
     """What is not given is drawn: deviations from their spread, and the rest from their priors."""
     table, idle = model.parameters, _idle(model, given)
-    _check(model, given)
-    table.require([each for each in table.lacking if not idle.union(given.values).issuperset(each.names)])
-    values = _values(model, given, seed)
+    unsettled = check_given(model, given)
+    values = with_given_latents(model, table.draw(stream(seed, "values"), 1, given.values), given)
     shown, notes = _replaced(model, responses_at(model, values, seed))
     used = {name: float(values[name][0]) for name in table.names if name not in idle}
-    fixed = {name for name, scalar in table.scalars.items() if scalar.is_fixed}
-    if drawn := [f"{name} = {value:.4g}" for name, value in used.items() if name not in {*given.values, *fixed}]:
+    if drawn := [f"{name} = {used[name]:.4g}" for name in unsettled]:
         notes.append(f"Drawn from the priors: {listing(drawn, 20)}.")
     for array, names in array_names(model).items():
         used.update(zip(names, values[array].ravel().tolist(), strict=True))

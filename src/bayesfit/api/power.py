@@ -1,0 +1,149 @@
+"""Planning a study: its power and precision at several sample sizes."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayesfit.api.simulating import model_on
+from bayesfit.api.specs import DataLike, Request, Settings, SpecLike, request
+from bayesfit.api.tables import Names, as_pandas, listed, tell
+from bayesfit.arrays import Frame
+from bayesfit.data.table import Table
+from bayesfit.engines.choose import choose_engine
+from bayesfit.engines.interface import Reporter
+from bayesfit.errors import InputError, listing, plural, suggest
+from bayesfit.many.power import CONFIDENCE, Tally, read_claim, simulate_studies
+from bayesfit.many.simulator import Simulator
+from bayesfit.many.sizes import Counts, Dimension, Groups, GroupsLike, designs, read_dimensions
+from bayesfit.many.workers import Workers
+from bayesfit.model.model import Model
+from bayesfit.posterior.given_values import ValuesLike
+from bayesfit.posterior.new_rows import GridLike, crossed, is_derived, read_grid
+from bayesfit.posterior.simulate import check_given, given_for
+from bayesfit.spec.schema import MAX_SEED
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+FEWEST, USUAL, MOST = 2, 200, 100_000
+TELLER = Reporter(lambda text: tell([text]))
+
+
+@dataclass(frozen=True)
+class Power:
+    seed: int
+    prob: float
+    table: Frame = field(repr=False)
+    dimensions: Sequence[Dimension] = field(repr=False)
+    pandas: bool = field(repr=False)
+
+    def summary(self) -> Any:
+        """A row per claim and size."""
+        return as_pandas(self.table) if self.pandas else self.table
+
+    def plot(self) -> Figure:
+        """Against the size that takes the most values, with a curve for each value of the others."""
+        from bayesfit.report.power_figure import power_figure
+
+        along = max(self.dimensions, key=lambda each: len(each.counts))
+        others = [each.name for each in self.dimensions if each is not along and len(each.counts) > 1]
+        return power_figure(self.table, along.name, along.label, others, self.prob, CONFIDENCE)
+
+
+def _unit_design(asked: Request, grid: GridLike) -> Table:
+    if grid:
+        return crossed(read_grid(grid))
+    model = asked.model(needs_response=False, needs_priors=False)
+    return model.source_rows.without([name for name in model.steps.derived if is_derived(model, name)])
+
+
+def _check_groups(model: Model, dimensions: Sequence[Dimension]) -> None:
+    """A misspelt name would only copy the rows."""
+    used = list(model.steps.sources(model.used))
+    for each in dimensions:
+        if isinstance(each, Groups) and each.column not in used:
+            remedy = f"{suggest(each.column, used, 'It reads')} For more rows, use --repeat."
+            raise InputError(f'the model does not depend on a column "{each.column}"', each.where, remedy)
+
+
+def _report(tallies: Sequence[Tally], reporter: Reporter) -> None:
+    failures = [tally.failures[number] for tally in tallies for number in sorted(tally.failures)]
+    if not any(tally.outcomes for tally in tallies):
+        raise type(failures[0])(f"no simulated study could be fitted: {failures[0].cause}", remedy=failures[0].remedy)
+    if failures:
+        reporter.note(
+            f"{plural(len(failures), 'fit')} failed, and count as no support. The first: {failures[0].cause}."
+        )
+    if doubtful := sum(not each.is_trustworthy for tally in tallies for each in tally.outcomes.values()):
+        reporter.note(f"{plural(doubtful, 'fit')} cannot be trusted, and count as they came out.")
+
+
+def power(
+    spec: SpecLike,
+    values: ValuesLike | None = None,
+    *,
+    claim: Names,
+    grid: GridLike = (),
+    groups: GroupsLike = (),
+    repeat: Counts = 1,
+    simulations: int = USUAL,
+    prob: float = 0.95,
+    data: DataLike = None,
+    settings: Settings = (),
+    seed: int | None = None,
+    engine: str | None = None,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    reporter: Reporter = TELLER,
+    pandas: bool = True,
+) -> Power:
+    """Simulates studies from `values` at every size, fits each, and counts those that support each claim.
+
+    The design is the grid, or else the spec's rows, with so many `groups` and each row `repeat` times. A claim is
+    supported if the central interval of width `prob` lies wholly on its side.
+    """
+    if not FEWEST <= simulations <= MOST:
+        raise InputError(f"--simulations must be from {FEWEST} to {MOST:,}, not {simulations:,}")
+    if not 0 < prob < 1:
+        raise InputError(f"--prob must lie between 0 and 1, not {prob:g}", remedy="For 95%, write 0.95.")
+    if grid and data is not None:
+        raise InputError("rows come from a file or from a grid, not from both", remedy="Leave one out.")
+    if not (texts := list(dict.fromkeys(listed(claim)))):
+        raise InputError("there is no claim to judge", remedy='Give one, such as "b_x > 0".')
+    workers, dimensions = Workers(jobs, scheduler, reporter), read_dimensions(groups, repeat)
+    chosen = {f"sampler.{key}": value for key, value in (("seed", seed), ("engine", engine)) if value is not None}
+    asked = request(spec, data, settings, chosen, ["data.path=given"] if grid else [])
+    sampler, sizes, simulators = asked.document.spec.sampler, [], []
+    for counts, rows in designs(_unit_design(asked, grid), dimensions):
+        model = model_on(asked.document, rows)
+        _check_groups(model, dimensions)
+        given = given_for(model, values)
+        drawn, claims = check_given(model, given), [read_claim(text, model) for text in texts]
+        sizes.append(dict(zip((each.name for each in dimensions), counts, strict=True)) | {"rows": len(model.rows)})
+        simulators.append(Simulator(model, choose_engine(sampler.engine).name, given))
+    seed = int.from_bytes(os.urandom(4)) % MAX_SEED if sampler.seed is None else sampler.seed
+    notes = [*model.notes, *simulators[0].notes, *([f"Seed: {seed}."] if sampler.seed is None else [])]
+    if drawn:
+        notes.append(
+            f"Drawn from the priors for each study, so that power is an average over them: {listing(drawn, 20)}."
+        )
+    for text in notes:
+        reporter.note(text)
+    tallies = simulate_studies(simulators, claims, prob, simulations, seed, workers)
+    _report(tallies, reporter)
+    reporter.note(
+        f"power is the share of {simulations:,} simulated studies that give the claim a probability of at least "
+        f"{(1 + prob) / 2:g}, so that its {100 * prob:g}% interval lies on its side. width is its mean width."
+    )
+    lines = [
+        {"claim": text, **size, **tally.row(number)}
+        for number, text in enumerate(texts)
+        for size, tally in zip(sizes, tallies, strict=True)
+    ]
+    table = {key: np.array([line[key] for line in lines], object if key == "claim" else None) for key in lines[0]}
+    return Power(seed, prob, table, dimensions, pandas)

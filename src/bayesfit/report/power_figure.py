@@ -1,0 +1,47 @@
+"""Power and interval width against the size of a study."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from bayesfit.arrays import Frame
+from bayesfit.report.figures.scale import Scale
+from bayesfit.report.figures.sheet import Sheet
+from bayesfit.report.figures.style import MARKERS, colour, percent, styled
+
+USUAL_TARGET = 0.8
+
+
+def power_figure(table: Frame, along: str, label: str, others: Sequence[str], prob: float, confidence: float) -> Figure:
+    """A row of panels for each claim, and a curve for each combination of the `others`."""
+    curves = np.array([", ".join(f"{name} = {table[name][i]}" for name in others) for i in range(len(table[along]))])
+    across = Scale(label, is_whole=True)
+    with styled():
+        sheet = Sheet(ncol=2 if np.isfinite(table["width"]).any() else 1)
+        for claim in dict.fromkeys(table["claim"]):
+            rows, widths = table["claim"] == claim, None
+            powers = sheet.panel(across, Scale("Power", from_zero=True), claim)
+            powers.cover(y=[1])
+            powers.rule("target", y=USUAL_TARGET)
+            if np.isfinite(table["width"][rows]).any():
+                up = Scale(f"Mean width of the {percent(prob)} interval", key=claim, from_zero=True)
+                widths = sheet.panel(across, up, claim)
+            elif sheet.ncol == 2:
+                sheet.skip()
+            for number, curve in enumerate(dict.fromkeys(curves.tolist())):
+                at = rows & (curves == curve)
+                x, look = table[along][at], {"color": colour(number), "marker": MARKERS[number % len(MARKERS)]}
+                powers.sticks(x, table["lower"][at], table["upper"][at], "error", color=colour(number), linewidth=0.8)
+                powers.line(x, table["power"][at], "power", markersize=4, **look)
+                if widths:
+                    widths.line(x, table["width"][at], "width", markersize=4, **look)
+                if curve:
+                    sheet.line_key(curve, markersize=4, **look)
+        sheet.caption(
+            f"Power is the share of simulated studies whose {percent(prob)} interval lies on the claim's side. "
+            f"Bars are its {percent(confidence)} Monte Carlo intervals, and the dashed line is at {USUAL_TARGET}."
+        )
+        return sheet.finish()
