@@ -8,15 +8,19 @@ import argparse
 import fnmatch
 import math
 import sys
+import time
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from default_prior_cases import CASES
 
 import bayesfit
+from bayesfit.engines.interface import Reporter
 
 MOST_SHIFT, MOST_STRETCH = 0.25, 0.15
 WIDE = 1000  # times the size of the default fit's estimate, or of the first default if that is larger
+RUNAWAY = 2  # a parameter is unbounded if its sd grows this much
+ROUGH = {"draws": 200, "warmup": 150, "adapt_delta": 0.8, "max_treedepth": 7}
 SHOWN = 10
 FLAT = {"lognormal": "lognormal(0, 30)", "inv_gamma": "inv_gamma(0.001, 0.00001)", "gamma": "exponential(0.0001)"}
 
@@ -28,6 +32,7 @@ class Outcome:
     shift: float = 0.0
     stretch: float = 0.0
     detail: str = ""
+    seconds: float = 0.0  # of the processor, for all its fits
 
 
 def wide_priors(start, result):
@@ -47,7 +52,7 @@ def wide_priors(start, result):
 def compare(case, seed, draws):
     spec, data = case.spec_and_data(seed)
     spec["sampler"] = {"draws": draws, "cores": 1}
-    result = bayesfit.fit(spec, data=data, seed=seed, plots=False)
+    result = bayesfit.fit(spec, data=data, seed=seed, plots=False, reporter=Reporter())
     if not result.diagnostics.trustworthy:
         return Outcome(case.name, "not sampled", detail=result.diagnostics.problems[0])
     found = result.summary().set_index("parameter")
@@ -55,11 +60,19 @@ def compare(case, seed, draws):
     is_widened = any("were widened" in text for text in result.run.record["notes"])
     wide = spec | {"priors": spec.get("priors", {}) | wide_priors(bayesfit.check(spec, data=data).model, result)}
     wide["sampler"] = spec["sampler"] | {"init": result.draws()[found.index].median().to_dict()}
-    reference = bayesfit.fit(wide, data=data, seed=seed + 1, plots=False)
+    if is_decided:
+        # Such a posterior is slow to sample well, and a rough fit shows that it runs away.
+        rough = wide | {"sampler": wide["sampler"] | ROUGH}
+        spread = (
+            bayesfit.fit(rough, data=data, seed=seed, plots=False, reporter=Reporter())
+            .summary()
+            .set_index("parameter")["sd"]
+        )
+        if (spread > RUNAWAY * found["sd"]).any():
+            return Outcome(case.name, "unbounded")
+    reference = bayesfit.fit(wide, data=data, seed=seed + 1, plots=False, reporter=Reporter())
     wanted = reference.summary().set_index("parameter")
     shifts, stretches = abs(found["mean"] - wanted["mean"]) / wanted["sd"], abs(found["sd"] / wanted["sd"] - 1)
-    if is_decided and (not reference.diagnostics.trustworthy or (wanted["sd"] > 3 * found["sd"]).any()):
-        return Outcome(case.name, "unbounded")
     if not reference.diagnostics.trustworthy:
         return Outcome(case.name, "no reference", detail=reference.diagnostics.problems[0])
     verdict = "widened" if is_widened else "as first set"
@@ -71,7 +84,9 @@ def compare(case, seed, draws):
 
 def show(outcome):
     figures = f"{outcome.shift:5.2f} sd {outcome.stretch:4.0%}" if outcome.shift else " " * 13
-    print(f"{outcome.name:52} {outcome.verdict:13} {figures}  {outcome.detail[:90]}", flush=True)
+    print(
+        f"{outcome.name:52} {outcome.verdict:13} {figures} {outcome.seconds:5.1f} s  {outcome.detail[:90]}", flush=True
+    )
 
 
 def main():
@@ -90,10 +105,12 @@ def main():
     warnings.simplefilter("ignore")
     outcomes = []
     for name in names:
+        started = time.process_time()
         try:
             outcomes.append(compare(CASES[name], options.seed, options.draws))
         except bayesfit.BayesfitError as error:
             outcomes.append(Outcome(name, "error", detail=" ".join(str(error).split())))
+        outcomes[-1] = replace(outcomes[-1], seconds=time.process_time() - started)
         show(outcomes[-1])
     for title, key in (("shifts of a mean", lambda o: -o.shift), ("changes of an sd", lambda o: -o.stretch)):
         print(f"\nThe worst {title}:")

@@ -16,8 +16,10 @@ from bayesfit.model.model import Model
 from bayesfit.parameters.scalar import Scalar
 from bayesfit.parameters.widening import penalty
 
-# The promise is a quarter of an sd for a mean and 15% for an sd. These leave room for the error of the estimates.
+# How far a default may move a mean, in sds, and an sd; and the limits that leave room for the error of an estimate.
+PROMISED_SHIFT, PROMISED_STRETCH = 0.25, 0.15
 MOST_SHIFT, MOST_STRETCH = 0.17, 0.1
+BY_CHANCE = 8  # standard errors of independent draws, since a chain's are fewer
 # A plateau of the likelihood this far out and this high would hold the mean of a posterior under a very wide prior.
 FAR, LEAST_PLATEAU, PLATEAU_DRAWS = 1e4, 1e-4, 50
 
@@ -39,6 +41,18 @@ def stretch(scalar: Scalar, draws: Draws) -> float:
     with np.errstate(all="ignore"):
         variance = np.cov(values, aweights=np.exp(np.nan_to_num(logs - logs.max())), ddof=0)
         return float(np.nan_to_num(abs(np.sqrt(variance / values.var()) - 1)))
+
+
+def is_moved(values: Floats, logs: Floats) -> bool:
+    """Whether reweighting by these log ratios would, to first order and beyond chance, break the promise."""
+    if not np.ptp(values):
+        return False
+    standard = (values - values.mean()) / values.std()
+    for moment, promised in ((standard, PROMISED_SHIFT), (standard**2 / 2, PROMISED_STRETCH)):
+        change = abs(np.cov(moment, logs)[0, 1])
+        if change > max(promised, BY_CHANCE * moment.std() * logs.std() / np.sqrt(len(logs))):
+            return True
+    return False
 
 
 def influential(scalars: list[Scalar], draws: Draws) -> list[Scalar]:

@@ -24,7 +24,6 @@ ROOM = 5
 FLAT_WIDTH, RUNAWAY = 1e5, 3
 # A posterior whose sd is over this share of a widened prior's has only spread to fill it.
 FILLS = 0.3
-NOTICEABLE = 0.25  # a shift, in posterior sds
 SHOWN = 6  # names in a message
 
 
@@ -144,11 +143,9 @@ def decided_warning(model: Model, result: Result) -> list[str]:
     deciding += [s for s in narrow if s not in deciding and influence.stretch(s, draws) > influence.MOST_STRETCH]
     if not deciding or not result.diagnostics.trustworthy:
         return []
-    logs, names = influence.total_penalty(deciding, draws), [scalar.name for scalar in deciding]
-    for name in model.parameters.names:
-        values = result.values[name]
-        if name not in names and abs(np.cov(values, logs)[0, 1]) > NOTICEABLE * values.std() > 0:
-            names.append(name)
+    logs, own = influence.total_penalty(deciding, draws), [s.name for s in deciding if not s.centring]
+    names = [name for name in model.parameters.names if name in own or influence.is_moved(result.values[name], logs)]
+    names = names or [scalar.name for scalar in deciding]
     keys = listing((scalar.own_key for scalar in deciding), SHOWN)
     return [
         f"A default prior decides {listing(names, SHOWN)}, which the data alone do not bound. "
