@@ -184,8 +184,9 @@ def test_autoregression_changes_by_segment():
         errors.append((0.8 if at < 150 else -0.5) * errors[-1] + rng.normal())
     result = fit({"x": x, "y": errors[1:]}, segments=["y ~ 1 + ar(2)", "~ 0 + ar(1)"], along="x")
     assert_recovers(result, {"cp_1": 150, "ar1_1": 0.8, "ar2_1": 0, "ar1_2": -0.5, "sigma_1": 1})
+    data = rows(40).assign(x=np.arange(40) * 1.3 // 1)
     assert_twin_matches_stan(
-        model_of(rows(40), segments=["y ~ 1 + ar(1)", "~ 1 + ar(2, 1 + x) + ma(1)", "~ 0 + ar(0)"])
+        model_of(data, segments=["y ~ 1 + ar(1)", "~ 1 + ar(2, 1 + x) + ma(1)", "~ 0 + ar(0)"]), 0.3
     )
 
 

@@ -22,7 +22,8 @@ def faint(family="gaussian", count=24):
     y = rng.poisson(np.exp(mean)) if family == "poisson" else rng.normal(mean, 0.7)
     frame = pd.DataFrame({"x": x, "y": y, "z": rng.normal(2, 1, count), "w": rng.uniform(0.5, 2, count)})
     groups = {"id": np.resize(list("abc"), count), "site": np.resize(list("ppqq"), count)}
-    return frame.assign(t=x + rng.uniform(0, 0.4, count), c=np.resize([0, 0, 0, 1, 0, -1], count), **groups)
+    frame = frame.assign(t=x + rng.uniform(0, 0.4, count), c=np.resize([0, 0, 0, 1, 0, -1], count), **groups)
+    return frame.assign(step=frame.t.rank() * 1.2 // 1)
 
 
 def levers(model, tuning=Tuning()):
@@ -140,9 +141,19 @@ ROUTES = {
         "",
     ),
     "autoregression across a jump": (
-        ["y ~ 1 + ar(2)", "~ 1 + t + ar(1)"],
+        ["y ~ 1 + ar(1)", "~ 1 + t + ar(1)"],
         {"along": "t", "priors": LEVELS | {"t_2": "normal(0, 0.3)", "ar": "normal(0.5, 0.1)"}},
         "summed out: cp_1",
+    ),
+    "two lags and gaps across a jump": (
+        ["y ~ 1 + ar(2, time = step)", "~ 1 + t + ar(1)"],
+        {"along": "t", "priors": LEVELS | {"t_2": "normal(0, 0.3)", "ar": "normal(0.3, 0.2)"}},
+        "proposed from a sum: cp_1",
+    ),
+    "a moving average across a jump": (
+        ["y ~ 1 + ma(1, time = step)", "~ 1"],
+        {"along": "t", "priors": LEVELS | {"ma": "normal(0.3, 0.2)"}},
+        "proposed from a sum: cp_1",
     ),
 }
 

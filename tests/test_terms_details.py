@@ -13,7 +13,7 @@ from bayesfit.terms.node import Scope, Tuning
 from bayesfit.terms.smooth import ThinPlate
 
 REFUSED = [
-    ("wave ~ s(x, u)", {}, "too many unnamed"),
+    ("wave ~ s(x, u)", {}, "several predictors"),
     ("wave ~ s(x, bs = 'cr')", {}, "other bases are not supported"),
     ("wave ~ s(x, k = 1000)", {}, "from 3 to 100"),
     ("wave ~ s(dose)", {}, "4 distinct values"),
@@ -33,7 +33,6 @@ REFUSED = [
     (["wave ~ me(u, se)", "sigma ~ me(u, 2 * se)"], {}, "two standard errors"),
     ("wave ~ ar(t)", {}, "t repeats within a series"),
     ("wave ~ ar(t, x)", {}, "one row only"),
-    ("wave ~ ar(t, g, cov = true)", {}, "cov = true is not supported"),
     ("wave ~ ar(t, g) + ma(x, g)", {}, "differ in time or gr"),
     ("wave ~ ar(t, g) + arma(t, g)", {}, "two ar terms"),
     ("counts ~ ar(t, g)", {"family": "poisson"}, "does not apply to the poisson"),

@@ -1,127 +1,33 @@
-"""Residuals that follow an ARMA process, in brms's default form.
+"""Residuals that follow a stationary ARMA process.
 
-With residuals r = y - mu, an error is e[t] = r[t] - sum(ma[j] * e[t - j]), and y[t] has the family's
-distribution about mu[t] + sum((ar[j] + ma[j]) * e[t - j]). Errors before a series' first row are zero.
+A row has the family's distribution about the best linear prediction from the earlier rows of its series, with sigma
+widened by that prediction's error. For a gaussian response this is the exact multivariate normal density.
 """
 
 from __future__ import annotations
 
-from collections import deque
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
 from bayesfit.arrays import Floats, Numeric
-from bayesfit.data.design import CHUNK_CELLS
 from bayesfit.errors import InputError, Location
+from bayesfit.formula.tree import names_in
 from bayesfit.likelihoods.joint_draws import joint_draws
 from bayesfit.likelihoods.likelihood import Likelihood
+from bayesfit.likelihoods.normal_sums import NormalSums
+from bayesfit.likelihoods.one_step import Filter, Filtered, Lagged, first_order, given_earlier
+from bayesfit.likelihoods.process import Process
 from bayesfit.likelihoods.reduced_residuals import reduced_residuals
-from bayesfit.likelihoods.response import Response
-from bayesfit.likelihoods.row_store import RowStore, row_store
+from bayesfit.likelihoods.row_store import RowStore
 from bayesfit.likelihoods.row_sum import RowSum
 from bayesfit.stancode.code import Code
-from bayesfit.terms.node import Node, Scope, Value, Writer
-from bayesfit.terms.series import Series, Walk
+from bayesfit.terms.node import Node, Scope, Writer
+from bayesfit.terms.series import Series
 
-# The last errors of each series, latest first.
-Endings = Mapping[int, Sequence[Floats]]
-Shocks = Callable[[Scope], Numeric]
-
-
-class Process:
-    def __init__(self, mean: Node, response: Response, series: Series, ar: Sequence[Node], ma: Sequence[Node]) -> None:
-        self.mean, self.response, self.series, self.ar, self.ma = mean, response, series, list(ar), list(ma)
-        self.order = max(len(ar), len(ma))
-        self.earlier = [series.before(lag) for lag in range(1, self.order + 1)]
-
-    def residuals(self, scope: Scope) -> Numeric:
-        return np.broadcast_to(scope.of(self.response.data["y"]) - scope.of(self.mean), scope.shape)
-
-    def _run(self, scope: Scope, walk: Walk, endings: Endings, shocks: Shocks | None, out: RowStore | None) -> Endings:
-        """Puts in `out` what each row adds to mu: what earlier rows carry over, and its shock.
-
-        With no `shocks`, the errors are those of the observed responses. With no `out`, gives the endings.
-        """
-        errors, reached, step = deque[Floats](), {}, max(1, CHUNK_CELLS // scope.draws)
-        for start in range(0, len(walk.rows), step):
-            part = scope.chunk(walk.rows[start : start + step])
-            values = (shocks or self.residuals)(part), *map(part.of, self.ar + self.ma)
-            given, *weights = (np.broadcast_to(value, part.shape).T for value in values)
-            ar, ma = weights[: len(self.ar)], weights[len(self.ar) :]
-            for i, stop in enumerate(range(start, start + len(given))):
-                if walk.begins[stop]:
-                    code = int(walk.series[stop])
-                    errors = deque(endings.get(code, ()) if walk.continues[stop] else (), self.order)
-                    if out is None:
-                        reached[code] = errors
-                regressed = sum(weight[i] * error for weight, error in zip(ar, errors, strict=False))
-                averaged = sum(weight[i] * error for weight, error in zip(ma, errors, strict=False))
-                if out is not None:
-                    out[walk.rows[stop]] = regressed + averaged + (given[i] if shocks else 0)
-                if walk.advances[stop]:
-                    errors.appendleft(given[i] + regressed if shocks else given[i] - averaged)
-        return reached
-
-    def path(self, scope: Scope, walk: Walk, shocks: Shocks | None) -> RowStore:
-        """Shape (rows, draws). Rows beyond a fitted series go on from its observed errors."""
-        fitted, out = self.series.fitted, row_store(len(scope.rows), scope.draws)
-        continued = fitted.only(np.isin(fitted.series, walk.series[walk.continues]) & self.response.is_measured)
-        with np.errstate(all="ignore"):
-            self._run(scope, walk, self._run(scope.on(self.series.rows), continued, {}, None, None), shocks, out)
-        return out
-
-
-class OneStepAhead(Node):
-    """The mean given the observed responses before each row."""
-
-    is_rowwise = False
-
-    def __init__(self, process: Process) -> None:
-        self.process = process
-
-    def inputs(self) -> list[Node]:
-        return [self.process.mean, *self.process.ar, *self.process.ma]
-
-    def value(self, scope: Scope) -> Numeric:
-        process, whole = self.process, scope.whole
-        mean = scope.of(process.mean)
-        if process.ma or whole.rows is not process.series.rows:
-            if process not in whole.known:
-                whole.known[process] = process.path(whole, self._observed(whole), None)
-            return mean + whole.known[process][scope.positions].T
-        for weight, earlier in zip(process.ar, process.earlier, strict=True):
-            rows = earlier[scope.positions]
-            residuals = process.residuals(whole.chunk(rows)) if scope.parent else process.residuals(scope)[:, rows]
-            mean = mean + scope.of(weight) * np.where(rows < 0, 0, residuals)
-        return mean
-
-    def _observed(self, scope: Scope) -> Walk:
-        walk = self.process.series.walk(scope.rows)
-        if len(walk.rows) > len(scope.rows):
-            remedy = "Give each series from its first row, or from the step after the fitted ones."
-            raise InputError("these rows skip time steps, so they have no density", self.process.series.where, remedy)
-        return walk
-
-    def stan(self, writer: Writer) -> Code:
-        process, program, size = self.process, writer.program, writer.size
-        mean, y = writer.of(process.mean), writer.of(process.response.data["y"])
-        ar, ma = ([writer.of(node) for node in nodes] for nodes in (process.ar, process.ma))
-        lags = [program.indexes("earlier", rows + 1, size, about="places in error") for rows in process.earlier]
-        error = program.define(
-            "model", f"vector[{size} + 1]", "error", f"append_row(0, {y} - {mean})", "a zero, then the rows'"
-        )
-        if ma:
-            order = program.indexes("in_time", process.series.fitted.rows, size)
-            earlier = " + ".join(f"{w.at('n')} * {error}[{lag}[n]]" for w, lag in zip(ma, lags, strict=False))
-            program.add("model", f"for (n in {order}) {{\n  {error}[n + 1] -= {earlier};\n}}")
-        carried = [
-            f"{weight if weight.is_atom else f'({weight})'} {'.*' if weight.is_vector else '*'} {error}[{lag}]"
-            for weights in (ar, ma)
-            for weight, lag in zip(weights, lags, strict=False)
-        ]
-        return writer.local("mu_next", Code(" + ".join([str(mean), *carried]), True))
+# A step of the filter's loop costs about as much as this many rows in closed form.
+LOOP_COST = 10
 
 
 class Forecast(Node):
@@ -151,31 +57,59 @@ class Forecast(Node):
 class Autocorrelated(Likelihood):
     """`ar` and `ma` hold a node for each lag, which may differ by row."""
 
+    series: Series
+
     def __init__(
         self, plain: Likelihood, series: Series, ar: Sequence[Node], ma: Sequence[Node], where: Location | None
     ) -> None:
         _admit(plain, where)
-        self.plain, self.process = plain, Process(plain.inputs["mu"], plain.response, series, ar, ma)
-        self.ahead = OneStepAhead(self.process)
+        self.plain, self.series = plain, series
+        self.process = Process(plain.inputs["mu"], plain.response, series, ar, ma)
         nodes = plain.inputs | {"mu": Forecast(self.process)}
         super().__init__(plain.response, plain.family, plain.link, nodes, plain.quantities)
 
     @property
     def nodes(self) -> list[Node]:
-        return [*super().nodes, *self.ahead.inputs()]
+        return [*super().nodes, self.process.mean, *self.process.ar, *self.process.ma]
+
+    @cached_property
+    def _filter(self) -> Filter:
+        return Filter(self.process)
+
+    @cached_property
+    def _filtered(self) -> Likelihood:
+        return given_earlier(self.plain, Filtered(self._filter, 0), Filtered(self._filter, 1))
+
+    @cached_property
+    def _on_fitted_rows(self) -> Likelihood:
+        """The first order has a closed form."""
+        process = self.process
+        if not (process.is_first_order and self.series.is_exact):
+            return self._filtered
+        weights, spread = first_order(self.series, process.ar[0])
+        ahead = Lagged(process.y, process.mean, weights, [process.mean], process.earlier)
+        return given_earlier(self.plain, ahead, spread)
 
     def log_density(self, scope: Scope) -> Floats:
-        known = scope.known | {self.process.mean: scope.of(self.ahead)}
-        return self.plain.log_density(replace(scope, known=known))
+        """Of each row, given the earlier ones of its series."""
+        return (self._on_fitted_rows if scope.whole.rows is self.series.rows else self._filtered).log_density(scope)
+
+    def variance(self, scope: Scope) -> Numeric:
+        """Of a gaussian response about `mean`: the stationary one, or beyond a fitted series that of its forecast."""
+        whole, key = scope.whole, (self, "spreads")
+        if key not in whole.known:
+            whole.known[key] = self.process.spreads(whole)
+        sigma = next(tree for tree in self.quantities.values() if "sigma" in names_in(tree))
+        return (self.evaluate(scope, sigma) * whole.known[key][scope.positions].T) ** 2
 
     def simulate(self, scope: Scope, rng: np.random.Generator) -> Floats:
-        """Each series in sequence, from its start or from the end of its fitted rows."""
+        """Each series in sequence, from its stationary distribution or from the end of its fitted rows."""
 
         def shocks(part: Scope) -> Numeric:
             return self.evaluate(part, self.family.draw, rng, mu=np.float64(0))
 
         def draw(whole: Scope) -> RowStore:
-            return self.process.path(whole, self.process.series.walk(whole.rows), shocks)
+            return self.process.path(whole, self.series.walk(whole.rows), shocks)
 
         return scope.of(self.process.mean) + joint_draws(scope, self, self, draw)[scope.positions].T
 
@@ -184,18 +118,35 @@ class Autocorrelated(Likelihood):
 
     def write(self, writer: Writer) -> None:
         process = self.process
-        is_fixed = not process.ma and all(isinstance(node, Value) for node in process.ar)
-        sums = self.plain.normal_sums() if writer.tuning.enabled and is_fixed else None
+        can_sum = writer.tuning.enabled and process.is_constant and process.is_regular.any()
+        if can_sum and process.is_first_order:
+            can_sum = self.series.step.is_whole and LOOP_COST * len(self._filter.gaps) <= len(writer.rows)
+        if not (can_sum and (sums := self.plain.normal_sums()) and self._write_sums(writer, sums)):
+            rows = self._on_fitted_rows
+            RowSum(writer, rows.inputs, self.weights).add(rows.density)
+
+    def _write_sums(self, writer: Writer, sums: NormalSums) -> bool:
+        """The regular rows through their cross-products, if that pays, and the others through the filter."""
+        process, program, chosen = self.process, writer.program, self._filter.rows
         lags = [np.arange(len(writer.all_rows)), *process.earlier]
-        if not (sums and (residuals := reduced_residuals(writer, [(sums, rows) for rows in lags]))):
-            RowSum(writer, self.inputs | {"mu": self.ahead}, self.weights).add(self.density)
-            return
+        if not (reduced := reduced_residuals(writer, [(sums, np.where(process.is_regular, at, -1)) for at in lags])):
+            return False
         weights = ["", *(f"{writer.of(node)} * " for node in process.ar)]
-        shocks = " - ".join(weight + vector for weight, vector in zip(weights, residuals, strict=True))
+        shocks = " - ".join(weight + vector for weight, vector in zip(weights, reduced, strict=True))
+        size, rows = self._filter.size(writer), writer.all_rows.take(chosen)
+        value = program.data("y_filtered", sums.less_offsets(writer.all_rows)[chosen], size)
+        for term in sums.predictor.dense:
+            vector, count = term.declared(writer)
+            value += f" - {program.data('X_filtered', term.matrix(rows), size, count)} * {vector}"
+        residuals = program.define("model", f"vector[{size}]", "residual", value)
+        carried, spread = self._filter.run(writer, residuals)
+        spread = program.define("model", f"vector[{size}]", "spread", spread)
+        counts = program.data("is_irregular", 1.0 * ~process.is_regular[chosen], size)
+        squares = f"dot_self({shocks}) + dot_self({counts} .* ({residuals} - {carried}) ./ {spread})"
         sigma = writer.of(sums.sigma)
-        writer.program.add(
-            "model", f"target += -{writer.size} * log({sigma}) - 0.5 * dot_self({shocks}) / square({sigma});"
-        )
+        program.add("model", f"target += -{writer.size} * log({sigma}) - dot_product({counts}, log({spread}));")
+        program.add("model", f"target += -0.5 * ({squares}) / square({sigma});")
+        return True
 
 
 def _admit(plain: Likelihood, where: Location | None) -> None:
@@ -210,4 +161,5 @@ def _admit(plain: Likelihood, where: Location | None) -> None:
         if name != "weights":
             raise InputError(f"autocorrelation cannot be combined with {name}()", arguments.call.where, "Remove one.")
     if plain.response.may_be_missing and np.isnan(plain.response.observed(plain.response.columns.table)).any():
-        raise InputError(f"autocorrelation needs {plain.name} on every row", where, "Filter out the other rows.")
+        remedy = "Filter out the other rows: they then count as gaps."
+        raise InputError(f"autocorrelation needs {plain.name} on every row", where, remedy)

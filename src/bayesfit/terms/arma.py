@@ -2,16 +2,24 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NoReturn
 
+import numpy as np
+
+from bayesfit.data.evaluate import Columns
+from bayesfit.data.steps import Steps
+from bayesfit.data.table import Column, Table
 from bayesfit.errors import InputError
 from bayesfit.formula.arguments import Arguments
-from bayesfit.formula.tree import Binary, Call, Number, Sum, Tree, summands
+from bayesfit.formula.tree import Binary, Call, Number, Sum, Tree, names_in, show, summands
+from bayesfit.parameters.lags import Lags
 from bayesfit.parameters.scalar import Scalar
 from bayesfit.terms.context import Context, Naming
 from bayesfit.terms.node import Node, Value
 from bayesfit.terms.series import Series
+from bayesfit.terms.time_steps import place_column, places
 
 ORDERS = {"ar": {"p": "ar"}, "ma": {"q": "ma"}, "arma": {"p": "ar", "q": "ma"}}
 MAX_ORDER = 60
@@ -41,6 +49,44 @@ def _factors(tree: Tree | None) -> list[Tree]:
     return [tree] if tree else []
 
 
+def _arguments(call: Call) -> Arguments:
+    """brms's `cov` asks for a stationary covariance, which every series has here."""
+    arguments = Arguments(call, ["time", "gr", *ORDERS[call.function], "cov"], required=0)
+    arguments.flag("cov")
+    return arguments
+
+
+def places_in_series(trees: Sequence[Tree], whole: Table, kept: Table, steps: Steps) -> dict[str, Column]:
+    """For series in the file's order that lost rows: a column of each kept row's place, so that the gaps count."""
+    found = {}
+    for call in (call for tree in trees for call in split_arma(tree)[1]):
+        if "time" in (arguments := _arguments(call)):
+            continue
+        groups = _factors(arguments.get("gr"))
+        if (name := place_column(groups)) in kept:
+            found[name] = kept.column(name)
+        elif len(kept) < len(whole):
+            is_derived = not steps.derived.keys().isdisjoint(names_in(*groups))
+            columns = Columns(steps.derive(whole) if is_derived else whole, steps.memory)
+            labels = [np.zeros(len(whole), dtype=np.int64), *(columns.column(tree).labelled[0] for tree in groups)]
+            codes = np.unique(labels, axis=1, return_inverse=True)[1].ravel()
+            is_kept = np.isin(whole.positions, kept.positions)
+            if not np.array_equal(before := places(codes)[is_kept], places(codes[is_kept])):
+                found[name] = Column(before)
+    return found
+
+
+def lag_scalars(
+    kind: str, names: list[str], keys: list[str], series: Series, context: Context, is_cut: bool = True
+) -> Sequence[Scalar]:
+    """The coefficients of one term, under priors that keep it stationary or invertible if it `is_cut`."""
+    lags = Lags(kind, names, keys, positive=not series.step.is_whole)
+    if not (names and is_cut and series.is_exact):
+        return [lag.uncut() for lag in lags.scalars]
+    context.parameters.conditions.append(lags.holds)
+    return lags.scalars
+
+
 @dataclass(frozen=True)
 class Arma:
     series: Series
@@ -49,31 +95,28 @@ class Arma:
 
     @classmethod
     def read(cls, calls: list[Call], naming: Naming, context: Context) -> Arma:
-        given = [Arguments(call, ["time", "gr", *ORDERS[call.function], "cov"], required=0) for call in calls]
+        given = [_arguments(call) for call in calls]
         time, groups = given[0].get("time"), given[0].get("gr")
-        found: dict[str, list[Node]] = {}
+        orders: dict[str, int] = {}
         for arguments in given:
             call = arguments.call
-            if arguments.flag("cov"):
-                remedy = "Remove it. Residuals before a series' first row then count as zero."
-                raise InputError("cov = true is not supported", arguments["cov"].where, remedy)
             if (arguments.get("time"), arguments.get("gr")) != (time, groups):
                 raise InputError("these terms differ in time or gr", call.where, "Give them the same.")
             for letter, kind in ORDERS[call.function].items():
-                if kind in found:
+                if kind in orders:
                     raise InputError(f"the formula has two {kind} terms", call.where, f"Keep one, and set {letter}.")
-                order = arguments.whole(letter, 1, int(call.function != "arma"), MAX_ORDER)
-                found[kind] = [Value(context.parameters.add(s, call.where)) for s in _scalars(kind, order, naming)]
-        if not any(found.values()):
+                orders[kind] = arguments.whole(letter, 1, int(call.function != "arma"), MAX_ORDER)
+        if not any(orders.values()):
             raise InputError("p and q are both 0", calls[0].where, "Remove the term.")
-        return cls(Series(time, _factors(groups), context, calls[0].where), found.get("ar", []), found.get("ma", []))
-
-
-def _scalars(kind: str, order: int, naming: Naming) -> list[Scalar]:
-    keys = [kind, *(f"{kind}_{tag}" for tag in naming.tags)]
-    # Beyond the first order, a stationary series can have coefficients above 1.
-    default = "uniform(-1, 1)" if order == 1 else "normal(0, 1)"
-    scalars = [Scalar(f"{keys[-1]}[{lag}]", keys, default, stem=kind, rank=2) for lag in range(1, order + 1)]
-    for scalar in scalars:
-        scalar.guess = 0.0
-    return scalars
+        if time and not names_in(time):
+            remedy = f"Write the order as {next(iter(ORDERS[calls[0].function]))} = {show(time)}."
+            raise InputError(f"the first argument of {calls[0].function}() is the time column", time.where, remedy)
+        series, found = Series(time, _factors(groups), context, calls[0].where), dict[str, list[Node]]()
+        if orders.get("ar", 0) > 1 or orders.get("ma"):
+            series.require_whole_steps()
+        for kind, order in orders.items():
+            keys = [kind, *(f"{kind}_{tag}" for tag in naming.tags)]
+            names = [f"{keys[-1]}[{lag}]" for lag in range(1, order + 1)]
+            scalars = lag_scalars(kind, names, keys, series, context)
+            found[kind] = [Value(context.parameters.add(scalar, series.where)) for scalar in scalars]
+        return cls(series, found.get("ar", []), found.get("ma", []))

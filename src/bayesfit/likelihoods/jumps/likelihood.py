@@ -2,19 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 
-from bayesfit.errors import Location
+import numpy as np
+
+from bayesfit.arrays import Bools
+from bayesfit.data.design import CHUNK_CELLS
 from bayesfit.likelihoods.autocorrelated import Autocorrelated
 from bayesfit.likelihoods.jumps.drawn import draw_jumps, moved_coefficients
-from bayesfit.likelihoods.jumps.plan import Jump, plan_jumps
+from bayesfit.likelihoods.jumps.plan import Jump, plan_jumps, plan_serial_jumps
 from bayesfit.likelihoods.jumps.regimes import Regime, SerialRegime
 from bayesfit.likelihoods.jumps.summed import JumpSum, RegimeOf
 from bayesfit.likelihoods.likelihood import Likelihood, guards
-from bayesfit.terms.node import Node, Writer
+from bayesfit.likelihoods.one_step import Rule, partial_nodes
+from bayesfit.parameters.base import Values
+from bayesfit.parameters.lags import SIGNS
+from bayesfit.terms.node import Node, Scope, Writer
 from bayesfit.terms.segments.design import Part
 from bayesfit.terms.segments.layout import MEAN, Layout
+from bayesfit.terms.segments.sampled import wall
 from bayesfit.terms.series import Series
 
 
@@ -67,14 +74,38 @@ class Segmented(Likelihood):
 
 
 class SerialSegmented(Autocorrelated):
+    """`sloping` holds the kinds of lag whose coefficients have formulas, which no prior keeps in their region."""
+
     def __init__(
-        self, plain: Segmented, series: Series, ar: Sequence[Node], ma: Sequence[Node], where: Location | None
+        self, plain: Segmented, series: Series, lags: Mapping[str, Sequence[Node]], sloping: Collection[str]
     ) -> None:
-        super().__init__(plain, series, ar, ma, where)
+        super().__init__(plain, series, lags["ar"], lags["ma"], series.where)
         self.layout, self.is_quadratic = plain.layout, plain.is_quadratic
+        signed = ([Rule("lag", f"{SIGNS[kind]} * x", x=node) for node in lags[kind]] for kind in sloping)
+        partials = [node for nodes in signed for node in partial_nodes(nodes)]
+        # Each is negative on a row that lies outside the region.
+        self.rooms: list[Node] = [Rule("room", "1 - abs(k)", k=node) for node in partials]
+        self.rooms += [] if series.step.is_whole else partials
+        if self.rooms and series.is_exact:
+            self.layout.table.conditions.append(self._is_stationary)
+
+    def _is_stationary(self, values: Values) -> Bools:
+        """On every fitted row."""
+        draws = len(next(iter(values.values())))
+        whole, found, step = (
+            Scope(values, self.series.rows, draws),
+            np.ones(draws, dtype=bool),
+            CHUNK_CELLS // draws + 1,
+        )
+        for part in (whole.chunk(slice(start, start + step)) for start in range(0, len(whole.rows), step)):
+            for room in self.rooms:
+                found &= (np.broadcast_to(part.of(room), part.shape) >= 0).all(axis=1)
+        return found
 
     def write(self, writer: Writer) -> None:
-        can_sum = writer.tuning.enabled and not self.process.ma
-        plan = plan_jumps(self.layout, self.is_quadratic, is_serial=True) if can_sum else ([], [])
-        if not _write_jumps(writer, self.layout, plan, partial(SerialRegime, self.plain, self.process)):
+        is_exact = self.process.is_first_order and not self.rooms
+        plan = plan_serial_jumps(self.layout, self.is_quadratic, is_exact) if writer.tuning.enabled else ([], [])
+        if not _write_jumps(writer, self.layout, plan, partial(SerialRegime, self.plain, self.process, is_exact)):
             super().write(writer)
+        if self.rooms:
+            wall(writer.program, *map(writer.of, self.rooms))

@@ -95,39 +95,55 @@ def _can_leave_out(point: ChangePoint, layout: Layout) -> bool:
 
 
 def _exact(point: ChangePoint, layout: Layout, is_quadratic: bool) -> Jump | None:
-    anchor, bending = float(layout.start.centres[point.index]), layout.bending(point)
-    if not bending:
-        return Jump(point, anchor)
-    if not point.shifts and (moves := _moves(point, layout)) is not None:
-        jump = Jump(point, anchor, moves)
+    if not point.shifts and (moves := _moves(point, layout)):
+        jump = Jump(point, float(layout.start.centres[point.index]), moves)
         if all(scalar.is_free for scalar in jump.affected(layout)):
             return jump
-    if is_quadratic and all(name == MEAN for name, _ in bending):
-        return Jump(point, anchor, degree=2 * max(piece.degree for _, piece in bending), reach=point.span / 4)
-    return None
+    return _polynomial(point, layout, is_quadratic)
+
+
+def _polynomial(point: ChangePoint, layout: Layout, is_quadratic: bool) -> Jump | None:
+    anchor, bending = float(layout.start.centres[point.index]), layout.bending(point)
+    if bending and not (is_quadratic and all(name == MEAN for name, _ in bending)):
+        return None
+    degree = 2 * max((piece.degree for _, piece in bending), default=0)
+    return Jump(point, anchor, degree=degree, reach=point.span / 4 if degree else 0)
 
 
 def _proposed(point: ChangePoint, layout: Layout, is_quadratic: bool) -> Jump:
-    exact = _exact(point, layout, is_quadratic)
-    if exact and not exact.moves:
+    if exact := _polynomial(point, layout, is_quadratic):
         return replace(exact, is_proposed=True)
     doubt = layout.start.spreads[point.index].errors.max() if point.shifts else 0
     anchor, reach = float(layout.start.centres[point.index]), float(np.clip(6 * doubt, point.span / 3, point.span))
     return Jump(point, anchor, degree=ROUGH_DEGREE, reach=reach, is_proposed=True, is_rough=True)
 
 
-def plan_jumps(layout: Layout, is_quadratic: bool, is_serial: bool = False) -> tuple[list[Jump], list[Jump]]:
+def _largest(sets: list[list[Jump]], layout: Layout, is_quadratic: bool) -> tuple[list[Jump], list[Jump]]:
+    summed = max(sets, key=lambda jumps: sum(j.point.shifts.size if j.point.shifts else 1 for j in jumps), default=[])
+    points = (point for point in layout.points if point not in (jump.point for jump in summed))
+    return summed, [_proposed(point, layout, is_quadratic) for point in points if _can_leave_out(point, layout)]
+
+
+def _summable(layout: Layout, is_quadratic: bool) -> list[Jump]:
+    points = (point for point in layout.points if _can_leave_out(point, layout))
+    return [jump for point in points if (jump := _exact(point, layout, is_quadratic))]
+
+
+def plan_jumps(layout: Layout, is_quadratic: bool) -> tuple[list[Jump], list[Jump]]:
     """The largest set that can be summed together, and the rest, which are proposed.
 
-    The rows' density `is_quadratic` in the mean, or not. `is_serial` rows depend on those before them.
+    The rows' density `is_quadratic` in the mean, or not.
     """
-    points = [point for point in layout.points if _can_leave_out(point, layout)]
-    found = [jump for point in points if (jump := _exact(point, layout, is_quadratic))]
-    sets = [[jump] for jump in found if not (is_serial and jump.point.shifts)]
-    for grouping in () if is_serial else dict.fromkeys(jump.point.grouping for jump in found):
+    found = _summable(layout, is_quadratic)
+    sets = [[jump] for jump in found]
+    for grouping in dict.fromkeys(jump.point.grouping for jump in found):
         alike = [jump for jump in found if jump.point.grouping is grouping and (not grouping or jump.point.is_flat)]
         # A polynomial's rows must run to the end of the axis.
         sets.append([jump for jump in alike if not jump.degree or jump is alike[-1]])
-    summed = max(sets, key=lambda jumps: sum(j.point.shifts.size if j.point.shifts else 1 for j in jumps), default=[])
-    rest = [point for point in points if point not in (jump.point for jump in summed)]
-    return summed, [_proposed(point, layout, is_quadratic) for point in rest]
+    return _largest(sets, layout, is_quadratic)
+
+
+def plan_serial_jumps(layout: Layout, is_quadratic: bool, can_sum: bool) -> tuple[list[Jump], list[Jump]]:
+    """As `plan_jumps`, for rows that depend on those before them. One common jump at most is summed."""
+    found = _summable(layout, is_quadratic) if can_sum else []
+    return _largest([[jump] for jump in found if not jump.point.shifts], layout, is_quadratic)

@@ -8,15 +8,19 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from bayesfit.arrays import Floats, Ints, Numeric
+from bayesfit.arrays import Floats, Ints
 from bayesfit.formula.simplify import shared
 from bayesfit.formula.tree import Tree
-from bayesfit.likelihoods.autocorrelated import Process
 from bayesfit.likelihoods.likelihood import Likelihood
+from bayesfit.likelihoods.one_step import Lagged, approximated, first_order, given_earlier, shifted
+from bayesfit.likelihoods.process import Process
 from bayesfit.likelihoods.row_sum import RowSum, Subset
 from bayesfit.stancode.code import Code
 from bayesfit.terms.node import Node, Scope, Writer
 from bayesfit.terms.segments.piecewise import Piecewise
+
+# A moving average is stood in for by an autoregression with this many more lags.
+FURTHER_LAGS = 2
 
 
 class RowValues(RowSum):
@@ -66,53 +70,35 @@ class Regime:
         return self.likelihood.log_density(scope.chunk(rows))
 
 
-class Lagged(Node):
-    """A mean plus multiples of earlier rows' residuals, each lag's about a mean of its own."""
-
-    def __init__(self, process: Process, mean: Node, weights: list[Node], lagged: list[Node]) -> None:
-        self.y, self.mean = process.response.data["y"], mean
-        self.lags = list(zip(weights, lagged, process.earlier, strict=True))
-
-    def value(self, scope: Scope) -> Numeric:
-        mean = scope.of(self.mean)
-        for weight, lagged, earlier in self.lags:
-            before = scope.whole.chunk(rows := earlier[scope.positions])
-            mean = mean + scope.of(weight) * np.where(rows < 0, 0, before.of(self.y) - before.of(lagged))
-        return mean
-
-    def stan(self, writer: Writer) -> Code:
-        parts = [str(writer.of(self.mean))]
-        for lag, (weight, lagged, earlier) in enumerate(self.lags):
-            index = _shifted(writer, ("earlier", lag), earlier)
-            residuals = f"append_row(0, {writer.of(self.y)} - {writer.of(lagged)})[{index}]"
-            parts.append(f"{writer.of(weight).spread(writer.size)} .* {residuals}")
-        return writer.local("mu_next", Code(" + ".join(parts), True))
-
-
-def _shifted(writer: Writer, key: tuple[str, int], rows: Ints) -> str:
-    """Indexes into a vector with a zero put in front, which is where -1 points."""
-    return writer.program.once(key, lambda: writer.program.indexes(key[0], rows + 1, writer.size))
-
-
 class SerialRegime(Regime):
     """For autoregressive rows, on one side of a single jump. `before` is the other side, if this is the later.
 
     The rows just after the jump have lags before it. So each row here is given its density with every lag before
     the jump, plus what its lying after the jump changes for the rows that have it as a lag.
+    Unless it `is_exact`, as for a first order that is stationary in every segment, this serves only to propose.
     """
 
     def __init__(
-        self, plain: Likelihood, process: Process, segments: range, places: Mapping[str, Node], before: range | None
+        self,
+        plain: Likelihood,
+        process: Process,
+        is_exact: bool,
+        segments: range,
+        places: Mapping[str, Node],
+        before: range | None,
     ) -> None:
         super().__init__(plain, segments, places)
-        own, order = self.likelihood.inputs["mu"], process.order
+        own, series = self.likelihood.inputs["mu"], process.series
         other = _within(process.mean, before, places) if before else own
-        weights = [_within(weight, segments, places) for weight in process.ar]
+        ar, ma = ([_within(node, segments, places) for node in nodes] for nodes in (process.ar, process.ma))
+        order = max(len(ar), len(ma) + FURTHER_LAGS if ma else 0)
+        weights, spread = first_order(series, ar[0]) if is_exact else approximated(series, ar, ma, order)
+        lags = [series.before(lag) for lag in range(1, order + 1)]
         self.stages, self.later = list[Regime](), list[Ints]()
         for crossed in range(order + 1 if before else 1):
-            self.stages.append(stage := Regime(self.likelihood, segments, places))
-            stage.likelihood.inputs["mu"] = Lagged(process, own, weights, [own] * crossed + [other] * (order - crossed))
-        for earlier in process.earlier if before else ():
+            ahead = Lagged(process.y, own, weights, [own] * crossed + [other] * (order - crossed), lags)
+            self.stages.append(Regime(given_earlier(self.likelihood, ahead, spread), segments, places))
+        for earlier in lags if before else ():
             later = np.full(len(earlier), -1)
             later[earlier[earlier >= 0]] = np.flatnonzero(earlier >= 0)
             self.later.append(later)
@@ -120,7 +106,7 @@ class SerialRegime(Regime):
     def stan(self, writer: Writer) -> Code:
         stages = [stage.stan(writer) for stage in self.stages]
         changes = (
-            f"append_row(0, {stages[lag + 1]} - {stages[lag]})[{_shifted(writer, ('later', lag), later)}]"
+            f"append_row(0, {stages[lag + 1]} - {stages[lag]})[{shifted(writer, 'later', later)}]"
             for lag, later in enumerate(self.later)
         )
         return writer.local("row_density", Code(" + ".join([str(stages[0]), *changes]), True))

@@ -31,6 +31,7 @@ class Lags:
     order: int
     terms: Terms
     series: Tree | None
+    time: Tree | None
     where: Location | None
 
 
@@ -49,6 +50,7 @@ class Segment:
         """Everything that may name a column."""
         yield from self.offsets.values()
         yield from (Binary("|", Number(1), lags.series) for lags in self.lags.values() if lags.series)
+        yield from (lags.time for lags in self.lags.values() if lags.time)
         yield from (tree for terms in self.formulas() for product in terms.products for tree in product)
         yield from (group.tree for terms in self.formulas() for group in terms.groups)
         yield from [self.varying.tree] if self.varying else []
@@ -112,11 +114,11 @@ def _read_terms(segment: Segment, parameter: str, right: Tree, parameters: Colle
 
 
 def _read_lags(call: Call, parameters: Collection[str]) -> Lags:
-    given = Arguments(call, ["order", "formula", "gr"])
+    given = Arguments(call, ["order", "formula", "gr", "time"])
     terms = _checked(expand(given.get("formula") or Number(1)), parameters)
     for group in terms.groups:
         raise InputError(f"{call.function}() cannot hold a group term", group.tree.where, "Remove it.")
-    return Lags(given.whole("order", 1, 0, MAX_ORDER), terms, given.get("gr"), call.where)
+    return Lags(given.whole("order", 1, 0, MAX_ORDER), terms, given.get("gr"), given.get("time"), call.where)
 
 
 def _checked(terms: Terms, parameters: Collection[str]) -> Terms:

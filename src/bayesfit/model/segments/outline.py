@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 import numpy as np
 
 from bayesfit.data.design import FACTOR_CALLS
@@ -19,11 +22,12 @@ from bayesfit.model import units
 from bayesfit.model.graph import Binding, Graph
 from bayesfit.model.model import Axis
 from bayesfit.model.outline import Outline
-from bayesfit.model.segments.notation import LAGS, Segment, read_segment, sides
+from bayesfit.model.segments.notation import LAGS, Lags, Segment, read_segment, sides
 from bayesfit.model.segments.predictors import PieceBuilder, SegmentNaming
 from bayesfit.parameters.change_point import ChangePoint, Shifts
 from bayesfit.parameters.scalar import Scalar
 from bayesfit.spec.document import Document
+from bayesfit.terms.arma import lag_scalars
 from bayesfit.terms.context import Context, Units
 from bayesfit.terms.node import Data, Node, Value
 from bayesfit.terms.segments.layout import MEAN, Changing, Layout
@@ -33,12 +37,6 @@ from bayesfit.terms.series import Series
 MAX_SEGMENTS = 30
 LEVEL = Terms(True, ())
 LAG_UNITS = Units(0.0, 0.5, 0.25, 0.5, weight=1.0)
-
-
-def _lag_scalar(name: str, kind: str, order: int) -> Scalar:
-    scalar = Scalar(name, [kind], "uniform(-1, 1)" if order == 1 else "normal(0, 1)", stem=kind, rank=2)
-    scalar.guess = 0.0
-    return scalar
 
 
 class Segments(Outline):
@@ -86,8 +84,9 @@ class Segments(Outline):
         for auxiliary in self.family.auxiliaries:
             with mistakes.caught():
                 self._bind_auxiliary(binding, auxiliary)
-        ar, ma = (self._lags(kind) for kind in LAGS)
         mistakes.check()
+        series = self._series()
+        lags = {kind: self._lags(kind, series) if series else [] for kind in LAGS}
         for point in layout.points:
             if not layout.jumps(point) and not layout.bending(point):
                 cause = (
@@ -95,10 +94,7 @@ class Segments(Outline):
                 )
                 raise InputError(cause, self.segments[point.index + 1].where, "Give it a term, or remove it.")
         plain = Segmented(binding.likelihood(), layout)
-        if not ar and not ma:
-            return [plain]
-        series = self._series()
-        return [SerialSegmented(plain, series, ar, ma, series.where)]
+        return [SerialSegmented(plain, series, lags, list(filter(self._slopes, LAGS))) if series else plain]
 
     def _evident_axis(self) -> Name | None:
         """The one column of numbers that the population-level terms read."""
@@ -183,29 +179,54 @@ class Segments(Outline):
         self.layout.parameters[name] = changing
         binding.bind(name, changing.node, link)
 
-    def _lags(self, kind: str) -> list[Node]:
+    def _written(self, kind: str) -> dict[int, Lags]:
+        return {k: segment.lags[kind] for k, segment in enumerate(self.segments) if kind in segment.lags}
+
+    def _slopes(self, kind: str) -> bool:
+        """Whether a term gives its coefficients a formula."""
+        return any(lags.order and lags.terms != LEVEL for lags in self._written(kind).values())
+
+    def _lags(self, kind: str, series: Series) -> list[Node]:
         """A term sets every lag from its segment on, and those beyond its order to zero."""
-        written = {k: segment.lags[kind] for k, segment in enumerate(self.segments) if kind in segment.lags}
-        nodes = list[Node]()
-        for lag in range(1, 1 + max((lags.order for lags in written.values()), default=0)):
+        written, nodes, context = self._written(kind), list[Node](), self.context
+        order = max((lags.order for lags in written.values()), default=0)
+        if order > int(kind == "ar"):
+            series.require_whole_steps()
+        scalars: dict[int, Sequence[Scalar]] = {}
+        for k, lags in written.items():
+            names = [f"{kind}{lag}_{k + 1}" for lag in range(1, lags.order + 1)]
+            scalars[k] = lag_scalars(kind, names, [kind], series, context, is_cut=not self._slopes(kind))
+        for lag in range(1, order + 1):
             name, terms = f"{kind}{lag}", {k: lags.terms for k, lags in written.items() if lag <= lags.order}
             ends = [k for k in written if k not in terms]
             if any(each != LEVEL for each in terms.values()):
                 builder = self._builder(SegmentNaming((name,), is_mean=False, rank=2, is_lag=True))
-                changing = builder.build(terms, lambda _: LAG_UNITS, ends=ends)
+                found = LAG_UNITS if series.step.is_whole else replace(LAG_UNITS, centre=0.5)
+                changing = builder.build(terms, lambda _, found=found: found, ends=ends)
             else:
-                scalars = {k: _lag_scalar(f"{name}_{k + 1}", kind, written[k].order) for k in terms}
-                changing = self._levels({k: self.context.parameters.add(s) for k, s in scalars.items()}, ends, "lag")
+                changing = self._levels({k: context.parameters.add(scalars[k][lag - 1]) for k in terms}, ends, "lag")
             self.layout.parameters[name] = changing
             nodes.append(changing.node)
         return nodes
 
-    def _series(self) -> Series:
-        """Rows follow each other along the axis."""
-        written = [lags for segment in self.segments for lags in segment.lags.values()]
-        named = {lags.series: lags for lags in written if lags.series}
+    def _stated(self, name: str, trees: list[Tree | None]) -> Tree | None:
+        named = list(dict.fromkeys(filter(None, trees)))
         if len(named) > 1:
-            cause = f"these terms differ in gr: {listing(map(show, named))}"
-            raise InputError(cause, list(named.values())[1].where, "Give it once: it holds for every segment.")
-        factors = [factor for tree in named for product in expand(tree).products for factor in product]
-        return Series(self.along, list(dict.fromkeys(factors)), self.context, written[0].where)
+            cause = f"these terms differ in {name}: {listing(map(show, named))}"
+            raise InputError(cause, named[1].where, "Give it once: it holds for every segment.")
+        return named[0] if named else None
+
+    def _series(self) -> Series | None:
+        """Rows follow each other along the axis, which is their time unless a term names another."""
+        written = [lags for segment in self.segments for lags in segment.lags.values()]
+        if not any(lags.order for lags in written):
+            return None
+        groups = self._stated("gr", [lags.series for lags in written])
+        time = self._stated("time", [lags.time for lags in written])
+        factors = [factor for product in (expand(groups).products if groups else ()) for factor in product]
+        series = Series(time or self.along, list(dict.fromkeys(factors)), self.context, written[0].where)
+        x, earlier = self.layout.axis.read(self.context.rows), series.before(1)
+        if time and (falls := (earlier >= 0) & (x < x[earlier])).any():
+            cause = f"the axis falls as {show(time)} rises, on {self.context.rows.place(falls)}"
+            raise InputError(cause, time.where, "A series must run along the axis. Check time and gr.")
+        return series

@@ -13,6 +13,7 @@ from functools import cache, partial
 import numpy as np
 
 from bayesfit.arrays import Floats
+from bayesfit.data import weighted
 from bayesfit.data.design import DesignColumn
 from bayesfit.errors import InputError, Mistakes
 from bayesfit.formula.expand import GroupTerms, Product, Terms, product_label
@@ -94,7 +95,7 @@ class PieceBuilder:
 
     def _predictor(self, start: int, stop: int, degree: int) -> Predictor:
         def units(offset: Floats | float) -> Units:
-            found, unit = self.units(), (float(np.std(self.x)) or 1.0) ** degree
+            found, unit = self.units(), (float(weighted.sd(self.x, self.context.weights)) or 1.0) ** degree
             return replace(found, scale=found.scale and found.scale / unit, spread=found.spread and found.spread / unit)
 
         fresh = Predictor(replace(self.naming, number=start + 1), units, Scope({}, self.context.rows, 1), "piece")
@@ -139,9 +140,13 @@ class PieceBuilder:
             raise InputError(f"there is no term by {name} to turn off", written.tree.where, remedy)
         stop = min([k for k in alike if k > segment], default=self.count)
         naming = replace(self.naming, number=segment + 1)
+        low = float(np.min(self.x))
         # Each power of the axis is a term of its own, and the link keeps them correlated.
         linked = replace(written, link=naming.tagged(f"term {number}"))
         for degree in dict.fromkeys(map(design.degree, design.terms)):
             predictor = self._predictor(segment, stop, degree)
             part = design.part([term for term in design.terms if design.degree(term) == degree])
-            predictor.terms.append(GroupTerm(linked, predictor, naming, self.context, part))
+            term = GroupTerm(linked, predictor, naming, self.context, part)
+            if not segment:  # its axis counts from zero, which may lie far from the data
+                term.centred_on = naming, part.measured(lambda x: low + (x - low) / self.count)
+            predictor.terms.append(term)

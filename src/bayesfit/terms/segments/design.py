@@ -90,7 +90,7 @@ class SegmentLinear(Linear):
         super().__init__(typical, naming, units, context)
 
     def _means(self) -> list[float]:
-        means = self.at_beginning.matrix(self.rows).mean(axis=0)
+        means = self.shares @ self.at_beginning.matrix(self.rows)
         means[: self.has_intercept] = 0
         return [float(mean) for mean in means]
 

@@ -1,0 +1,174 @@
+"""The coefficients of an ar() or ma() term, whose priors are cut to the stationary or invertible region.
+
+That region is where every partial autocorrelation lies between -1 and 1 (Barndorff-Nielsen and Schou, 1973).
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+
+from bayesfit.arrays import Bools, Floats
+from bayesfit.errors import InputError, listing
+from bayesfit.formula.tree import spell
+from bayesfit.parameters.base import Values
+from bayesfit.parameters.scalar import Scalar
+from bayesfit.priors.prior import Prior
+from bayesfit.stancode.program import Program
+
+T = TypeVar("T")
+# Moving-average coefficients are invertible where their negatives are stationary.
+SIGNS = {"ar": 1.0, "ma": -1.0}
+REGIONS = {"ar": "stationary", "ma": "invertible"}
+
+
+def _lowered(own: Floats, mirrored: Floats, partial: Floats) -> Floats:
+    return (own + partial * mirrored) / (1 - partial**2)
+
+
+def lower_orders(lags: Sequence[T], lowered: Callable[[T, T, T], T] = _lowered) -> list[list[T]]:  # type: ignore[assignment]
+    """The best coefficients of order 1, 2 and so on up to these. Each ends in its partial autocorrelation."""
+    orders = [list(lags)]
+    while len(orders[-1]) > 1:
+        *rest, partial = orders[-1]
+        orders.append([lowered(own, mirrored, partial) for own, mirrored in zip(rest, reversed(rest), strict=True)])
+    return orders[::-1]
+
+
+def is_stationary(lags: Sequence[Floats]) -> Bools:
+    with np.errstate(all="ignore"):
+        return np.all(np.broadcast_arrays(*(np.abs(order[-1]) < 1 for order in lower_orders(lags))), axis=0)
+
+
+def from_partials(partials: Floats) -> Floats:
+    """Durbin and Levinson's recursion, along the first axis."""
+    lags = partials.copy()
+    for k in range(1, len(lags)):
+        lags[:k] = lags[:k] - partials[k] * lags[k - 1 :: -1]
+    return lags
+
+
+class Lags:
+    """One term's coefficients. Those of a process in continuous time are `positive`."""
+
+    def __init__(self, kind: str, names: list[str], keys: list[str], positive: bool) -> None:
+        self.kind, self.sign, self.order, self.positive = kind, SIGNS[kind], len(names), positive
+        self.scalars = [Lag(self, lag, name, keys) for lag, name in enumerate(names, 1)]
+        # The recursion's Jacobian is a product of these powers of 1 + partial and of 1 - partial.
+        self.powers = np.array([[(lag - 1) // 2, lag // 2] for lag in range(1, self.order + 1)], dtype=float)
+
+    def holds(self, values: Values) -> Bools:
+        return is_stationary([self.sign * values[scalar.name] for scalar in self.scalars])
+
+    def check_fixed(self) -> None:
+        priors = [getattr(scalar, "prior", None) for scalar in self.scalars]  # none where a prior was refused
+        if not all(prior and prior.kind == "constant" and not prior.references for prior in priors):
+            return
+        if not self.holds({scalar.name: np.float64(scalar.typical()[0]) for scalar in self.scalars}):
+            cause = (
+                f"with these values of {listing(s.name for s in self.scalars)} the series is not {REGIONS[self.kind]}"
+            )
+            remedy = "Give smaller ones. For a random walk, model the differences between rows."
+            raise InputError(cause, self.scalars[-1].prior.where, remedy)
+
+    @cached_property
+    def is_open(self) -> bool:
+        """Whether the priors allow the whole region, and are tied to no other parameter."""
+        return self.order > 1 and all(scalar.spans_region for scalar in self.scalars)
+
+    @property
+    def is_flat(self) -> bool:
+        return self.is_open and all(scalar.prior.kind == "uniform" for scalar in self.scalars)
+
+    def draw_flat(self, rng: np.random.Generator, count: int) -> dict[str, Floats]:
+        """Uniform over the region, of which plain rejection would find nothing at high orders."""
+        partials = 2 * rng.beta(*(1 + self.powers.T[..., None]), (self.order, count)) - 1
+        return dict(zip((scalar.name for scalar in self.scalars), self.sign * from_partials(partials), strict=True))
+
+    def declare(self, program: Program) -> list[str]:
+        """Through the partial autocorrelations if the priors are open. Otherwise the region's edge is a wall."""
+        program.include("partials")
+        about, minus = ", ".join(scalar.name for scalar in self.scalars), "-" if self.sign < 0 else ""
+        if not self.is_open:
+            names = [scalar.declare_alone(program) for scalar in self.scalars]
+            partials = f"diagonal(lower_orders({minus}[{', '.join(names)}]'))"
+            program.add("model", f"target += log(step(1 - max(abs({partials}))));", f"{about} are {REGIONS[self.kind]}")
+            return names
+        size = program.size(f"n_{self.kind}", self.order)
+        partials = program.define("parameters", f"vector<lower=-1, upper=1>[{size}]", "partial", about=about)
+        vector = program.define(
+            "transformed parameters", f"vector[{size}]", self.kind, f"{minus}from_partials({partials})"
+        )
+        plus, less = (program.data("partial_power", powers, size) for powers in self.powers.T)
+        jacobian = f"dot_product({plus}, log1p({partials})) + dot_product({less}, log1m({partials}))"
+        program.add("model", f"target += {jacobian};", "the Jacobian of from_partials")
+        for i, scalar in enumerate(self.scalars):
+            program.results[scalar.name] = (vector, (i,))
+            if scalar.prior.kind != "uniform":
+                scalar.add_prior(program, program.define("model", "real", "lag", f"{vector}[{i + 1}]"))
+        program.starters.append(lambda known: {partials: self._partials_at(known)})
+        return [f"{vector}[{i + 1}]" for i in range(self.order)]
+
+    def _partials_at(self, known: Values) -> Floats:
+        lags = self.sign * np.array([known.get(scalar.name, 0.0) for scalar in self.scalars])
+        return np.array([order[-1] for order in lower_orders(list(lags))]) if is_stationary(list(lags)) else 0 * lags
+
+
+class Lag(Scalar):
+    def __init__(self, lags: Lags, lag: int, name: str, keys: list[str]) -> None:
+        self.lags, self.index, self.reach = lags, lag - 1, float(math.comb(lags.order, lag))
+        low = 0.0 if lags.positive else -self.reach
+        default = f"uniform({spell(low)}, {spell(self.reach)})"
+        limits = {"low": low, "high": self.reach} if lags.order == 1 else {}
+        super().__init__(name, keys, default, stem=lags.kind, rank=2, **limits)
+        self.guess = 0.5 if lags.positive else 0.0
+
+    def uncut(self) -> Scalar:
+        """The same parameter, with nothing to keep it in the region."""
+        scalar = Scalar(self.name, self.keys, self.default, stem=self.stem, rank=self.rank)
+        scalar.guess = self.guess
+        return scalar
+
+    @property
+    def spans_region(self) -> bool:
+        if self.is_fixed or self.referents or self.is_needed:
+            return False
+        low, high = self.bounds({})
+        return bool(low <= -self.reach and self.reach <= high)
+
+    def note(self) -> str:
+        return super().note() if self.lags.order == 1 else f"cut to the {REGIONS[self.lags.kind]} region"
+
+    def accept(self, prior: Prior) -> None:
+        super().accept(prior)
+        if self is self.lags.scalars[-1]:
+            self.lags.check_fixed()
+
+    def draw(self, rng: np.random.Generator, count: int, values: Values) -> dict[str, Floats]:
+        if not self.lags.is_flat:
+            return super().draw(rng, count, values)
+        return {self.name: values[self.name]} if self.name in values else self.lags.draw_flat(rng, count)
+
+    def log_prior(self, values: Values) -> Floats:
+        """That of `draw`. The table cuts it to the region."""
+        if not self.lags.is_flat:
+            return super().log_prior(values)
+        a, b = 1 + self.lags.powers[self.index]
+        log_length = (a + b - 1) * math.log(2) + math.lgamma(a) + math.lgamma(b) - math.lgamma(a + b)
+        return np.full(np.shape(values[self.name]), -log_length)
+
+    def declare_alone(self, program: Program) -> str:
+        return program.once((self, "alone"), lambda: Scalar.declare(self, program))
+
+    def operand(self, program: Program) -> str:
+        """Another lag of the term may name it, while the term is being declared."""
+        return super().operand(program) if self.is_fixed else self.declare_alone(program)
+
+    def declare(self, program: Program) -> str:
+        if self.lags.order == 1:
+            return self.declare_alone(program)
+        return program.once(self.lags, lambda: self.lags.declare(program))[self.index]
