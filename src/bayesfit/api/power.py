@@ -51,7 +51,7 @@ class Power:
         from bayesfit.report.power_figure import power_figure
 
         along = max(self.dimensions, key=lambda each: len(each.counts))
-        others = [each.name for each in self.dimensions if each is not along and len(each.counts) > 1]
+        others = {each.name: each.label for each in self.dimensions if each is not along and len(each.counts) > 1}
         return power_figure(self.table, along.name, along.label, others, self.prob, CONFIDENCE)
 
 

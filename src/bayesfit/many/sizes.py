@@ -38,7 +38,7 @@ def _resized(table: Table, parts: list[np.ndarray], times: int = 1) -> Table:
 class Repeats:
     counts: list[int]
     name = "repeat"
-    label = "Rows at each point of the design"
+    label = "Rows per design point"
 
     def applied(self, table: Table, count: int) -> Table:
         return _resized(table, [np.arange(len(table))], count)

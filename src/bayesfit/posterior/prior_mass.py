@@ -16,7 +16,7 @@ from bayesfit.parameters.ordered_draws import _chains as ordered_chains
 from bayesfit.parameters.scalar import Scalar
 from bayesfit.parameters.shrinkage import R2D2, Horseshoe
 from bayesfit.parameters.simplex import Simplex
-from bayesfit.posterior.unconstrained import keeps_order
+from bayesfit.posterior.unconstrained import is_allowed
 from bayesfit.streams import stream
 
 QUANTILES = 4000  # of each prior in an ordered chain
@@ -83,7 +83,7 @@ def _log_chance_of_order(chain: list[Scalar]) -> float:
     return total
 
 
-def _allowed(model: Model, settled: set[Scalar], rng: np.random.Generator) -> Floats:
+def _passes(model: Model, settled: set[Scalar], rng: np.random.Generator) -> Floats:
     """Of draws from the uncut priors, whether each keeps every order and limit but that of the `settled`."""
     table, values = model.parameters, dict[str, Floats]()
     for parameter in table.in_order:
@@ -95,7 +95,7 @@ def _allowed(model: Model, settled: set[Scalar], rng: np.random.Generator) -> Fl
     scalars = [scalar for scalar in table.scalars.values() if scalar not in settled]
     centred = table.spreads_centred(values)
     is_inside = np.all([scalar.log_prior(centred) > -np.inf for scalar in scalars], axis=0)
-    return np.broadcast_to(is_inside & keeps_order(model, values, scalars), BATCH)
+    return np.broadcast_to(is_inside & is_allowed(model, values, scalars), BATCH)
 
 
 def log_prior_mass(model: Model, draw: Values, seed: int) -> tuple[float, float]:
@@ -105,7 +105,7 @@ def log_prior_mass(model: Model, draw: Values, seed: int) -> tuple[float, float]
         exact = sum(_log_mass(each, model.parameters.spreads_centred(draw)) for each in model.parameters.parameters)
         exact += sum(map(_log_chance_of_order, chains))
         while passed < ENOUGH and tried < BATCH * BATCHES and not 0 < passed == tried:
-            passed += int(_allowed(model, {scalar for chain in chains for scalar in chain}, rng).sum())
+            passed += int(_passes(model, {scalar for chain in chains for scalar in chain}, rng).sum())
             tried += BATCH
     if passed < FEWEST or not math.isfinite(exact):
         cause = "the priors leave almost no mass within the order and the limits that the parameters must keep"

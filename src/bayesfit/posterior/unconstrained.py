@@ -228,10 +228,11 @@ def _transforms(unknown: Parameter | Latent, values: Values) -> list[Transform]:
     raise InputError(f"{name} cannot be integrated out of this model", remedy="Leave out --criterion marginal.")
 
 
-def keeps_order(model: Model, values: Values, scalars: Collection[Scalar]) -> Bools:
-    """Whether these scalars lie above those before them, and every group's change points are in order."""
+def is_allowed(model: Model, values: Values, scalars: Collection[Scalar]) -> Bools:
+    """Whether these scalars lie above those before them, as groups' change points must, and all conditions hold."""
     centred = model.parameters.centred(values)
     checks = [centred[each.name] > centred[each.above.name] for each in scalars if each.above]
+    checks += [holds(values) for holds in model.parameters.conditions]
     for point in (latent.point for latent in model.parameters.latents if isinstance(latent, Shifts)):
         places = point.places(values)
         low = point.previous.edge(point.previous.places(values), point) if point.previous else point.low
@@ -275,5 +276,5 @@ class Space:
         given = centred | {name: values[name] for name, scalar in table.scalars.items() if scalar.centring}
         total += sum(parameter.log_prior(given) for parameter in table.parameters)
         return values, np.where(
-            keeps_order(self.model, values, table.scalars.values()), np.fmax(total, -np.inf), -np.inf
+            is_allowed(self.model, values, table.scalars.values()), np.fmax(total, -np.inf), -np.inf
         )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -15,9 +15,12 @@ from bayesfit.report.figures.style import MARKERS, colour, percent, styled
 USUAL_TARGET = 0.8
 
 
-def power_figure(table: Frame, along: str, label: str, others: Sequence[str], prob: float, confidence: float) -> Figure:
-    """A row of panels for each claim, and a curve for each combination of the `others`."""
-    curves = np.array([", ".join(f"{name} = {table[name][i]}" for name in others) for i in range(len(table[along]))])
+def power_figure(
+    table: Frame, along: str, label: str, others: Mapping[str, str], prob: float, confidence: float
+) -> Figure:
+    """A row of panels for each claim, and a curve for each combination of the `others`, which are columns and labels."""
+    sizes = [[f"{words}: {size}" for size in table[name]] for name, words in others.items()]
+    curves = np.array(["; ".join(each[i] for each in sizes) for i in range(len(table[along]))])
     across = Scale(label, is_whole=True)
     with styled():
         sheet = Sheet(ncol=2 if np.isfinite(table["width"]).any() else 1)
@@ -34,7 +37,10 @@ def power_figure(table: Frame, along: str, label: str, others: Sequence[str], pr
             for number, curve in enumerate(dict.fromkeys(curves.tolist())):
                 at = rows & (curves == curve)
                 x, look = table[along][at], {"color": colour(number), "marker": MARKERS[number % len(MARKERS)]}
-                powers.sticks(x, table["lower"][at], table["upper"][at], "error", color=colour(number), linewidth=0.8)
+                if len(x) > 1:
+                    powers.band(x, table["lower"][at], table["upper"][at], "error", color=colour(number), alpha=0.15)
+                else:
+                    powers.sticks(x, table["lower"][at], table["upper"][at], "error", color=colour(number))
                 powers.line(x, table["power"][at], "power", markersize=4, **look)
                 if widths:
                     widths.line(x, table["width"][at], "width", markersize=4, **look)
@@ -42,6 +48,6 @@ def power_figure(table: Frame, along: str, label: str, others: Sequence[str], pr
                     sheet.line_key(curve, markersize=4, **look)
         sheet.caption(
             f"Power is the share of simulated studies whose {percent(prob)} interval lies on the claim's side. "
-            f"Bars are its {percent(confidence)} Monte Carlo intervals, and the dashed line is at {USUAL_TARGET}."
+            f"It is shown with its {percent(confidence)} Monte Carlo interval, and the dashed line is at {USUAL_TARGET}."
         )
         return sheet.finish()
