@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import json
 import os
+from collections.abc import Callable, Collection
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -11,33 +13,75 @@ import numpy as np
 
 from bayesfit.api.specs import DataLike, Settings, SpecLike, request
 from bayesfit.api.tables import as_pandas
+from bayesfit.arrays import Frame
+from bayesfit.data.memory import Memory
+from bayesfit.engines.choose import choose_engine
 from bayesfit.engines.density import stan_json
-from bayesfit.errors import InputError, listing
+from bayesfit.engines.interface import Reporter
+from bayesfit.errors import BayesfitError, InputError, listing
 from bayesfit.inference.nuts import first_tuning
 from bayesfit.inference.prepare import Prepared, prepare
+from bayesfit.inference.prior_review import open_defaults, width_of
+from bayesfit.inference.revision import infer_revised
 from bayesfit.model.model import Model
 from bayesfit.model.write import Written, write_program
+from bayesfit.parameters.base import Parameter
+from bayesfit.parameters.widening import can_widen
 from bayesfit.terms.node import PLAIN, Tuning
 
 EXPORTED = ("model.stan", "data.json", "inits.json", "names.json")
+QUICK_CELLS = 50_000  # rows times parameters
+
+
+def priors_frame(model: Model, defaults: Collection[str] | None = None, may_widen: bool = False) -> Frame:
+    """A run's spec states every prior, so it passes the keys of those that were `defaults`."""
+    parameters, unsettled = model.parameters.parameters, open_defaults(model) if may_widen else []
+
+    def source(parameter: Parameter) -> str:
+        if parameter.key and parameter.own_key not in (defaults or ()):
+            return f"priors.{parameter.key}" if defaults is None else "the spec"
+        if parameter in unsettled:
+            return "default, which a fit may widen"
+        return "default, widened" if can_widen(parameter.prior) and width_of(model, parameter) > 1 else "default"
+
+    return {
+        "parameter": [p.own_key if len(p.names) > 1 else p.names[0] for p in parameters],
+        "prior": [str(p.prior) for p in parameters],
+        "source": list(map(source, parameters)),
+        "keys": [", ".join(p.keys) for p in parameters],
+        "note": [p.note() for p in parameters],
+    }
 
 
 class Checked:
-    """A spec that has met its data."""
+    """A spec that has met its data. `build` makes its model again, so that a fit can settle the default priors."""
 
-    def __init__(self, model: Model, pandas: bool = True) -> None:
-        self.model, self._pandas = model, pandas
+    def __init__(self, model: Model, pandas: bool = True, build: Callable[[Memory], Model] | None = None) -> None:
+        self.model, self._pandas, self._build = model, pandas, build
+
+    @property
+    def is_quick(self) -> bool:
+        """Whether a fit takes moments."""
+        model = self.model
+        return model.is_regular and len(model.rows) * len(model.parameters.names) <= QUICK_CELLS
+
+    @cached_property
+    def settled(self) -> Model | None:
+        """With the priors that a fit ends with. None if only a fit would tell, and that is slow or fails."""
+        model = self.model
+        if not (self._build and model.is_measured and open_defaults(model)):
+            return model
+        if not self.is_quick:
+            return None
+        seed = model.document.spec.sampler.seed or 0
+        try:
+            return infer_revised(model, self._build, seed, choose_engine("embedded"), Reporter())[0]
+        except BayesfitError:
+            return None
 
     def priors(self) -> Any:
-        """The priors in force, with the keys that reach each."""
-        parameters = self.model.parameters.parameters
-        frame = {
-            "parameter": [p.own_key if len(p.names) > 1 else p.names[0] for p in parameters],
-            "prior": [str(p.prior) for p in parameters],
-            "source": [f"priors.{p.key}" if p.key else "default" for p in parameters],
-            "keys": [", ".join(p.keys) for p in parameters],
-            "note": [p.note() for p in parameters],
-        }
+        """The priors that a fit uses, with the keys that reach each."""
+        frame = priors_frame(self.settled or self.model, may_widen=not self.settled)
         return as_pandas(frame) if self._pandas else frame
 
     def prepared(self) -> Prepared:
@@ -68,11 +112,19 @@ class Checked:
 def _names(written: Written) -> str:
     table, names = written.model.parameters, dict[str, Any]()
     coordinates = {latent.name: latent.coordinates for latent in table.latents}
+    # Stan has such a block with its predictors centred. A group's deviations times this matrix's transpose are results.
+    centred = {
+        name: {"uncentring": block.uncentring.tolist()}
+        for block in {term.block for term in written.model.group_terms}
+        for covariance in block.covariances
+        for name in (*covariance.names, *(array.name for array in block.arrays))
+    }
     for name, (variable, index) in written.program.results.items():
         places = [":" if isinstance(i, slice) else json.dumps((np.asarray(i) + 1).tolist()) for i in index]
         entry: dict[str, Any] = {"stan": variable + f"[{','.join(places)}]" * bool(places)}
         if name in table.scalars and table.scalars[name].centring:
             entry["minus"] = {other.name: weight for other, weight in table.scalars[name].centring}
+        entry |= centred.get(name, {})
         names[name] = entry | ({"labels": coordinates[name]} if name in coordinates else {})
     return json.dumps(names, indent=1, ensure_ascii=False)
 
@@ -86,4 +138,5 @@ def check(
     pandas: bool = True,
 ) -> Checked:
     """Validates a spec against its data. Raises InputError with all that is wrong."""
-    return Checked(request(spec, data, settings).model(needs_response), pandas)
+    build = request(spec, data, settings).builder(needs_response)
+    return Checked(build(Memory()), pandas, build)

@@ -7,7 +7,8 @@ import typer
 
 from bayesfit.cli.common import DataFile, Format, Settings, SpecFile, note, show, show_text
 from bayesfit.cli.figures import FigureFile
-from bayesfit.errors import plural
+from bayesfit.cli.opening import opened
+from bayesfit.errors import InputError, plural
 
 commands = typer.Typer()
 
@@ -64,24 +65,34 @@ def describe(
 
 @commands.command()
 def priors(
-    spec: SpecFile,
+    spec: Annotated[Path, typer.Argument(metavar="SPEC|RUN", help="A YAML spec or a run.", show_default=False)],
     plot: Plot = False,
     output: FigureFile = None,
     data: DataFile = None,
     settings: Settings = None,
     form: Format = None,
 ) -> None:
-    """List the priors in force, and the keys that set them."""
+    """List the priors that a fit uses, and the keys that set them."""
     from bayesfit.api import checking
 
     is_drawn = _wants_figure(plot, output)
-    checked = checking.check(spec, data=data, settings=settings or (), needs_response=False, pandas=False)
-    show(checked.priors(), form)
+    if spec.is_dir():
+        if data or settings:
+            raise InputError("a run's priors are settled", remedy="Use --data and --set with a spec.")
+        run = opened(spec).run
+        model = run.model
+        show(checking.priors_frame(model, run.record["default_priors"]), form)
+    else:
+        checked = checking.check(spec, data=data, settings=settings or (), needs_response=False, pandas=False)
+        model = checked.settled or checked.model
+        show(checked.priors(), form)
+        if not checked.settled:
+            note("A fit widens a default that moves the answer. After it, bayesfit priors RUN lists those used.")
     if is_drawn:
         from bayesfit.api.outputs import write_figure
         from bayesfit.report.figures.prior import priors_figure
 
-        note(f"Wrote {write_figure(priors_figure(checked.model), output, f'{spec.stem}-priors')}.")
+        note(f"Wrote {write_figure(priors_figure(model), output, f'{spec.stem}-priors')}.")
 
 
 @commands.command()

@@ -14,6 +14,7 @@ from bayesfit.errors import BayesfitError, listing
 from bayesfit.inference import prior_influence as influence
 from bayesfit.inference.result import Result
 from bayesfit.model.model import Model
+from bayesfit.parameters.base import Parameter
 from bayesfit.parameters.scalar import Scalar
 from bayesfit.parameters.widening import can_widen, standardised, width_key
 from bayesfit.terms.node import Value
@@ -31,12 +32,18 @@ def _defaults(model: Model) -> list[Scalar]:
     return [s for s in model.parameters.scalars.values() if s.key is None and can_widen(s.prior)]
 
 
+def open_defaults(model: Model) -> list[Scalar]:
+    """The parameters whose priors a fit may widen."""
+    return [scalar for scalar in _defaults(model) if scalar not in model.parameters.unbounded]
+
+
 def _is_location(scalar: Scalar) -> bool:
     return not scalar.limits(0) and not scalar.limits(1)
 
 
-def _width(model: Model, scalar: Scalar) -> float:
-    return float(model.steps.memory.state.get(width_key(scalar), 1))
+def width_of(model: Model, parameter: Parameter) -> float:
+    """By how much its default prior was widened."""
+    return float(model.steps.memory.state.get(width_key(parameter), 1))
 
 
 def _factor(scalar: Scalar, values: Floats) -> float:
@@ -55,15 +62,14 @@ class PriorReview:
     flat: dict[str, Floats] | None = None  # rough draws under flat priors, of the locations that the data bound
 
     def _open(self, model: Model) -> list[Scalar]:
-        self.unbounded |= {scalar.name for scalar in model.parameters.unbounded}
-        return [scalar for scalar in _defaults(model) if scalar.name not in self.unbounded]
+        return [scalar for scalar in open_defaults(model) if scalar.name not in self.unbounded]
 
     def widenings(self, model: Model, result: Result) -> dict[str, float]:
         if not result.diagnostics.trustworthy:
             return {}
         draws, scalars = model.parameters.centred(result.values), self._open(model)
         # One that is already wide has passed `retractions`, and only the stray draws of a heavy tail are left.
-        scalars = [s for s in scalars if _width(model, s) == 1 or influence.shift([s], draws) > influence.MOST_SHIFT]
+        scalars = [s for s in scalars if width_of(model, s) == 1 or influence.shift([s], draws) > influence.MOST_SHIFT]
         found = influence.influential(scalars, draws)
         if self.flat is None and any(map(_is_location, found)):
             self.flat = self._under_flat_priors(model, result)
@@ -77,7 +83,7 @@ class PriorReview:
         widths: dict[str, float] = {}
         for scalar in (scalar for scalar in found if scalar.name not in self.unbounded):
             factor = max(_factor(scalar, each[scalar.name]) for each in (draws, self.flat or {}) if scalar.name in each)
-            widths[width_key(scalar)] = max(widths.get(width_key(scalar), 1), _width(model, scalar) * factor)
+            widths[width_key(scalar)] = max(widths.get(width_key(scalar), 1), width_of(model, scalar) * factor)
         return widths
 
     def _under_flat_priors(self, model: Model, result: Result) -> dict[str, Floats]:
@@ -105,7 +111,7 @@ class PriorReview:
 
     def retractions(self, model: Model, result: Result) -> dict[str, float]:
         """Takes back the widening of priors that the posterior has merely followed."""
-        scalars = [scalar for scalar in self._open(model) if _width(model, scalar) > 1]
+        scalars = [scalar for scalar in self._open(model) if width_of(model, scalar) > 1]
         if not scalars:
             return {}
         draws = model.parameters.centred(result.values)
@@ -132,13 +138,13 @@ def moved_by(model: Model, widths: dict[str, float]) -> str:
 
 
 def widened_note(model: Model) -> list[str]:
-    priors = [f"{scalar.own_key}: {scalar.prior}" for scalar in _defaults(model) if _width(model, scalar) > 1]
+    priors = [f"{scalar.own_key}: {scalar.prior}" for scalar in _defaults(model) if width_of(model, scalar) > 1]
     return [f"Default priors that moved the answer were widened, to {listing(priors, SHOWN)}."] if priors else []
 
 
 def decided_warning(model: Model, result: Result) -> list[str]:
     """Names the results that a default prior still decides."""
-    draws, narrow = model.parameters.centred(result.values), [s for s in _defaults(model) if _width(model, s) == 1]
+    draws, narrow = model.parameters.centred(result.values), [s for s in _defaults(model) if width_of(model, s) == 1]
     deciding = [s for s in _defaults(model) if influence.shift([s], draws) > influence.MOST_SHIFT]
     deciding += [s for s in narrow if s not in deciding and influence.stretch(s, draws) > influence.MOST_STRETCH]
     if not deciding or not result.diagnostics.trustworthy:

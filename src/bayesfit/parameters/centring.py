@@ -36,6 +36,10 @@ class CentredCovariance:
     correlation: Correlation
     uncentring: Floats  # takes a group's centred deviations to those at zero
 
+    @property
+    def names(self) -> list[str]:
+        return [*(sd.name for sd in self.sds), *self.correlation.names]
+
     def centred(self, values: Values) -> dict[str, Any]:
         return self._mapped(values, np.linalg.inv(self.uncentring))
 
@@ -48,7 +52,7 @@ class CentredCovariance:
 
     def _mapped(self, values: Values, change: Floats) -> dict[str, Any]:
         """The sds and correlations of `change` times the deviations. Values may be draws or single numbers."""
-        names = [*(sd.name for sd in self.sds), *self.correlation.names]
+        names = self.names
         flat = {name: np.ravel(values[name]) for name in names}
         sds = np.column_stack([flat[sd.name] for sd in self.sds])
         scaled = change * sds[:, None, :]

@@ -22,6 +22,7 @@ from bayesfit.terms.context import Context, Naming
 from bayesfit.terms.group_block import GroupBlock, GroupColumn
 from bayesfit.terms.group_centring import is_far_from_zero, lower_columns, uncentring
 from bayesfit.terms.group_equations import GroupEquations, Loading
+from bayesfit.terms.linear import SLOPE_WIDTH
 from bayesfit.terms.node import Curvature, Node, Scope, Writer
 from bayesfit.terms.predictor import Predictor
 
@@ -77,7 +78,9 @@ class GroupTerm(Node):
             raise InputError(f'{name} has one group only: "{self.block.grouping.levels[0]}"', where, remedy)
 
     def _default(self, index: int) -> str | None:
-        (matrix, positions), scale = _centred_columns([self], self.rows), self.predictor.units().scale
+        (matrix, positions), units = _centred_columns([self], self.rows), self.predictor.units()
+        # Enough groups bound their sd, and a prior as wide as a slope's then seldom needs widening.
+        scale = SLOPE_WIDTH * units.spread if units.spread and self.block.size > FEW_GROUPS else units.scale
         column = matrix[:, positions.index(self.positions[index])]
         unit = float(weighted.sd(column, self.weights) or abs(column[0]) or 1)
         return f"student_t(3, 0, {rounded(scale / unit)})" if scale else None
