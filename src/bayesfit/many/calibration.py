@@ -17,6 +17,7 @@ from bayesfit.many.simulator import Simulator, for_simulated_rows, simulated_nam
 from bayesfit.many.workers import Workers
 from bayesfit.model.model import Model
 from bayesfit.parameters.base import Values, element_names
+from bayesfit.posterior.stored import used_rows
 from bayesfit.streams import stream
 
 LOG_LIKELIHOOD = "log likelihood"
@@ -105,7 +106,7 @@ def rank_simulations(simulated: Model, fitted: Model, engine: str, count: int, s
     simulator, refit, ranks = Simulator(simulated, engine), for_simulated_rows(fitted, engine), Ranks()
     for text in simulator.notes:
         workers.reporter.note(text)
-    done = itertools.count(1)
+    done, rows = itertools.count(1), used_rows(fitted)
 
     def trials() -> Iterator[tuple[int, Trial]]:
         for number, found in enumerate(simulator.simulations(seed, count)):
@@ -115,7 +116,7 @@ def rank_simulations(simulated: Model, fitted: Model, engine: str, count: int, s
             else:
                 yield (
                     number,
-                    Trial(refit, fitted.rows.with_columns(found.columns), found.truth, seed_for(seed, 1, number)),
+                    Trial(refit, rows.with_columns(found.columns), found.truth, seed_for(seed, 1, number)),
                 )
 
     with closing(workers.completed(_rank, trials())) as results:
