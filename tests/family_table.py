@@ -169,7 +169,7 @@ class Row:
         link = link or self.family.links[0]
 
         def line(tag=""):
-            return values[f"b_{tag}Intercept"] + values[f"b_{tag}x"] * x
+            return values.get(f"b_{tag}Intercept", 0) + values[f"b_{tag}x"] * x
 
         natural = {
             a.name: INVERSES[a.link](line(f"{a.name}_")) if f"b_{a.name}_x" in values else values[a.name]

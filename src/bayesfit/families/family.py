@@ -82,6 +82,8 @@ class Family:
     has_trials: bool = False
     takes_se: bool = False
     is_normal: bool = False  # `rough` is normal(mu, sigma), so cross-products suffice
+    is_of_logarithm: bool = False  # mu is the mean of log(y)
+    has_heavy_tails: bool = False  # so that exp(y) has no mean
     response: Literal["number", "binary", "ordered", "unordered", "counts"] = "number"
     # A family of categories is completed once their number and the link are known.
     complete: Callable[[Family, int, str], Family] | None = None

@@ -41,6 +41,7 @@ def mix(parts: Sequence[Family], log_weights: Sequence[Tree]) -> Family:
         lccdf=tail([part.lccdf for part in parts]),
         quantile=None,
         is_normal=False,
+        has_heavy_tails=any(part.has_heavy_tails for part in parts),
         parts=tuple(parts),
         log_weights=tuple(log_weights),
     )

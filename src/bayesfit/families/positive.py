@@ -18,6 +18,7 @@ LOGNORMAL = stan_family(
     auxiliaries=(SIGMA,),
     support=POSITIVE,
     rough="log(y)",
+    is_of_logarithm=True,
     is_normal=True,
 )
 GAMMA = amount(

@@ -28,6 +28,7 @@ FAMILIES = [
         "student_t(nu, mu, sigma)",
         links.REAL,
         auxiliaries=(SIGMA, Auxiliary("nu", "gamma(2, 0.1)", "logm1", low=1)),
+        has_heavy_tails=True,
         takes_se=True,
     ),
     stan_family(

@@ -112,7 +112,16 @@ class Likelihood:
         if self.is_truncated:
             with np.errstate(all="ignore"):
                 return np.broadcast_to(self._truncation(scope).mean(), scope.shape)
+        if self.family.parts and all(part.support.is_circular for part in self.family.parts):
+            return self._mean_direction(scope)
         return self.full(scope, self.family.mean)
+
+    def _mean_direction(self, scope: Scope) -> Floats:
+        """Of a mixture of angles, in which a class pulls as hard as it is concentrated."""
+        from scipy.special import i0e, i1e
+
+        mu, kappa = (self._stacked(scope, [part.density.children()[i] for part in self.family.parts]) for i in (1, 2))
+        return np.angle((np.exp(self.class_log_weights(scope) + 1j * mu) * i1e(kappa) / i0e(kappa)).sum(axis=-1))
 
     def simulate(self, scope: Scope, rng: np.random.Generator) -> Floats:
         """Shaped as `Response.observed`. Draws keep within truncation bounds, and are never censored."""

@@ -76,6 +76,8 @@ class Response:
             yield understood.of_categories(self.name, family.response, self.levels, self.observed(rows))
         elif family.has_trials:
             yield understood.of_trials(self.name, self._read(rows), self.data["trials"].read(rows))
+        if "weights" in self.data:
+            yield understood.of_weights(self.name, self.data["weights"].read(rows))
         if call := self.additions.calls.get("cens"):
             names = [name for name in names_in(call["x"]) if name in rows]
             column = names[0] if len(names) == 1 else ""

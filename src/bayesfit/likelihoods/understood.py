@@ -8,9 +8,12 @@ import numpy as np
 
 from bayesfit.arrays import Floats
 from bayesfit.errors import listing, plural
+from bayesfit.families.family import Family
+from bayesfit.families.links import Link
 from bayesfit.likelihoods.additions import INTERVAL, LEFT, NONE, RIGHT
 
 KINDS = {RIGHT: "right-censored", LEFT: "left-censored", INTERVAL: "interval-censored"}
+MOST_CODES = 6  # a column with more holds measurements
 
 
 def _rows(codes: Floats, code: int) -> str:
@@ -33,11 +36,23 @@ def of_trials(name: str, successes: Floats, trials: Floats) -> str:
     return f"{name} counts successes: {np.nansum(successes):,.0f} in {np.sum(trials):,.0f} trials."
 
 
+def of_weights(name: str, weights: Floats) -> str:
+    total = f"{weights.sum():,.1f}".removesuffix(".0")
+    return f"A weight counts as that many copies of its row, so {name} has {total} observations."
+
+
+def of_expression(name: str, family: Family, link: Link) -> str:
+    mean = f"the mean of log({name})" if family.is_of_logarithm else f"the mean of {name}"
+    return f"The formula gives {mean}" + ("." if link.name == "identity" else f" on the {link.name} scale.")
+
+
 def of_censoring(name: str, column: str, kinds: Floats, labels: np.ndarray) -> str:
     """`labels` holds each row's cell of the column that the kinds come from, if there is just one."""
 
     def cells(kind: int) -> str:
-        return f" ({column} is {listing(np.unique(labels[kinds == kind]), 3)})" if column else ""
+        return (
+            f" ({column} is {listing(np.unique(labels[kinds == kind]))})" if 0 < len(set(labels)) <= MOST_CODES else ""
+        )
 
     events = f"{plural(int(np.sum(kinds == NONE)), 'observed event')}{cells(NONE) if (kinds == NONE).any() else ''}"
     censored = [

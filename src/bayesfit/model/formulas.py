@@ -15,6 +15,7 @@ from bayesfit.formula.tree import Name, Tree, label, names_in
 from bayesfit.likelihoods.likelihood import Likelihood
 from bayesfit.likelihoods.response import Response
 from bayesfit.model.graph import Binding, Graph
+from bayesfit.model.habits import refuse_habits, refuse_left_side
 from bayesfit.model.mixture import (
     LatentClass,
     Mixed,
@@ -87,6 +88,8 @@ class Formulas(Outline):
         own = [auxiliary.name for family, _ in self.families for auxiliary in family.auxiliaries]
         elsewhere = {auxiliary.name for family in FAMILIES.values() for auxiliary in family.auxiliaries}
         for place, left in enumerate(formula.response for formula in self.formulas):
+            if place and not names_in(left).keys() & columns:
+                refuse_left_side(left, parameters)
             if not isinstance(left, Name) or left.name in columns:
                 continue
             if place == 0 and left.name in own:
@@ -98,6 +101,19 @@ class Formulas(Outline):
 
     def trees(self) -> list[Tree]:
         return [without_links(tree) for tree in self.expressions()]
+
+    def linear_sides(self) -> list[Tree]:
+        lines = [*self.lines.values(), *([] if self.nonlinear else self.responses)]
+        lines += [] if self.nonlinear else [line for latent in self.classes for line in latent.lines.values()]
+        return [line.right for line in lines]
+
+    def sides_of(self, response: Formula) -> list[Tree]:
+        others = [label(formula.response) for formula in self.responses if formula is not response]
+        endings = tuple(f"_{name}" for name in others)
+        lines = [*self.lines.items(), *(line for latent in self.classes for line in latent.lines.items())]
+        unnamed = names_in(*self.expressions()).keys() - names_in(response.right).keys() if others else set()
+        own = (line.right for name, line in lines if not (name in {*others, *unnamed} or name.endswith(endings)))
+        return [without_links(tree) for tree in (response.right, *own)]
 
     def optional(self) -> set[str]:
         responses = names_in(*(formula.response for formula in self.responses)).keys()
@@ -137,6 +153,8 @@ class Formulas(Outline):
     def likelihoods(self, context: Context) -> list[Likelihood]:
         graph = (NonlinearGraph if self.nonlinear else Graph)(context, self.lines, self.nonlinear)
         graph.expressions = self.expressions()
+        if not context.columns.memory.is_closed:
+            refuse_habits(self, context)
         self.prepare(graph)
         found = self._mixtures(graph) if self.classes else self._separate(graph)
         for name in self.lines.keys() - graph.used_lines:

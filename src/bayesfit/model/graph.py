@@ -16,6 +16,7 @@ from bayesfit.formula.expand import Formula, expand
 from bayesfit.formula.functions import CONSTANTS
 from bayesfit.formula.parse import template
 from bayesfit.formula.tree import Indexed, Name, Number, Tree, substitute
+from bayesfit.likelihoods import understood
 from bayesfit.likelihoods.autocorrelated import Autocorrelated
 from bayesfit.likelihoods.likelihood import Likelihood
 from bayesfit.likelihoods.noisy_normal import NoisyNormal, error_effects
@@ -171,6 +172,8 @@ class Graph:
                 written = own.right if own else right
                 node = self.predictor(written, Naming(tags), self.mean_units(binding), "mu", thresholds)
             binding.bind(mean, node, None if family.log_probabilities else binding.link, shown)
+            if self.nonlinear and (binding.link.name != "identity" or family.is_of_logarithm) and not thresholds:
+                self.context.notes.append(understood.of_expression(binding.response.name, family, binding.link))
             if binding.circle:
                 self._put_on_circle(node, right, binding.circle)
             elif binding.response.circle:

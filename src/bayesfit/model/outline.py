@@ -48,6 +48,14 @@ class Outline(ABC):
     def trees(self) -> list[Tree]:
         """Everything that may name a column, but for the left sides of the responses."""
 
+    def linear_sides(self) -> list[Tree]:
+        """The right sides that are sums of terms."""
+        return []
+
+    def sides_of(self, response: Formula) -> list[Tree]:
+        """All that this response's distribution may depend on."""
+        return self.trees()
+
     def names(self) -> dict[str, Name]:
         """Every name that may be a column."""
         lefts = [tree for formula in self.responses for tree in (formula.response, *formula.additions)]

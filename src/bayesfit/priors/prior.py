@@ -118,6 +118,9 @@ def parse_prior(text: str, where: Location | None = None) -> Prior:
         raise InputError(f'no distribution named "{word[1]}"', where.within(*word.span(1)), HABITS[word[1].lower()])
     truncation = TRUNCATION.search(text)
     tree = parse(text[: truncation.start()] if truncation else text, where)
+    if isinstance(tree, Call) and tree.function == "exp" and not names_in(tree):
+        remedy = f"Write exponential(rate) for the distribution, or constant({show(tree)}) for the number."
+        raise InputError(f"{show(tree)} would fix the parameter at a number", tree.where, remedy)
     if not isinstance(tree, Call) or tree.function in FUNCTIONS.keys() - PRIORS.keys():
         tree = Call("constant", (tree,), where=tree.where)
     call = _in_order(tree)

@@ -1,0 +1,70 @@
+"""Arithmetic that the algebra of formulas would drop or read as something else."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from bayesfit.errors import InputError
+from bayesfit.formula.expand import expand, is_group
+from bayesfit.formula.tree import Binary, Call, Name, Number, Sum, Tree, Unary, show, summands
+from bayesfit.model.model import Model
+
+if TYPE_CHECKING:
+    from bayesfit.model.outline import Outline
+
+
+def _products(parts: list[tuple[str, Tree]]) -> set[frozenset[Tree]]:
+    signs, trees = zip(("+", Number(1)), *parts, strict=True)
+    return set(map(frozenset, expand(Sum(signs, trees)).products))
+
+
+def _check_removals(parts: list[tuple[str, Tree]]) -> None:
+    """`y ~ after - before` is `y ~ after`."""
+    for place, (sign, part) in enumerate(parts):
+        if isinstance(part, Unary) and part.op == "-":
+            sign, part = "+" if sign == "-" else "-", part.operand
+        if sign == "-" and not isinstance(part, Number) and not _products([("+", part)]) & _products(parts[:place]):
+            remedy = "In a formula, - removes a term. A slope finds its own sign; a difference is I(a - b)."
+            raise InputError(f"there is no term {show(part)} to remove", part.where, remedy)
+
+
+def _is_number(tree: Tree, model: Model) -> bool:
+    if isinstance(tree, Name) and tree.name in model.rows:
+        return tree.name not in model.columns.factors and model.rows.column(tree.name).numbers is not None
+    return isinstance(tree, Call) and tree.function in ("I", "log", "sqrt", "scale")
+
+
+def _check(tree: Tree, model: Model) -> None:
+    match tree:
+        case Sum():
+            _check_removals(summands(tree))
+        case Binary("*" | ":", left, right) if left == right and not isinstance(left, Sum):
+            raise InputError(
+                f"{show(tree)} is just {show(left)}", tree.where, f"For a square, write I({show(left)}^2)."
+            )
+        case Binary("/", left, right) if _is_number(left, model) and _is_number(right, model):
+            a, b = show(left), show(right)
+            remedy = f"For the ratio, write I({a} / {b}). For those terms, write them out."
+            raise InputError(f"in a formula, {show(tree)} means {a} + {a}:{b}", tree.where, remedy)
+        case Binary("|" | "||", left, _):
+            return _check(left, model)
+    for child in tree.children() if isinstance(tree, Sum | Binary) else ():
+        _check(child, model)
+    return None
+
+
+def _check_brackets(right: Tree) -> None:
+    """`y ~ x | g` would have slopes that vary about zero."""
+    if not (isinstance(right, Binary) and is_group(right) and right.where) or isinstance(right.left, Number):
+        return
+    if not right.where.text[: right.where.start].rstrip().endswith("("):
+        x, group = show(right.left), show(right.right)
+        remedy = f"Write {x} + ({x} | {group}) for slopes that vary about a common one, or {x} * {group} for separate."
+        raise InputError("a group term needs its own brackets", right.where, remedy)
+
+
+def check(model: Model, outline: Outline) -> None:
+    for right in outline.linear_sides():
+        _check_brackets(right)
+        _check_removals([("+", right)])
+        _check(right, model)
