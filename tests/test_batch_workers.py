@@ -63,7 +63,7 @@ def is_alive(process):
         return False
 
 
-@pytest.mark.parametrize("ending", ["ctrl-c", "killed"])
+@pytest.mark.parametrize("ending", ["ctrl-c", "killed"] if os.name == "posix" else ["killed"])
 def test_no_process_or_file_outlives_its_parent(ending, tmp_path):
     (tmp_path / "script.py").write_text(SCRIPT)
     (scratch := tmp_path / "tmp").mkdir()
@@ -71,8 +71,9 @@ def test_no_process_or_file_outlives_its_parent(ending, tmp_path):
     environment = os.environ | {"TMPDIR": str(scratch)}
     # A shell's background job would pass on an ignored SIGINT.
     heard = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    own_group = {"process_group": 0, "preexec_fn": heard} if os.name == "posix" else {}
     command = [sys.executable, tmp_path / "script.py"]
-    with subprocess.Popen(command, env=environment, process_group=0, preexec_fn=heard, **pipes) as parent:
+    with subprocess.Popen(command, env=environment, **own_group, **pipes) as parent:
         try:
             assert [parent.stdout.readline() for _ in range(2)] == ["started\n", "working\n"]
             children = psutil.Process(parent.pid).children(recursive=True)

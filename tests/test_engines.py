@@ -191,9 +191,9 @@ def endless_fit(scratch, *arguments):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.parametrize("stop", ["SIGINT", "SIGKILL"])
 def test_a_stopped_fit_leaves_nothing_behind(engine, tmp_path, stop):
-    scratch = tmp_path / "témp orary, too"
+    scratch, stop = tmp_path / "témp orary, too", signal.Signals[stop]
     with endless_fit(scratch, engine.name) as fit:
         try:
             assert fit.stdout.readline()

@@ -13,6 +13,8 @@ from bayesfit.engines.doctor import examine
 from bayesfit.engines.interface import Reporter
 from bayesfit.errors import BayesfitError, InputError
 
+with_cmdstan = pytest.mark.skipif(sys.platform == "win32", reason="CmdStan is not used on Windows")
+
 
 def write(folder, files):
     for name, text in files.items():
@@ -40,6 +42,13 @@ def bare_machine(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "prefix", str(tmp_path / "python"))
 
 
+@pytest.mark.skipif(sys.platform != "win32", reason="is about Windows")
+def test_windows_has_the_embedded_engine():
+    embedded, cmdstan = examine()
+    assert choose_engine("auto").name == "embedded" and embedded.works and "Linux and macOS" in cmdstan.reason
+
+
+@with_cmdstan
 def test_without_cmdstan():
     assert choose_engine("auto").name == "embedded"
     with pytest.raises(BayesfitError, match=r"(?s)not installed.*install-cmdstan"):
@@ -48,6 +57,7 @@ def test_without_cmdstan():
     assert embedded.works and not cmdstan.works and "install-cmdstan" in cmdstan.remedy
 
 
+@with_cmdstan
 def test_the_order_of_choice(tmp_path, monkeypatch):
     fake_conda(tmp_path / "env")
     monkeypatch.setenv("CONDA_PREFIX", str(tmp_path / "env"))
@@ -59,6 +69,7 @@ def test_the_order_of_choice(tmp_path, monkeypatch):
         choose_engine("auto")
 
 
+@with_cmdstan
 def test_the_newest_in_cmdstanpys_place_if_there_is_a_compiler(tmp_path):
     for version in ("2.9.0", "2.37.0", "2.100.0"):
         fake_cmdstan(tmp_path / f".cmdstan/cmdstan-{version}", version)
@@ -70,6 +81,7 @@ def test_the_newest_in_cmdstanpys_place_if_there_is_a_compiler(tmp_path):
 
 
 @pytest.mark.parametrize(("version", "reason"), [(None, "makefile"), ("2.30.1", "2.36 or later")])
+@with_cmdstan
 def test_cmdstan_variable_naming_something_unusable(tmp_path, monkeypatch, version, reason):
     monkeypatch.setenv("CMDSTAN", str(fake_cmdstan(tmp_path / "c", version) if version else tmp_path / "c"))
     assert choose_engine("auto").name == "embedded"
@@ -77,6 +89,7 @@ def test_cmdstan_variable_naming_something_unusable(tmp_path, monkeypatch, versi
         choose_engine("cmdstan")
 
 
+@with_cmdstan
 def test_choosing_imports_nothing_heavy(tmp_path, monkeypatch):
     monkeypatch.setenv("CMDSTAN", str(fake_conda(tmp_path / "env")))
     script = """
@@ -95,6 +108,7 @@ def offline_install(monkeypatch):
 
 
 @pytest.mark.parametrize("folder", [None, "else where"])
+@with_cmdstan
 def test_an_installation_is_found_afterwards(tmp_path, offline_install, folder):
     for _ in range(2):
         home = install.install_cmdstan(folder and tmp_path / folder, Reporter())
@@ -103,6 +117,7 @@ def test_an_installation_is_found_afterwards(tmp_path, offline_install, folder):
 
 @pytest.mark.parametrize("step", ["_download", "try_out"])
 @pytest.mark.parametrize("error", [BayesfitError, KeyboardInterrupt])
+@with_cmdstan
 def test_a_failed_installation_leaves_none(monkeypatch, offline_install, step, error):
     done = getattr(install, step)
 
@@ -117,6 +132,7 @@ def test_a_failed_installation_leaves_none(monkeypatch, offline_install, step, e
     assert not [path for path in locate.default_prefix().parent.iterdir() if path.is_dir()]
 
 
+@with_cmdstan
 def test_installing_spares_the_users_files(tmp_path, offline_install):
     folder = write(tmp_path / "mine", {"thesis.txt": "x"})
     with pytest.raises(InputError, match="not an empty folder"):

@@ -56,7 +56,8 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             encoding = stream.encoding if stream.isatty() else "utf-8"
-            stream.reconfigure(encoding=encoding, errors="backslashreplace", write_through=stream is sys.stderr)
+            is_prompt = stream is sys.stderr
+            stream.reconfigure(encoding=encoding, errors="backslashreplace", newline="\n", write_through=is_prompt)
     signal.signal(signal.SIGTERM, _stop)
     try:
         code = run(sys.argv[1:])
