@@ -101,15 +101,16 @@ def test_units_change_nothing(size, pace):
     assert_recovers(found, {"k": 0.3 / pace, "A0": 10 * size, "sigma": 0.2 * size})
 
 
+@pytest.mark.parametrize(("loss", "route"), [("k * B^1", "ode_bdf"), ("k * B", "each_exp")])
 @pytest.mark.parametrize("centre", [9, 3])
-def test_a_stiff_system_finds_its_solver_even_if_the_priors_do_not_show_it(centre):
+def test_a_stiff_system_finds_its_solver_even_if_the_priors_do_not_show_it(centre, loss, route):
     rng, times = np.random.default_rng(1), np.geomspace(1e-5, 10, 25)
     matrix = np.array([[-1e4, 1e4], [1e4, -1e4 - 0.5]])
     rows = pd.DataFrame({"t": times, "y": [expm(matrix * t)[1, 0] + rng.normal(0, 0.01) for t in times]})
-    states = {"A": {"rate": "fast * (B - A)", "initial": 1}, "B": {"rate": "fast * (A - B) - k * B", "initial": 0}}
+    states = {"A": {"rate": "fast * (B - A)", "initial": 1}, "B": {"rate": f"fast * (A - B) - {loss}", "initial": 0}}
     priors = {"fast": f"lognormal({centre}, 5)", "k": "lognormal(0, 1)", "sigma": "exponential(50)"}
     prepared = prepare(model_of(rows, **keys(states, priors, "y ~ B", by=None, start=0)), Tuning(), rng)
-    assert "ode_bdf" in prepared.written.code
+    assert route in prepared.written.code
     peak = prepared.values_at(prepared.modes[0].point)
     assert (peak["fast"][0], peak["k"][0]) == pytest.approx((1e4, 0.5), rel=0.15)
 

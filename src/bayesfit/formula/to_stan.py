@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from bayesfit.errors import InputError
 from bayesfit.formula.evaluate import COMPARISONS
 from bayesfit.formula.functions import FUNCTIONS
-from bayesfit.formula.tree import Binary, Call, Number, Sum, Tree, Unary, binding, show, summands, walk
+from bayesfit.formula.tree import Binary, Call, Name, Number, Sum, Tree, Unary, binding, show, summands, walk
 from bayesfit.stancode.code import Code
 
 LOGICAL = {"&": "&&", "|": "||", "||": "||"}
@@ -31,6 +31,11 @@ def has_steps(tree: Tree) -> bool:
         getattr(node, "op", "") in COMPARISONS or getattr(node, "function", "") in ("step", "floor", "ceil", "round")
         for node in walk(tree)
     )
+
+
+def with_names(tree: Tree, codes: Mapping[str, Code]) -> Code:
+    """For a tree whose only leaves are numbers and these names."""
+    return to_stan(tree, lambda part: codes[part.name] if isinstance(part, Name) else None)
 
 
 def to_stan(tree: Tree, leaf: Callable[[Tree], Code | None]) -> Code:

@@ -23,7 +23,8 @@ from bayesfit.spec.document import Document
 from bayesfit.terms.context import Context
 from bayesfit.terms.expression import Expression, check_printable, separate
 from bayesfit.terms.node import Data, Node
-from bayesfit.terms.ode import TIME, State, System
+from bayesfit.terms.ode import State, System
+from bayesfit.terms.ode_switches import TIME, refuse_instants
 
 MAX_STATES = 100
 
@@ -119,6 +120,8 @@ class OdeFormulas(Formulas):
         """The rates in terms of states, time and constants, of which the solver must track as few as may be."""
         moving = {TIME, *self.rates}
         written: Tree = ListOf(tuple(_row_by_row(rate, {self.time.name: Name(TIME)}) for rate in self.rates.values()))
+        if not graph.context.columns.memory.is_closed:
+            refuse_instants(written, show(self.time))
         placeholder = Data(lambda rows: 0.0)
         found = {name: placeholder if name in moving else graph.lookup(at) for name, at in names_in(written).items()}
         parameters = {name for name, node in found.items() if node and name not in moving}
@@ -146,8 +149,8 @@ class OdeFormulas(Formulas):
     def _note_jumps(self, rate: Tree, fixed: set[str], graph: Graph) -> None:
         tests = (part for part in walk(rate) if has_steps(part) and not any(map(has_steps, part.children())))
         note = (
-            "A rate jumps at a time that depends on a parameter or a state. Sampling may be slow, and a short "
-            "pulse may be stepped over: a steep inv_logit() in place of the jump is safer."
+            "A rate jumps at a time that depends on a parameter or a state. A jump has no gradient, so sampling "
+            "may be slow: a steep inv_logit() in its place is quicker."
         )
         if any(names_in(test).keys() - fixed for test in tests) and note not in graph.context.notes:
             graph.context.notes.append(note)

@@ -4,26 +4,26 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 
 import numpy as np
 
 from bayesfit.arrays import Floats, Ints, Numeric
 from bayesfit.data.table import Table
-from bayesfit.formula.evaluate import COMPARISONS, Evaluator
-from bayesfit.formula.parse import template
-from bayesfit.formula.to_stan import to_stan
-from bayesfit.formula.tree import Binary, Call, Name, Tree, names_in, walk
+from bayesfit.formula.evaluate import Evaluator
+from bayesfit.formula.to_stan import with_names
+from bayesfit.formula.tree import Tree, names_in
 from bayesfit.parameters.table import ParameterTable
 from bayesfit.parameters.typical import typical_values
 from bayesfit.stancode.code import Code
 from bayesfit.terms.expression import Fault, Traceable, find_fault
 from bayesfit.terms.node import Node, Scope, Writer
+from bayesfit.terms.ode_linear import LinearSystem
 from bayesfit.terms.ode_solver import Effort, Problems, solve
 from bayesfit.terms.ode_stops import Stops, Switch, find_stops
+from bayesfit.terms.ode_switches import TIME, hold_switches, switches
 
-TIME = "`time"  # in the rates; no user can write this name
 WINDOW_CELLS = 2**22  # values that are solved together and kept for later chunks of rows
 LANES = 2**13  # solved together, so that they stay in a processor's cache
 # Cash-Karp was a sixth quicker than Dormand-Prince on the predator-prey model, and BDF ten times slower.
@@ -40,6 +40,7 @@ class Layout:
     starts: Floats  # of each series
     rows: Ints  # one of each series
     stops: Stops
+    at: Callable[[Tree, Ints, Floats], Floats]  # a function of time and data, by series and time since its start
 
 
 @dataclass(eq=False)
@@ -57,35 +58,30 @@ class System:
     tolerance: float
 
     @cached_property
-    def _switches(self) -> list[Tree]:
-        """The parts of the rates that jump at times which the data fix, inner ones first."""
-        fixed = {TIME, *(name for name, node in self.constants.items() if node.is_data)}
-        found: list[Tree] = []
-        for part in (part for rate in self.rates.values() for part in reversed(list(walk(rate)))):
-            if TIME in (names := names_in(part).keys()) and names <= fixed:
-                match part:
-                    case Binary("%%", a, b):
-                        found.append(replace(template("floor(a / b)", a=a, b=b), where=part.where))
-                    case Binary(op, a, b) if op in COMPARISONS:
-                        found.append(Binary("<", a, b, where=part.where))
-                    case Call("step" | "floor" | "ceil" | "ceiling" | "round"):
-                        found.append(part)
-        return list(dict.fromkeys(found))
+    def _known(self) -> set[str]:
+        return {name for name, node in self.constants.items() if node.is_data}
+
+    @cached_property
+    def _held(self) -> tuple[dict[str, Tree], dict[str, Tree]]:
+        return hold_switches(self.rates, self._known)
+
+    def _at(self, series: Scope, starts: Floats, tree: Tree, owners: Ints, elapsed: Floats) -> Floats:
+        """A function of time and constants, for one draw. `series` has a row for each series."""
+        names = names_in(tree).keys() - {TIME}
+        given = {name: np.broadcast_to(series.of(self.constants[name]), series.shape)[0, owners] for name in names}
+        return Evaluator(given | {TIME: starts[owners] + elapsed})(tree)
 
     def _layout(self, rows: Table, starts: Floats, times: Floats) -> Layout:
         columns = [rows.column(name) for name in self.columns if name in rows]
         keys = np.column_stack([starts, *(np.asarray(c.numbers if c.codes is None else c.codes) for c in columns)])
         _, first, series = np.unique(np.nan_to_num(keys), return_index=True, return_inverse=True, axis=0)
-        data = Scope({}, rows.take(first), 1)
-
-        def value(tree: Tree, owners: Ints, elapsed: Floats) -> Floats:
-            nodes = {name: self.constants[name] for name in names_in(tree) if name != TIME}
-            given = {name: np.broadcast_to(data.of(node), len(first))[owners] for name, node in nodes.items()}
-            return Evaluator(given | {TIME: starts[first][owners] + elapsed})(tree)
-
-        switches = [Switch(partial(value, tree), tree.where) for tree in self._switches]
-        stops = find_stops(series.ravel(), np.nan_to_num(times - starts), starts[first], switches)
-        return Layout(starts[first], first, stops)
+        fixed = switches(self.rates.values(), self._known)
+        estimated = [tree for tree in switches(self.rates.values(), self.constants) if tree not in fixed]
+        each = Scope(typical_values(self.parameters) if estimated else {}, rows.take(first), 1, groups=())
+        at = partial(self._at, each, starts[first])
+        kinds = ([Switch(partial(at, tree), tree.where) for tree in trees] for trees in (fixed, estimated))
+        stops = find_stops(series.ravel(), np.nan_to_num(times - starts), starts[first], *kinds)
+        return Layout(starts[first], first, stops, at)
 
     def _slopes(self, elapsed: Floats, states: Floats, constants: Floats) -> Floats:
         names, slopes = [*self.rates, *self.constants], np.empty(states.shape)
@@ -172,24 +168,39 @@ class System:
 
     def _function(self) -> tuple[str, str]:
         """The rates in Stan, with states and time in the survey's units. Returns its body and further arguments."""
-        names = {name: f"c{k}" for k, name in enumerate(self.constants, 1)}
-        codes = {TIME: "time"} | {name: f"y{k}" for k, name in enumerate(self.rates, 1)} | names
-        body = [f"real y{k} = unit[{k}] * y[{k}];" for k in range(1, len(self.rates) + 1)]
-        if TIME in names_in(*self.rates.values()):
+        rates, held = self._held
+        names = {name: f"c{k}" for k, name in enumerate([*self.constants, *held], 1)}
+        codes = {TIME: "time"} | {name: f"y{k}" for k, name in enumerate(rates, 1)} | names
+        body = [f"real y{k} = unit[{k}] * y[{k}];" for k in range(1, len(rates) + 1)]
+        if TIME in names_in(*rates.values()):
             body.append("real time = start + pace * t;")
-        slopes = [
-            f"gain[{k}] * ({to_stan(rate, lambda part: Code(codes[part.name]) if isinstance(part, Name) else None)})"
-            for k, rate in enumerate(self.rates.values(), 1)
-        ]
+        named = {name: Code(code) for name, code in codes.items()}
+        slopes = [f"gain[{k}] * ({with_names(rate, named)})" for k, rate in enumerate(rates.values(), 1)]
         body.append("return [" + ",\n          ".join(slopes) + "]';")
         return "\n  ".join(body), "".join(f", real {c}" for c in names.values())
 
     def stan(self, writer: Writer) -> dict[str, Code]:
-        program, rows = writer.program, writer.rows
-        layout = self._layout(rows, *self.times(rows))
-        stops, (units, pace, effort) = layout.stops, self._survey(writer, layout)
-        solver = self._choice(writer, layout, effort)
-        writer.used(f"the {solver} solver")
+        layout = self._layout(writer.rows, *self.times(writer.rows))
+        survey = self._survey(writer, layout)
+        solver, (rates, held) = self._choice(writer, layout, survey[-1]), self._held
+        values = {name: layout.at(tree, layout.stops.series, layout.stops.middles) for name, tree in held.items()}
+        if linear := writer.tuning.enabled and self.solver == "auto" and LinearSystem.of(rates):
+            writer.used("the matrix exponential")
+            constants = {name: writer.of(node) for name, node in self.constants.items()}
+            initial = [writer.of(node) for node in self.initial]
+            solution = linear.write(writer.program, layout.stops, layout.rows, constants, values, initial, solver)
+            states = [f"{solution}[:, {k}]" for k in range(1, len(rates) + 1)]
+        else:
+            writer.used(f"the {solver} solver")
+            states = self._integrated(writer, layout, solver, list(values.values()), survey)
+        stop = writer.program.indexes("stop", layout.stops.of_rows, writer.size)
+        return {name: Code(f"{state}[{stop}]", True) for name, state in zip(rates, states, strict=True)}
+
+    def _integrated(
+        self, writer: Writer, layout: Layout, solver: str, held: list[Floats], survey: tuple[Floats, float, Effort]
+    ) -> list[str]:
+        """Each state at every stop, from one of Stan's solvers."""
+        program, stops, (units, pace, effort) = writer.program, layout.stops, survey
         is_search = writer.tuning.enabled and not writer.tuning.point
         begins, ends = stops.pieces()
         series = program.size("n_series", len(layout.rows))
@@ -199,6 +210,7 @@ class System:
         row = program.indexes("series_row", layout.rows, series)
         initial = "[" + ", ".join(str(writer.of(node).at(f"{row}[s]")) for node in self.initial) + f"]' ./ {unit}"
         arguments = "".join(f", {writer.of(node).at(f'{row}[s]')}" for node in self.constants.values())
+        arguments += "".join(f", {program.data('switch_value', values[ends], pieces)}[k]" for values in held)
         (body, constants), solution = self._function(), program.name("solution")
         program.fragment(
             "ode",
@@ -207,7 +219,7 @@ class System:
             **{"S": len(units), "J": series, "K": pieces, "M": count, "unit": unit, "solution": solution},
             initial=initial,
             # Without jumps, an initial value that is data stays data, and the solver tracks no derivative in it.
-            resumed=f"{solution}[first]" if self._switches else initial,
+            resumed=f"{solution}[first]" if stops.restarts.sum() > len(layout.rows) else initial,
             pace=program.data("time_unit", pace),
             start=program.data("series_start", layout.starts, series),
             origin=program.indexes("series_stop", stops.first, series),
@@ -220,11 +232,7 @@ class System:
             floor=program.data("absolute_tolerance", self.tolerance * (1 if writer.tuning.point else 1e-3)),
             limit=program.data("step_limit", max(SEARCH_STEPS if is_search else SAMPLING_STEPS, 50 * effort.steps)),
         )
-        stop = program.indexes("stop", stops.of_rows, writer.size)
-        return {
-            name: Code(f"{unit}[{k}] * to_vector({solution}[:, {k}])[{stop}]", True)
-            for k, name in enumerate(self.rates, 1)
-        }
+        return [f"{unit}[{k}] * to_vector({solution}[:, {k}])" for k in range(1, len(units) + 1)]
 
 
 class State(Traceable):

@@ -13,6 +13,7 @@ from bayesfit.errors import InputError, Location
 GRID = 256  # cells per series in which jumps are sought
 MAX_JUMPS = 10_000  # per series
 SAME_TIME = 1e-13  # relative
+STOPS_PER_PULSE = 2  # of its typical width, which leaves room for a narrower one
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,11 @@ class Stops:
     def last(self) -> Ints:
         return np.flatnonzero(np.diff(self.series, append=-1))
 
+    @property
+    def middles(self) -> Floats:
+        """Of the interval that ends at each stop. A series' first stop has none, and is its own middle."""
+        return np.where(self.elapsed > 0, (self.elapsed + np.roll(self.elapsed, 1)) / 2, 0)
+
     def pieces(self) -> tuple[Ints, Ints]:
         """The first and last stops of each stretch over which the rates are smooth."""
         ends = np.union1d(np.flatnonzero(self.restarts), self.last)
@@ -47,11 +53,16 @@ class Stops:
         return ends[:-1][within], ends[1:][within]
 
 
-def find_stops(series: Ints, elapsed: Floats, starts: Floats, switches: Sequence[Switch]) -> Stops:
-    """`series` and `elapsed` are the rows'; `starts` has a time for each series."""
+def find_stops(
+    series: Ints, elapsed: Floats, starts: Floats, switches: Sequence[Switch], estimated: Sequence[Switch]
+) -> Stops:
+    """`series` and `elapsed` are the rows'; `starts` has a time for each series.
+
+    The `estimated` switches depend on parameters, and are given at typical values of those.
+    """
     spans = np.zeros(len(starts))
     np.maximum.at(spans, series, elapsed)
-    owners, times = _jumps(spans, switches)
+    owners, times = map(np.concatenate, zip(_jumps(spans, switches), _within_pulses(spans, estimated), strict=True))
     owners = np.concatenate([series, np.arange(len(starts)), owners])
     times = np.concatenate([elapsed, np.zeros(len(starts)), times])
     order = np.lexsort((times, owners))
@@ -62,6 +73,17 @@ def find_stops(series: Ints, elapsed: Floats, starts: Floats, switches: Sequence
     places[order] = np.cumsum(is_new) - 1
     restarts = np.bincount(places[len(series) :], minlength=int(is_new.sum())) > 0
     return Stops(owners[is_new], times[is_new], restarts, places[: len(series)])
+
+
+def _within_pulses(spans: Floats, switches: Sequence[Switch]) -> tuple[Ints, Floats]:
+    """Evenly spaced stops, so that a pulse at an unknown time holds some of them and cannot be stepped over."""
+    owners, times = _jumps(spans, switches)
+    order = np.lexsort((times, owners))
+    gaps = np.diff(times[order])[np.diff(owners[order]) == 0]
+    narrowest = gaps[gaps > 1e-9 * spans.max(initial=0)].min(initial=np.inf)
+    counts = np.minimum(STOPS_PER_PULSE * spans / narrowest, MAX_JUMPS).astype(np.intp)
+    evenly = [np.linspace(0, span, count + 2)[1:-1] for span, count in zip(spans, counts, strict=True) if count]
+    return np.repeat(np.arange(len(spans)), counts), np.concatenate([np.zeros(0), *evenly])
 
 
 def _jumps(spans: Floats, switches: Sequence[Switch]) -> tuple[Ints, Floats]:
