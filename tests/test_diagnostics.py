@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import signal, stats
 from support import command, fit, summary
 
 from bayesfit.errors import InputError
@@ -55,9 +55,12 @@ def test_a_real_second_mode_is_not_hidden(tmp_path):
     assert command("fit", spec, "-o", tmp_path / "run", "--no-plots", "--seed", 1).code == 3
 
 
-def verdict(draws, divergences=0):
+def verdict(draws, divergences=0, energy=None):
     diverging = (np.arange(draws.size) < divergences).reshape(draws.shape)
-    return diagnose({"a": draws}, {"diverging": diverging, "tree_depth": np.ones(draws.shape)}, 10, {})
+    energy = GOOD if energy is None else energy
+    return diagnose(
+        {"a": draws}, {"diverging": diverging, "tree_depth": np.ones(draws.shape), "energy": energy}, 10, {}
+    )
 
 
 GOOD = rng.normal(size=(4, 1000))
@@ -78,6 +81,23 @@ GOOD = rng.normal(size=(4, 1000))
 def test_verdicts(draws, divergences, problem):
     found = verdict(draws, divergences)
     assert problem in " ".join(found.problems) if problem else found.trustworthy
+
+
+def test_a_tail_that_is_visited_in_one_stretch_fails_the_verdict():
+    draws = np.random.default_rng(2).normal(size=(4, 4000))
+    for chain in draws:
+        lowest = np.argsort(chain)[:200]
+        chain[:] = np.insert(np.delete(chain, lowest), 1900, chain[lowest])
+    found = verdict(draws)
+    assert found.ess_bulk > 100 and "In the tails of a" in " ".join(found.problems)
+
+
+@pytest.mark.parametrize(("correlation", "is_warned"), [(0.5, False), (0.92, True)])
+def test_e_bfmi_is_that_of_an_autoregressive_energy(correlation, is_warned):
+    energy = signal.lfilter([1], [1, -correlation], np.random.default_rng(3).normal(size=(4, 50_000)))
+    found = verdict(GOOD, energy=energy)
+    assert found.e_bfmi == pytest.approx(2 * (1 - correlation), rel=0.1)
+    assert ("E-BFMI" in " ".join(found.warnings)) == is_warned != found.is_clean
 
 
 @pytest.mark.parametrize(

@@ -55,7 +55,7 @@ def run_page(page, folder, monkeypatch):
                 run_line(line, monkeypatch)
         elif re.search(r"^data:", body, re.MULTILINE):
             (folder / "specs/example.yaml").write_text(body, encoding="utf-8")
-            bayesfit.check("specs/example.yaml").prepared()
+            bayesfit.check("specs/example.yaml").start()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())

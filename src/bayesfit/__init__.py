@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from bayesfit.api.comparing import compare as compare
     from bayesfit.api.describing import describe as describe
     from bayesfit.api.figures import plot as plot
+    from bayesfit.api.figures import plot_table as plot_table
     from bayesfit.api.figures import write_report as write_report
     from bayesfit.api.fitted import Fit as Fit
     from bayesfit.api.fitted import load as load
@@ -33,6 +34,7 @@ _HOMES = {
     "fit": "fitting",
     "load": "fitted",
     "plot": "figures",
+    "plot_table": "figures",
     "prior_predict": "fitting",
     "simulate": "simulating",
     "write_report": "figures",

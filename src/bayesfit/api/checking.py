@@ -20,9 +20,9 @@ from bayesfit.engines.density import stan_json
 from bayesfit.engines.interface import Reporter
 from bayesfit.errors import BayesfitError, InputError, listing
 from bayesfit.inference.nuts import first_tuning
-from bayesfit.inference.prepare import Prepared, prepare
 from bayesfit.inference.prior_review import open_defaults, width_of
 from bayesfit.inference.revision import infer_revised
+from bayesfit.inference.prepare import check_start
 from bayesfit.model.model import Model
 from bayesfit.model.write import Written, write_program
 from bayesfit.parameters.base import Parameter
@@ -84,9 +84,9 @@ class Checked:
         frame = priors_frame(self.settled or self.model, may_widen=not self.settled)
         return as_pandas(frame) if self._pandas else frame
 
-    def prepared(self) -> Prepared:
+    def start(self) -> None:
         """Fails as a fit would if the model is finite nowhere."""
-        return prepare(self.model, first_tuning(self.model), np.random.default_rng(0))
+        check_start(self.model, first_tuning(self.model))
 
     def _written(self, plain: bool) -> Written:
         if not self.model.is_measured:

@@ -9,6 +9,7 @@ import signal
 import sys
 from types import FrameType
 
+from bayesfit.cli.progress import PROGRESS
 from bayesfit.errors import BayesfitError
 
 INTERRUPTED = 130
@@ -29,6 +30,7 @@ def run(arguments: list[str]) -> int:
         try:
             app(arguments, prog_name="bayesfit")
         finally:
+            PROGRESS.stop()
             sys.stdout.flush()
     except SystemExit as stop:
         return stop.code if isinstance(stop.code, int) else 1
@@ -59,6 +61,7 @@ def main() -> None:
             is_prompt = stream is sys.stderr
             stream.reconfigure(encoding=encoding, errors="backslashreplace", newline="\n", write_through=is_prompt)
     signal.signal(signal.SIGTERM, _stop)
+    PROGRESS.start()
     try:
         code = run(sys.argv[1:])
     except KeyboardInterrupt:

@@ -1,13 +1,35 @@
 """The list of commands. Each imports what it needs only when it runs."""
 
-from typing import Annotated
+from collections import Counter
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
+<<<<<<< HEAD
 from bayesfit.cli import cleaning, engines, figures, fitting, many, power, results, specs, starting
+=======
+from bayesfit.cli import engines, figures, fitting, many, results, specs, starting
+from bayesfit.errors import InputError
+>>>>>>> 7565fad (Judge tails and energy, show progress, and refuse repeated options)
 from bayesfit.version import __version__
 
+
+class Commands(TyperGroup):
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        """Refuses a second use of an option that takes one value, where the parser would keep only the last."""
+        name, command, rest = super().resolve_command(ctx, args)
+        if command:
+            given = command.make_parser(command.context_class(command, ctx, name)).parse_args(list(rest))[2]
+            for option, count in Counter(given).items():
+                if count > 1 and not (option.multiple or getattr(option, "is_flag", False)):
+                    cause = f"{max(option.opts, key=len)} is given {count} times, and takes one value"
+                    raise InputError(cause, remedy="Keep one.")
+        return name, command, rest
+
+
 app = typer.Typer(
+    cls=Commands,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,

@@ -5,13 +5,14 @@ from __future__ import annotations
 import errno
 import os
 import sys
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
+
+from bayesfit.cli.progress import PROGRESS
 
 if TYPE_CHECKING:
     from bayesfit.engines.interface import Reporter
@@ -39,12 +40,15 @@ Format = Annotated[
 
 
 def note(text: str) -> None:
-    print(text, file=sys.stderr)
+    with PROGRESS.paused():
+        print(text, file=sys.stderr)
 
 
 @contextmanager
 def quiet_pipe() -> Iterator[None]:
     """A reader that stops early, as `head` does, is no failure."""
+    if sys.stdout.isatty():
+        PROGRESS.stop()  # the results now show that the work goes on
     try:
         yield
         sys.stdout.flush()
@@ -78,38 +82,9 @@ def give_verdict(found: Diagnostics) -> None:
         raise typer.Exit(UNTRUSTWORTHY)
 
 
-class ProgressLine:
-    """One line on a terminal, which a quick job never shows."""
-
-    PATIENCE, PERIOD, WIDTH = 0.5, 0.1, 30
-
-    def __init__(self) -> None:
-        self.now, self.is_shown = time.monotonic, False
-        self.due = self.now() + self.PATIENCE
-
-    def update(self, label: str, share: float) -> None:
-        if self.now() >= self.due:
-            self.due, self.is_shown = self.now() + self.PERIOD, True
-            bar = ("=" * round(share * self.WIDTH)).ljust(self.WIDTH)
-            print(f"\r\x1b[K{label} [{bar}] {share:4.0%}", end="", file=sys.stderr, flush=True)
-
-    def clear(self) -> None:
-        if self.is_shown:
-            print("\r\x1b[K", end="", file=sys.stderr, flush=True)
-        self.is_shown = False
-
-    def note(self, text: str) -> None:
-        self.clear()
-        note(text)
-
-
 @contextmanager
 def reporting() -> Iterator[Reporter]:
-    """Advice goes to standard error, with progress if that is a terminal."""
+    """Advice and progress go to standard error."""
     from bayesfit.engines.interface import Reporter
 
-    line = ProgressLine()
-    try:
-        yield Reporter(line.note, line.update if sys.stderr.isatty() else None)
-    finally:
-        line.clear()
+    yield Reporter(note, PROGRESS.update)

@@ -22,7 +22,7 @@ def check(spec: SpecFile, data: DataFile = None, settings: Settings = None) -> N
 
     checked = checking.check(spec, data=data, settings=settings or ())
     model = checked.model
-    checked.prepared()
+    checked.start()
     for text in (str(model.counts), *model.notes):
         note(text)
     show_text(f"{spec} is valid: {plural(len(model.parameters.names), 'parameter')}, {plural(len(model.rows), 'row')}.")

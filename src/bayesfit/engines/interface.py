@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, TypeVar
 
 from bayesfit.arrays import Floats
 from bayesfit.engines.density import Density
@@ -12,6 +12,7 @@ from bayesfit.engines.density import Density
 # Stan's three default windows (75, 25, 50). In a shorter warm-up it announces smaller ones, but
 # windowed_adaptation::set_window_params then never ends a window, so the metric stays as it was.
 METRIC_WARMUP = 150
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,13 @@ class Reporter:
 
     note: Callable[[str], None] = lambda text: None
     progress: Callable[[str, float], None] | None = None
+
+    def steps(self, label: str, items: Sequence[T]) -> Iterator[T]:
+        """The items, with the share that is done reported before each."""
+        for done, item in enumerate(items):
+            if self.progress:
+                self.progress(label, done / len(items))
+            yield item
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,14 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
-import stanli
+from bayesfit.engines.autodiff import stanli
 
 from bayesfit.arrays import Floats
 
 GOOD_R_HAT, GOOD_ESS = 1.01, 400
 BAD_R_HAT, BAD_ESS, BAD_DIVERGENT_SHARE = 1.05, 100, 0.01
+# Energy that moves too little between draws cannot reach the tails (Betancourt, 2016).
+GOOD_E_BFMI, BAD_E_BFMI = 0.2, 0.1
 RIDGE = 0.98
 SCREENED = 10  # of each array of deviations, this many that look worst get the full diagnostics
 
@@ -58,6 +60,19 @@ class Diagnostics:
     problems: list[str] = field(default_factory=list)  # any of these makes the result untrustworthy
     warnings: list[str] = field(default_factory=list)
     verdict: str = ""
+    e_bfmi: float | None = None  # of the worst chain
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> Diagnostics:
+        return cls(**{key: value for key, value in stored.items() if key != "trustworthy"})
+
+    @property
+    def least_ess(self) -> float:
+        return min(self.ess_bulk or np.inf, self.ess_tail or np.inf)
+
+    @property
+    def reaches_tails(self) -> bool:
+        return (self.e_bfmi or 1) >= GOOD_E_BFMI
 
     @property
     def trustworthy(self) -> bool:
@@ -65,11 +80,11 @@ class Diagnostics:
 
     @property
     def mixes(self) -> bool:
-        return (self.r_hat or 1) <= GOOD_R_HAT and (self.ess_bulk or GOOD_ESS) >= GOOD_ESS
+        return (self.r_hat or 1) <= GOOD_R_HAT and self.least_ess >= GOOD_ESS
 
     @property
     def is_clean(self) -> bool:
-        return self.trustworthy and self.mixes and not self.divergences
+        return self.trustworthy and self.mixes and self.reaches_tails and not self.divergences
 
     def as_json(self) -> dict[str, Any]:
         return asdict(self) | {"trustworthy": self.trustworthy}
@@ -89,6 +104,14 @@ def _ridge(columns: Mapping[str, Floats]) -> str | None:
         f"{names[i]} and {names[j]} are almost perfectly correlated ({correlations[i, j]:.3f}): the data "
         "fix only a combination of them, and each alone rests on its prior. Consider one parameter for the pair."
     )
+
+
+def e_bfmi(energy: Floats) -> float | None:
+    """The least estimated Bayesian fraction of missing information, over the chains of (chains, draws)."""
+    spread = energy.var(axis=1)
+    if energy.shape[1] < 4 or not np.all(spread > 0):
+        return None
+    return float((np.mean(np.diff(energy) ** 2, axis=1) / spread).min())
 
 
 def diagnose(
@@ -118,6 +141,19 @@ def diagnose(
             f"{total:,} draws of {ess_of} are worth only {ess:.0f} independent ones (bulk ESS; {GOOD_ESS} is "
             "good), so its summary is rough. Raise sampler.draws."
         )
+    # A parameter with a point mass at one end has no tail ESS, and needs none.
+    tails = np.where(np.isnan(found["ess_tail"]), sizes, found["ess_tail"])
+    tail, tail_of = float(tails.min()), names[tails.argmin()]
+    if tail < min(ess, GOOD_ESS):
+        (problems if tail < BAD_ESS else warnings).append(
+            f"In the tails of {tail_of}, {total:,} draws are worth only {tail:.0f} independent ones (tail ESS; "
+            f"{GOOD_ESS} is good), so its interval is rough. Raise sampler.draws."
+        )
+    if (fraction := e_bfmi(stats["energy"])) is not None and fraction < GOOD_E_BFMI:
+        (problems if fraction < BAD_E_BFMI else warnings).append(
+            f"A chain moves too slowly between the centre and the tails (E-BFMI {fraction:.2f}; {GOOD_E_BFMI} is "
+            "good), so intervals may be too narrow. Tighten heavy-tailed priors, or those of the sds."
+        )
     if divergences:
         (problems if divergences > BAD_DIVERGENT_SHARE * total else warnings).append(
             f"{divergences:,} of {total:,} steps diverged, so part of the posterior may be missed. Raise "
@@ -127,6 +163,10 @@ def diagnose(
         warnings.append(f"{deep:,} of {total:,} steps were cut short, which is slow. Raise sampler.max_treedepth.")
     if ridge := _ridge(watched):
         warnings.append(ridge)
-    verdict = f"R-hat at most {r_hat:.3f}, bulk ESS at least {ess:,.0f}, {divergences or 'no'} divergences."
-    tail = float(np.nan_to_num(found["ess_tail"], nan=1.0).min())
-    return Diagnostics(total, r_hat, r_hat_of, ess, ess_of, tail, divergences, deep, problems, warnings, verdict)
+    verdict = (
+        f"R-hat at most {r_hat:.3f}, bulk ESS at least {ess:,.0f}, tail ESS at least {tail:,.0f}, "
+        f"{divergences or 'no'} divergences."
+    )
+    return Diagnostics(
+        total, r_hat, r_hat_of, ess, ess_of, tail, divergences, deep, problems, warnings, verdict, fraction
+    )

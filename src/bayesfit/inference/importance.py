@@ -79,7 +79,7 @@ def _matched(mode: Mode, points: Floats, weights: Weights) -> Mode:
 
 def sample(model: Model, seed: int, engine: Engine, reporter: Reporter) -> Result:
     rng, wanted = np.random.default_rng(seed), math.prod(planned_draws(model))
-    prepared = prepare(model, first_tuning(model), rng)
+    prepared = prepare(model, first_tuning(model), rng, reporter)
     if not prepared.is_at_mode:
         cause = "method: importance needs a smooth peak to start from, and none was found"
         remedy = "Use method: nuts" + ("." if prepared.written.writer.tuning.enabled else ", or leave tuning on.")

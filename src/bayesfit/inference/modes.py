@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -110,7 +111,7 @@ def examine(density: Density, point: Floats, axes: Ints, has_kinks: bool = False
 
 
 def find_modes(
-    density: Density, starts: list[Floats], axes: Ints, reach: float = 50, has_kinks: bool = False
+    density: Density, starts: Iterable[Floats], axes: Ints, reach: float = 50, has_kinks: bool = False
 ) -> list[Mode]:
     """The distinct modes that the starts lead to, by falling mass.
 

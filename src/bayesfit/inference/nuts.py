@@ -114,7 +114,7 @@ def _longer(model: Model, plan: Plan, found: Diagnostics) -> Plan | None:
     most = MAX_GROWTH * planned_draws(model)[1]
     if model.document.spec.sampler.draws is not None or plan.draws >= most:
         return None
-    growth = 2 if (found.ess_bulk or 0) > 0.8 * GOOD_ESS else MAX_GROWTH
+    growth = 2 if found.least_ess > 0.6 * GOOD_ESS else MAX_GROWTH
     return replace(plan, draws=min(plan.draws * growth, most), learns_metric=True)
 
 
@@ -141,12 +141,14 @@ def _next_plan(model: Model, plan: Plan, prepared: Prepared, found: Diagnostics)
             return (is_short and _longer(model, plan, found)) or plan, why
         if regrouped:
             return regrouped, why
+    if regrouped and not found.reaches_tails:
+        return regrouped, f"E-BFMI {found.e_bfmi:.2f}"
     if found.mixes or (len(prepared.modes) > 1 and not found.trustworthy):
         return None
-    why = f"R-hat {found.r_hat:.3f} and bulk ESS {found.ess_bulk:.0f}"
+    why = f"R-hat {found.r_hat:.3f} and ESS {found.least_ess:.0f}"
     if sampler.adapt_delta is None and plan.adapt_delta < _usual_delta(prepared):
         return replace(plan, adapt_delta=_usual_delta(prepared)), why
-    is_far_off = (found.ess_bulk or 0) < found.draws / 20
+    is_far_off = found.least_ess < found.draws / 20
     if can_learn and is_far_off:
         return replace(plan, learns_metric=True), why
     if regrouped and not found.trustworthy:
@@ -155,8 +157,9 @@ def _next_plan(model: Model, plan: Plan, prepared: Prepared, found: Diagnostics)
     return (longer, why) if longer else None
 
 
-def _badness(found: Diagnostics) -> tuple[bool, bool, float, float]:
-    return not found.trustworthy, not found.mixes, found.divergences / found.draws, found.r_hat or 1
+def _badness(found: Diagnostics) -> tuple[bool, bool, float, bool, float]:
+    divergent = found.divergences / found.draws
+    return not found.trustworthy, not found.mixes, divergent, not found.reaches_tails, found.r_hat or 1
 
 
 def _describe(plan: Plan, nuts: Nuts, prepared: Prepared) -> dict[str, Any]:
@@ -182,7 +185,7 @@ def sample(model: Model, seed: int, engine: Engine, reporter: Reporter) -> Resul
     sampler, rng = model.document.spec.sampler, np.random.default_rng(seed)
     tuning = first_tuning(model)
     draws = planned_draws(model)[1]
-    prepared = first = prepare(model, tuning, rng)
+    prepared = first = prepare(model, tuning, rng, reporter)
     is_whitened = tuning.enabled and sampler.metric in ("auto", "dense") and prepared.density.size <= DENSE_LIMIT
     usual = _usual_delta(prepared)
     delta = sampler.adapt_delta or (bold_target(prepared, usual) if is_whitened else usual)
@@ -203,7 +206,7 @@ def sample(model: Model, seed: int, engine: Engine, reporter: Reporter) -> Resul
             break
         reporter.note(f"Sampling again with other settings, after {following[1]}.")
         if following[0].tuning != plan.tuning:
-            prepared = prepare(model, following[0].tuning, rng)
+            prepared = prepare(model, following[0].tuning, rng, reporter)
         plan = following[0]
     below = sorted({round(first.modes[0].log_density - mode.log_density, 1) for mode in first.discarded})
     best.record |= {

@@ -26,7 +26,7 @@ def sample(model: Model, seed: int, engine: Engine, reporter: Reporter) -> Resul
             "`bayesfit install-cmdstan` if need be.",
         )
     rng, (paths, draws) = np.random.default_rng(seed), planned_draws(model)
-    prepared = prepare(model, first_tuning(model), rng)
+    prepared = prepare(model, first_tuning(model), rng, reporter)
     each = max(draws, math.ceil(FEWEST_PROPOSALS / paths))
     check_memory(model, paths * each, 3 * prepared.density.size)
     starts, cores = prepared.starts(paths, rng), model.document.spec.sampler.cores or available_cores()

@@ -8,6 +8,7 @@ import numpy as np
 
 from bayesfit.arrays import Floats, Ints, triangle
 from bayesfit.engines.density import Density
+from bayesfit.engines.interface import Reporter
 from bayesfit.errors import InputError, suggest
 from bayesfit.inference.exact_fit import noiseless, refuse_if_improper
 from bayesfit.inference.modes import Mode, examine, find_modes
@@ -116,7 +117,10 @@ def _candidates(
     return points
 
 
-def _pass(model: Model, tuning: Tuning, guesses: list[Guess], count: int, rng: np.random.Generator) -> Prepared:
+def _started(
+    model: Model, tuning: Tuning, guesses: list[Guess], count: int, rng: np.random.Generator
+) -> tuple[Prepared, list[Floats]]:
+    """The program at its first start, and all the starts."""
     written = write_program(model, tuning)
     density = Density(written.code, written.program.values)
     latent = _coordinates(density, written.program.start(guesses[0]), written.program.latent)
@@ -125,11 +129,24 @@ def _pass(model: Model, tuning: Tuning, guesses: list[Guess], count: int, rng: n
     if not starts:
         raise explain_not_finite(model, written, guesses[0])
     start = Mode(starts[0], density(starts[0])[0], population, 0.1 * np.eye(len(population)), False)
-    unclimbed = Prepared(written, density, [start], [], False)
+    return Prepared(written, density, [start], [], False), starts
+
+
+def check_start(model: Model, tuning: Tuning) -> None:
+    """Fails as a fit would if the model is finite nowhere, without the search for modes."""
+    _started(model, tuning, [_initial(model)], 2, np.random.default_rng(0))
+
+
+def _pass(
+    model: Model, tuning: Tuning, guesses: list[Guess], count: int, rng: np.random.Generator, reporter: Reporter
+) -> Prepared:
+    unclimbed, starts = _started(model, tuning, guesses, count, rng)
+    written, density, population = unclimbed.written, unclimbed.density, unclimbed.modes[0].axes
     # The joint mode of a plain multilevel program lies in the neck of its funnel.
-    if written.program.mode_misleads or (len(latent) and tuning.groups != "guided"):
+    if written.program.mode_misleads or (len(population) < density.size and tuning.groups != "guided"):
         return unclimbed
-    modes = find_modes(density, starts, population, has_kinks=written.program.has_kinks)
+    reported = reporter.steps("Searching for modes", starts)
+    modes = find_modes(density, reported, population, has_kinks=written.program.has_kinks)
     likelihood = noiseless(model, unclimbed.values_at(modes[0].point))
     if likelihood:
         refuse_if_improper(model, likelihood, density.size)
@@ -176,18 +193,18 @@ def _further_passes(first: Prepared, tuning: Tuning) -> int:
     return len(first.modes) == 1 and (first.density.size > DENSE_LIMIT or any(node.is_tuned for node in nodes))
 
 
-def prepare(model: Model, tuning: Tuning, rng: np.random.Generator) -> Prepared:
+def prepare(model: Model, tuning: Tuning, rng: np.random.Generator, reporter: Reporter = Reporter()) -> Prepared:
     """Each pass writes the program around what the one before it found, and climbs again from each of its modes.
 
     An unguided first pass may stop at many places on one ridge, which then turn out to be one mode.
     """
     known = _initial(model)
-    prepared = _pass(model, tuning, [known], 1 if known else STARTS[model.is_regular], rng)
+    prepared = _pass(model, tuning, [known], 1 if known else STARTS[model.is_regular], rng, reporter)
     discarded = prepared.discarded
     for remaining in reversed(range(_further_passes(prepared, tuning))):
         prepared = prepared if remaining else _with_latent_shape(prepared)
         point = prepared.values_at(prepared.modes[0].point)
         tuning = replace(tuning, point=point, curvatures=_curvatures(model, point), bases=_bases(prepared))
-        prepared = _pass(model, tuning, _guesses(prepared), 1, rng)
+        prepared = _pass(model, tuning, _guesses(prepared), 1, rng, reporter)
         discarded = discarded + prepared.discarded
     return replace(_with_latent_shape(prepared), discarded=discarded)

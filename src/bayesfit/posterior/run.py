@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import fields, replace
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -48,8 +48,7 @@ class Run:
             self.values = StoredValues(own_dataset(self.file, "posterior"), [*self.parameters, *self.arrays])
             if len(self.values[self.parameters[0]]) != self.draws:
                 raise OSError("posterior.nc has another number of draws")
-            found = self.record["diagnostics"]
-            self.diagnostics = Diagnostics(**{field.name: found[field.name] for field in fields(Diagnostics)})
+            self.diagnostics = Diagnostics.from_json(self.record["diagnostics"])
         if model:
             self.model = model
 
