@@ -89,7 +89,8 @@ def test_a_tail_that_is_visited_in_one_stretch_fails_the_verdict():
         lowest = np.argsort(chain)[:200]
         chain[:] = np.insert(np.delete(chain, lowest), 1900, chain[lowest])
     found = verdict(draws)
-    assert found.ess_bulk > 100 and "In the tails of a" in " ".join(found.problems)
+    assert found.ess_tail < found.ess_bulk and not found.mixes
+    assert "In the tails of a" in " ".join(found.problems + found.warnings)
 
 
 @pytest.mark.parametrize(("correlation", "is_warned"), [(0.5, False), (0.92, True)])

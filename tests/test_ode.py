@@ -136,8 +136,9 @@ def test_shuffled_rows_give_the_same_density_and_keep_their_order():
 )
 def test_the_start_precedes_dropped_rows_and_survives_the_stored_spec(tmp_path, steps, options):
     first = fit(decay(), output=tmp_path / "a", **keys(steps=steps, **options), sampler=QUICK)
+    ages = decay().query(steps["filter"]).age
     for model in (first.run.model, bayesfit.load(tmp_path / "a").run.model):
-        np.testing.assert_allclose(state(model, k=0.3, A0=10), 10 * np.exp(-0.3 * model.rows.numbers("age")), 1e-6)
+        np.testing.assert_allclose(state(model, k=0.3, A0=10), 10 * np.exp(-0.3 * ages), 1e-6)
     again = bayesfit.fit(tmp_path / "a" / "spec.yaml", tmp_path / "b", plots=False)
     pd.testing.assert_frame_equal(first.draws(), again.draws(), check_exact=True)
 

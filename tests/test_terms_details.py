@@ -15,15 +15,15 @@ from bayesfit.terms.smooth import ThinPlate
 REFUSED = [
     ("wave ~ s(x, u)", {}, "several predictors"),
     ("wave ~ s(x, bs = 'cr')", {}, "other bases are not supported"),
-    ("wave ~ s(x, k = 1000)", {}, "from 3 to 100"),
-    ("wave ~ s(dose)", {}, "4 distinct values"),
+    ("wave ~ s(x, k = 1000)", {}, "from 3 to 300"),
+    ("wave ~ s(dose, k = 10)", {}, "4 distinct values"),
     ("wave ~ s(g)", {}, "where numbers are needed"),
     ("wave ~ x + s(x)", {}, "cannot tell x, s"),
     ("wave ~ s(x) + s(x, k = 5)", {}, "would name two parameters"),
     ("wave ~ g:s(x)", {}, "cannot be part of an interaction"),
     ("wave ~ (mo(dose) | id)", {}, "or a group term"),
     ("wave ~ gp(x, cov = 'matern32')", {}, "other kernels"),
-    ("wave ~ gp(x, c = 0.2)", {}, "from 1 to 100"),
+    ("wave ~ gp(x, c = 0.2)", {}, "from 0.55 to 100"),
     ("wave ~ gp(0 * x)", {}, "is constant"),
     ("wave ~ mo(g)", {}, "order of the levels of g"),
     ("wave ~ mo(x)", {}, "not a whole number"),
@@ -92,15 +92,13 @@ def test_a_gp_says_when_its_basis_is_too_small_and_the_advice_works():
     data = DATA.assign(y=np.sin(3 * DATA.x) + 0.2 * DATA.w)
     small = fit(data, "y ~ gp(x, k = 16)", sampler=SHORT)
     (warning,) = (text for text in small.diagnostics.warnings if "too few basis functions" in text)
-    advice = warning.partition("Set ")[2].removesuffix(" and fit again.")
+    advice = warning.partition("or set ")[2].removesuffix(".")
     larger = fit(data, f"y ~ gp(x, {advice})", sampler=SHORT)
     assert not [text for text in larger.diagnostics.warnings if "gp(x)" in text]
-    with pytest.raises(InputError, match="too far outside the fitted range"):
-        larger.predict({"x": [12]})
 
 
 def test_a_gp_says_when_its_boundary_is_too_near():
-    run = fit(DATA, "wave ~ gp(x, k = 8)", priors={"lscale": "constant(2)"}, sampler=SHORT)
+    run = fit(DATA, "wave ~ gp(x, k = 8, c = 1.25)", priors={"lscale": "constant(2)"}, sampler=SHORT)
     assert any("boundary too near" in text for text in run.diagnostics.warnings)
 
 

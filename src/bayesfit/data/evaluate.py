@@ -85,7 +85,7 @@ class Columns(Evaluator):
             return self.table.column(tree.name, tree.where)
         value = self(tree)
         if not is_text(value):
-            return Column(np.broadcast_to(np.asarray(value, dtype=float), len(self.table)))
+            return Column(np.broadcast_to(value * 1.0, len(self.table)))
         labels, codes = np.unique(np.broadcast_to(value, len(self.table)).astype(str), return_inverse=True)
         return Column(None, np.where(labels[codes] == "", -1, codes), tuple(labels.tolist()))
 

@@ -41,7 +41,8 @@ def _settings(model: Model, prepared: Prepared, plan: Plan, rng: np.random.Gener
     is_whole = len(mode.axes) == size
     metric = sampler.metric
     if metric == "auto":
-        metric = "dense" if plan.tuning.enabled and is_whole and mode.is_peak and size <= DENSE_LIMIT else "diag"
+        # Stan refuses a dense metric of one small number.
+        metric = "dense" if plan.tuning.enabled and is_whole and mode.is_peak and 1 < size <= DENSE_LIMIT else "diag"
     inverse_metric = mode.variances if mode.is_peak else np.ones(size)
     if metric == "dense":
         inverse_metric = mode.root @ mode.root.T if is_whole and mode.is_peak else np.diag(inverse_metric)

@@ -16,7 +16,8 @@ from bayesfit.inference.not_finite import explain_not_finite
 from bayesfit.model.model import Model
 from bayesfit.model.write import Written, write_program
 from bayesfit.parameters.base import Values
-from bayesfit.terms.node import Curvature, Node, Scope, Tuning
+from bayesfit.terms.curvature import row_curvature
+from bayesfit.terms.node import Curvature, Node, Tuning
 from bayesfit.terms.predictor import Predictor
 
 DENSE_LIMIT = 80  # parameters; beyond it a dense metric costs more than it gives
@@ -58,20 +59,9 @@ def _coordinates(density: Density, start: dict[str, Floats], names: list[str]) -
 
 
 def _curvatures(model: Model, point: Values) -> dict[Node, Curvature]:
-    found: dict[Node, Curvature] = {}
     guided = (n for n in model.nodes if isinstance(n, Predictor) and any(term.is_guided for term in n.terms))
-    for predictor in dict.fromkeys([*(term.predictor for term in model.group_terms), *guided]):
-        at = np.broadcast_to(Scope(point, model.rows, 1).of(predictor), (1, len(model.rows)))
-        step = 1e-3 * (predictor.units().spread or 1)
-        with np.errstate(all="ignore"):
-            below, level, above = (
-                model.log_density(Scope(point, model.rows, 1, known={predictor: at + shift}))[0]
-                for shift in (-step, 0, step)
-            )
-            score, weight = (above - below) / (2 * step), (2 * level - above - below) / step**2
-        usable = np.isfinite(weight)
-        found[predictor] = Curvature(at[0], np.where(usable, score, 0), np.where(usable, weight, 0).clip(0))
-    return found
+    predictors = dict.fromkeys([*(term.predictor for term in model.group_terms), *guided])
+    return {predictor: row_curvature(model, point, predictor) for predictor in predictors}
 
 
 def _initial(model: Model) -> Guess:

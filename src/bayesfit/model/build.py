@@ -15,6 +15,7 @@ from bayesfit.formula.tree import names_in
 from bayesfit.model.formulas import Formulas
 from bayesfit.model.model import Model
 from bayesfit.model.outline import Outline
+from bayesfit.model.restated import restated_formulas
 from bayesfit.parameters.table import ParameterTable
 from bayesfit.priors.prior import Prior, parse_prior
 from bayesfit.spec.document import Document
@@ -81,9 +82,10 @@ def build_model(
     mistakes.check()
     for block in context.blocks.values():
         block.finish(parameters)
+    restated = outline.restated | restated_formulas(document.spec, context.restated)
     model = Model(
         *(document, steps, counts, source_rows, columns, list(used), parameters, likelihoods),
-        *(outline.named, context.notes, outline.is_regular, outline.restated, outline.axis, outline.trees()),
+        *(outline.named, context.notes, outline.is_regular, restated, outline.axis, outline.trees()),
     )
     if not memory.is_closed:
         _check_rows(model)

@@ -11,6 +11,7 @@ from bayesfit.errors import InputError, Mistakes, listing, plural
 from bayesfit.formula.evaluate import Evaluator
 from bayesfit.formula.expand import without_links
 from bayesfit.formula.functions import CONSTANTS, SHORTHANDS, SUMMARIES
+from bayesfit.formula.indexed import indexed
 from bayesfit.formula.parse import template
 from bayesfit.formula.to_stan import has_steps
 from bayesfit.formula.tree import Call, ListOf, Name, Number, Tree, names_in, show, substitute, walk
@@ -56,9 +57,9 @@ class OdeFormulas(Formulas):
             raise InputError(f"an ode takes at most {MAX_STATES} states", document.key_at("ode", "states"))
         for name, state in ode.states.items():
             with mistakes.caught():
-                self.rates[name] = document.tree(state.rate, "ode", "states", name, "rate")
+                self.rates[name] = indexed(document.tree(state.rate, "ode", "states", name, "rate"))
             with mistakes.caught():
-                self.initial[name] = document.tree(state.initial, "ode", "states", name, "initial")
+                self.initial[name] = indexed(document.tree(state.initial, "ode", "states", name, "initial"))
         with mistakes.caught():
             self.start = read_start(document, ode.start)
 

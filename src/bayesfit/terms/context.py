@@ -10,6 +10,7 @@ from bayesfit.arrays import Floats
 from bayesfit.data.design import INTERCEPT, DesignColumn
 from bayesfit.data.evaluate import Columns
 from bayesfit.data.table import Table
+from bayesfit.formula.tree import Tree
 from bayesfit.parameters.table import ParameterTable
 
 
@@ -18,6 +19,7 @@ class Context:
     columns: Columns
     parameters: ParameterTable
     notes: list[str] = field(default_factory=list)
+    restated: dict[Tree, Tree] = field(default_factory=dict)  # terms, as a stored run must have them
     blocks: dict[Any, Any] = field(default_factory=dict)  # the group blocks that terms share, by grouping
     weights: Floats | None = None  # of the rows, in the response whose terms are being built
 

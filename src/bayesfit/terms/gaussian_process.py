@@ -4,27 +4,54 @@ from __future__ import annotations
 
 import math
 from functools import partial
+from typing import Any
 
 import numpy as np
 
-from bayesfit.arrays import Floats
+from bayesfit.arrays import Floats, Numeric
 from bayesfit.data.table import Table
 from bayesfit.errors import InputError
 from bayesfit.formula.tree import Call, Text, show
 from bayesfit.parameters.base import Values
 from bayesfit.priors.prior import rounded
+from bayesfit.streams import stream
+from bayesfit.terms.basis_size import WorkingData, simplest_adequate
 from bayesfit.terms.by import By
 from bayesfit.terms.context import Context
-from bayesfit.terms.node import Node, Writer
+from bayesfit.terms.gp_forecast import ANCHORS, continued
+from bayesfit.terms.node import Model, Node, Scope, Writer
 from bayesfit.terms.penalised import Penalised
 from bayesfit.terms.predictor import Predictor
 from bayesfit.terms.special import Slope, Special
 
-DEFAULT_SIZE, MAX_SIZE, DEFAULT_BOUNDARY = 30, 300, 1.25
+FIRST_SIZE, MAX_SIZE = 30, 300
+LEAST_BOUNDARY, FIRST_BOUNDARY, MAX_BOUNDARY = 0.55, 1.25, 100
 # The paper's rule: k functions on [-L, L] resolve length scales down to this times L / k.
 RESOLUTION = 1.75
-# A boundary d beyond the data takes exp(-2 (d / lscale)^2) of the variance at their edge: a tenth at this ratio.
+# A boundary d beyond a place takes exp(-2 (d / lscale)^2) of the variance there: a tenth at this ratio.
 MARGIN = 1.07
+# The scale of lscale's default prior, in ranges: 1% of it lies below a twentieth of the range, and 1% above the range.
+LENGTH_PRIOR_SCALE = 0.42
+SHORT_LENGTHS = 0.1 * 2 ** (-np.arange(10) / 2)  # in ranges: those that this prior, or the basis, may hide
+
+
+def _rates(size: int, boundary: float) -> Floats:
+    return np.arange(1, size + 1) * math.pi / (2 * boundary)
+
+
+def _sines(place: Floats, size: int, boundary: float) -> Floats:
+    """Places are in ranges from the middle. The functions run along a new last axis."""
+    return np.sin((place + boundary)[..., None] * _rates(size, boundary)) / math.sqrt(boundary)
+
+
+def _size_for(length: float, boundary: float) -> int:
+    return min(10 * math.ceil(RESOLUTION * boundary / length / 10), MAX_SIZE)
+
+
+def _basis_for(length: float) -> tuple[int, float]:
+    """The k and c for length scales around this one. A short one needs little room beyond the data."""
+    boundary = float(np.clip(math.ceil(20 * (0.5 + 6 * length)) / 20, LEAST_BOUNDARY, FIRST_BOUNDARY))
+    return max(_size_for(0.7 * length, boundary), FIRST_SIZE), boundary
 
 
 class Waves(Penalised):
@@ -32,12 +59,28 @@ class Waves(Penalised):
         part = process.by.parts[index]
         self.process, self.index = process, index
         self.sd = process.positive("sdgp", part, partial(process.spread_prior, process.by.unit))
-        # 1% of it lies below a twentieth of the range, and 1% above the range.
-        self.length = process.positive("lscale", part, f"inv_gamma(3, {rounded(0.42 * process.span)})")
+        scale = process.settled("lscale", LENGTH_PRIOR_SCALE) * process.span
+        self.length = process.positive("lscale", part, f"inv_gamma(3, {rounded(scale)})")
         super().__init__(process.named("gp", part)[0], process.size, process.predictor, process.context)
 
     def matrix(self, rows: Table) -> Floats:
-        return self.process.basis(rows) * self.process.by.matrix(rows)[:, [self.index]]
+        process = self.process
+        return process.basis(process.places(rows)) * process.by.matrix(rows)[:, [self.index]]
+
+    def value(self, scope: Scope) -> Numeric:
+        """Near the boundary, the basis pins the curve to zero and would feign certainty, so the process goes on."""
+        process, found = self.process, super().value(scope)
+        places, reach = process.places(scope.rows), (process.boundary + 0.5) / 2
+        for side in (-1, 1):
+            if (far := side * places > reach).any():
+                sd, length = scope.values[self.sd.name][:, None], scope.values[self.length.name][:, None] / process.span
+                anchors = np.maximum(reach - ANCHORS * length, -reach)
+                weights = self.coefficients(scope.values)
+                known = np.column_stack([(process.basis(side * at) * weights).sum(axis=1) for at in anchors.T])
+                rng = stream(scope.seed, f"{self.about} beyond its basis", side + 1)
+                curve = sd * continued(anchors / length, known / sd, side * places / length, rng)
+                found = np.where(far, curve * process.by.matrix(scope.rows)[:, self.index], found)
+        return found
 
     def sds(self, values: Values) -> Floats:
         """The root of the spectral density."""
@@ -52,19 +95,33 @@ class Waves(Penalised):
         decay = program.data("gp_decay", -(self.process.rates**2) / 4, size)
         return f"({sd} * sqrt(sqrt(2 * pi()) * {length}) * exp(square({length}) * {decay}))"
 
-    def review(self, values: Values) -> list[str]:
+    def needed(self, values: Values) -> tuple[int, float]:
+        """The k and c that the drawn length scales call for: the present ones, if they will do."""
         process = self.process
         low, middle, high = np.quantile(values[self.length.name], [0.05, 0.5, 0.95]) / process.span
-        boundary = process.boundary
-        if middle < RESOLUTION * boundary / process.size:
+        size, boundary = process.size, process.boundary
+        # The basis also serves predictions, halfway to its boundary.
+        if 2 * MARGIN * middle > boundary - 0.5:
+            boundary = min(math.ceil(10 * (0.5 + MARGIN * max(high, 3 * middle))) / 10, MAX_BOUNDARY)
+        if middle < RESOLUTION * boundary / size:
+            size = max(size, _size_for(low, boundary))
+        return size, boundary
+
+    def review(self, values: Values) -> list[str]:
+        process, (size, boundary) = self.process, self.needed(values)
+        middle = np.median(values[self.length.name])
+        if boundary > process.boundary:
+            fault = "has its boundary too near the data"
+        elif middle / process.span < RESOLUTION * boundary / process.size:
             fault = "has too few basis functions"
-        elif MARGIN * middle > boundary - 0.5:
-            fault, boundary = "has its boundary too near the data", math.ceil(10 * (0.5 + MARGIN * high)) / 10
         else:
             return []
-        size = max(process.size, math.ceil(RESOLUTION * boundary / low))
-        remedy = f"Set k = {size}, c = {boundary:g} and fit again." if size <= MAX_SIZE else "Use s() or ar() instead."
-        return [f"{process.term} {fault} for {self.length.name} = {middle * process.span:.3g}. {remedy}"]
+        can_grow = (size, boundary) != (process.size, process.boundary)
+        remedy = f"Leave out k and c, or set k = {size}, c = {boundary:g}." if can_grow else "Use s() or ar() instead."
+        return [f"{process.term} {fault} for {self.length.name} = {middle:.3g}. {remedy}"]
+
+    def revisions(self, model: Model, values: Values) -> dict[str, Any]:
+        return {} if self.index else self.process.revisions(model, values)
 
 
 class GaussianProcess(Special):
@@ -77,12 +134,14 @@ class GaussianProcess(Special):
         given = self.arguments
         if given.get("cov") not in (None, Text("exp_quad")):
             raise given.wrong("cov", '"exp_quad" (other kernels are not supported)')
-        self.size, self.boundary = given.whole("k", DEFAULT_SIZE, 2, MAX_SIZE), given.number("c", DEFAULT_BOUNDARY)
-        if not 1 <= self.boundary <= 100:
-            raise given.wrong("c", "from 1 to 100")
+        self.size = given.whole("k", self.settled("k", FIRST_SIZE), 2, MAX_SIZE)
+        self.boundary = given.number("c", self.settled("c", FIRST_BOUNDARY))
+        if not LEAST_BOUNDARY <= self.boundary <= MAX_BOUNDARY:
+            raise given.wrong("c", f"from {LEAST_BOUNDARY} to {MAX_BOUNDARY}")
+        self.restate(k=self.size, c=self.boundary)
         self.low, self.high = context.columns.memory.recall(f"range of {self.term}", self._range)
         self.span = 1.0 if given.flag("scale", True) else self.high - self.low  # the range, in lscale's units
-        self.rates = np.arange(1, self.size + 1) * math.pi / (2 * self.boundary * self.span)
+        self.rates = _rates(self.size, self.boundary) / self.span
         self.by = By(given.get("by"), context)
 
     def _range(self) -> list[float]:
@@ -91,15 +150,41 @@ class GaussianProcess(Special):
             raise InputError(f"{show(self.x)} is constant", self.call.where, "Remove the term, or check data.filter.")
         return [float(x.min()), float(x.max())]
 
-    def basis(self, rows: Table) -> Floats:
-        share = (self.context.columns.on(rows).finite(self.x) - self.low) / (self.high - self.low) - 0.5
-        # Nearer the boundary, the basis pins the curve to zero and would feign certainty.
-        if (outside := np.abs(share) > (self.boundary + 0.5) / 2).any():
-            cause = f"{show(self.x)} is too far outside the fitted range for {self.term}, on {rows.place(outside)}"
-            wanted = math.ceil(10 * (2 * np.abs(share).max() - 0.5)) / 10
-            remedy = f"Fit with c = {wanted:g} and k = {math.ceil(self.size * wanted / self.boundary)} to reach it."
-            raise InputError(cause, self.call.where, remedy)
-        return np.sin(np.outer((share + self.boundary) * self.span, self.rates)) / math.sqrt(self.boundary * self.span)
+    def places(self, rows: Table) -> Floats:
+        """In ranges from the middle of the fitted rows."""
+        return (self.context.columns.on(rows).finite(self.x) - self.low) / (self.high - self.low) - 0.5
+
+    def basis(self, places: Floats) -> Floats:
+        return _sines(places, self.size, self.boundary) / math.sqrt(self.span)
 
     def nodes(self, slopes: list[Slope]) -> list[Node]:
-        return [Waves(self, index) for index in range(len(self.by.parts))]
+        self.curves = [Waves(self, index) for index in range(len(self.by.parts))]
+        return list(self.curves)
+
+    def _hidden_length(self, data: WorkingData, drawn: Floats) -> float | None:
+        """A shorter length scale that is far better than those drawn, if there is one."""
+
+        def evidence(length: float, size: int, boundary: float) -> float:
+            sds = np.exp(-((length * _rates(size, boundary)) ** 2) / 4)
+            return data.evidence(np.ones((len(data.x), 1)), _sines(data.x, size, boundary) * sds)
+
+        lengths = np.quantile(drawn, [0.05, 0.5, 0.95]) / self.span
+        present = max(evidence(length, self.size, self.boundary) for length in lengths)
+        # Below the gaps between rows, a process is only more noise.
+        shorter = SHORT_LENGTHS[(lengths[0] > SHORT_LENGTHS) & (SHORT_LENGTHS * np.count_nonzero(data.roots) > 1)]
+        others = {length: evidence(length, *_basis_for(length)) for length in shorter.tolist()}
+        return simplest_adequate({None: present} | others)
+
+    def revisions(self, model: Model, values: Values) -> dict[str, Any]:
+        working = WorkingData.of(self.curves, self.places(model.rows), self.by.matrix(model.rows), model, values)
+        defaults = {curve: data for curve, data in working.items() if curve.length.key is None}
+        hidden = [self._hidden_length(data, values[curve.length.name]) for curve, data in defaults.items()]
+        length, scale = min(filter(None, hidden), default=np.inf), self.settled("lscale", LENGTH_PRIOR_SCALE)
+        # The prior's median is its scale over 2.7.
+        if 2.7 * length < scale:
+            size, boundary = _basis_for(length)
+            if "c" in self.arguments or len(self.curves) > 1:
+                size, boundary = max(self.size, _size_for(0.7 * length, self.boundary)), self.boundary
+            return self.revised(k=size, c=boundary, lscale=2.7 * length)
+        size, boundary = (max(each) for each in zip(*(curve.needed(values) for curve in self.curves), strict=True))
+        return self.revised(k=size, c=boundary) if (size, boundary) != (self.size, self.boundary) else {}

@@ -25,6 +25,9 @@ class Model(Protocol):
     @property
     def rows(self) -> Table: ...
 
+    @property
+    def weights(self) -> Floats: ...
+
     def log_density(self, scope: Scope) -> Floats: ...
 
 

@@ -10,12 +10,15 @@ from bayesfit.arrays import Floats
 from bayesfit.data.design import chunks
 from bayesfit.parameters.base import Latent, Values
 from bayesfit.parameters.scalar import Scalar
+from bayesfit.parameters.typical import typical_values
 from bayesfit.terms.context import Context
 from bayesfit.terms.group import rough_curvature
 from bayesfit.terms.linear import Linear
 from bayesfit.terms.node import Scope, Writer
 from bayesfit.terms.predictor import Predictor
 from bayesfit.terms.term import DenseTerm
+
+CHOLESKY_LIMIT = 50  # weights; beyond it, factoring their precision at every step costs more than it gives
 
 
 class Weights(Latent):
@@ -33,6 +36,7 @@ class Penalised(DenseTerm):
 
     def __init__(self, name: str, width: int, predictor: Predictor, context: Context) -> None:
         self.about, self.width, self.predictor = name, width, predictor
+        self.parameters = context.parameters
         self.weights = context.parameters.add(Weights(name, self))
 
     @abstractmethod
@@ -95,14 +99,22 @@ class Penalised(DenseTerm):
             pull, crosses = axes.T @ pull, [axes.T @ cross for cross in crosses]
             slots["information"] = program.data("information", information, size)
             slots["axes"] = program.data("axes", axes, size, size)
+            fragment = "basis_guided_alike"
+        elif self.width > CHOLESKY_LIMIT:
+            sds = self.sds(writer.tuning.point or typical_values(self.parameters))[0]
+            precision = np.eye(self.width) + sds * gram * sds[:, None]
+            scales = np.sqrt(np.diag(precision))
+            root = np.linalg.inv(np.linalg.cholesky(precision / scales / scales[:, None])).T
+            slots["information"] = program.data("information", np.diag(gram), size)
+            slots["root"], fragment = program.data("weights_root", root, size, size), "basis_guided_large"
         else:
-            slots["A"] = program.data("ZZ", gram, size, size)
+            slots["A"], fragment = program.data("ZZ", gram, size, size), "basis_guided"
         pulls = [program.data("Zy", pull[:, 0], size)]
         for term, cross in zip(earlier, crosses, strict=True):
             vector, count = term.declared(writer)
             pulls.append(f"{program.data('ZX', cross, size, count)} * {vector}")
         slots |= {"pull": " - ".join(pulls), "log_prior": program.name("weights_log_prior")}
-        program.fragment("basis_guided_alike" if self.has_one_sd else "basis_guided", self.about, **slots)
+        program.fragment(fragment, self.about, **slots)
         if free:
             (vector, count), shear = linear.declared(writer), np.zeros((linear.width, self.width))
             shear[places] = solved[:, -self.width - 1 : -1]

@@ -13,14 +13,15 @@ from bayesfit.data.table import Table
 from bayesfit.errors import InputError
 from bayesfit.formula.tree import Call, Text, show
 from bayesfit.parameters.base import Values
+from bayesfit.terms.basis_size import WorkingData, doublings, simplest_adequate
 from bayesfit.terms.by import By
 from bayesfit.terms.context import Context
-from bayesfit.terms.node import Node, Writer
+from bayesfit.terms.node import Model, Node, Writer
 from bayesfit.terms.penalised import Penalised
 from bayesfit.terms.predictor import Predictor
 from bayesfit.terms.special import Slope, Special
 
-DEFAULT_SIZE, MAX_SIZE, MAX_KNOTS = 10, 100, 300
+FIRST_SIZE, MAX_KNOTS = 10, 300
 
 
 def _radial(x: Floats, knots: Floats) -> Floats:
@@ -43,7 +44,8 @@ class ThinPlate:
         self.taylor[1] -= line[1]
 
     def standard(self, x: Floats) -> Floats:
-        return np.asarray((x - self.centre) / self.unit)
+        standard: Floats = (x - self.centre) / self.unit
+        return standard
 
     def at(self, x: Floats) -> Floats:
         x = self.standard(x)
@@ -51,7 +53,8 @@ class ThinPlate:
         value, slope, bend, twist = (coefficients[piece] for coefficients in self.taylor)
         gap = (x - self.knots[piece])[:, None]
         is_inside = (gap > 0) & (x < self.knots[-1])[:, None]
-        return np.asarray(value + gap * (slope + is_inside * gap * (bend + gap * twist)))
+        curves: Floats = value + gap * (slope + is_inside * gap * (bend + gap * twist))
+        return curves
 
     @classmethod
     def learn(cls, x: Floats, size: int) -> dict[str, Any]:
@@ -105,6 +108,9 @@ class Wiggles(Penalised):
     def stan_sds(self, writer: Writer, size: str) -> str:
         return f"rep_vector({self.sd.stan(writer.program)}, {size})"
 
+    def revisions(self, model: Model, values: Values) -> dict[str, Any]:
+        return {} if self.index else self.smooth.revisions(model, values)
+
 
 class Smooth(Special):
     takes = ("x", "by", "k", "bs")
@@ -113,20 +119,22 @@ class Smooth(Special):
         super().__init__(call, predictor, context)
         if self.arguments.get("bs") not in (None, Text("tp")):
             raise self.arguments.wrong("bs", '"tp" (other bases are not supported)')
-        size = self.arguments.whole("k", DEFAULT_SIZE, 3, MAX_SIZE)
+        self.distinct = len(np.unique(context.columns.finite(self.x)))
+        first = self.settled("k", np.clip(self.distinct, 3, FIRST_SIZE))
+        self.size = size = self.arguments.whole("k", first, 3, MAX_KNOTS)
+        self.restate(k=size)
         self.basis = ThinPlate(context.columns.memory.recall(f"{self.term} of size {size}", partial(self._learn, size)))
         self.by = By(self.arguments.get("by"), context)
         # A curve that multiplies a number is not centred, as in mgcv.
         self.labels = [self.term + part for part in self.by.parts] + [self.by.parts[0][1:]] * self.by.is_number
 
     def _learn(self, size: int) -> dict[str, Any]:
-        x = self.context.columns.finite(self.x)
-        if (count := len(np.unique(x))) < size:
+        if (count := self.distinct) < size:
             remedy = f"Write s({show(self.x)}, k = {count})." if count > 2 else "Use it as it is, without s()."
             raise InputError(
                 f"{show(self.x)} has {count} distinct values, too few for k = {size}", self.call.where, remedy
             )
-        return ThinPlate.learn(x, size)
+        return ThinPlate.learn(self.context.columns.finite(self.x), size)
 
     def matrix(self, rows: Table) -> Floats:
         times = self.by.matrix(rows)
@@ -134,4 +142,18 @@ class Smooth(Special):
         return np.hstack([lines, times]) if self.by.is_number else lines
 
     def nodes(self, slopes: list[Slope]) -> list[Node]:
-        return [Wiggles(self, index) for index in range(len(self.by.parts))]
+        self.curves = [Wiggles(self, index) for index in range(len(self.by.parts))]
+        return list(self.curves)
+
+    def revisions(self, model: Model, values: Values) -> dict[str, Any]:
+        sizes = doublings(self.size, min(self.distinct, MAX_KNOTS))
+        if "k" in self.arguments or len(sizes) == 1:
+            return {}
+        x, by = self.context.columns.finite(self.x), self.by.matrix(model.rows)
+        if not (found := list(WorkingData.of(self.curves, x, by, model, values).values())):
+            return {}
+        bins = found[0].x
+        line = np.column_stack([np.ones(len(bins)), self.basis.standard(bins)])
+        bases = {size: ThinPlate(ThinPlate.learn(bins, size)).at(bins) for size in sizes}
+        needed = max(simplest_adequate({size: data.evidence(line, bases[size]) for size in sizes}) for data in found)
+        return self.revised(k=needed) if needed > self.size else {}

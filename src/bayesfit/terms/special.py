@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from bayesfit.data.table import Table
 from bayesfit.errors import InputError
 from bayesfit.formula.arguments import Arguments
 from bayesfit.formula.expand import Product
-from bayesfit.formula.tree import Call, Tree, label
+from bayesfit.formula.tree import Call, Number, Tree, label, show
 from bayesfit.parameters.scalar import Scalar
 from bayesfit.priors.prior import Default, rounded
 from bayesfit.stancode.code import Code
@@ -70,6 +71,23 @@ class Special(ABC):
         naming = self.predictor.naming
         whole = f"{word}_{naming.tagged(label(self.x))}"
         return whole + part, [word, *(f"{word}_{tag}" for tag in naming.tags), whole]
+
+    def key(self, setting: str) -> str:
+        """Where the model's memory holds a revised default. Formulas that have the same call share it."""
+        return f"{setting} for {show(self.call)}"
+
+    def settled(self, setting: str, first: Any) -> Any:
+        return self.context.columns.memory.state.get(self.key(setting), first)
+
+    def revised(self, **settings: float) -> dict[str, Any]:
+        """Entries for the memory, for those of the settings that the call leaves out."""
+        return {self.key(name): value for name, value in settings.items() if name not in self.arguments}
+
+    def restate(self, **arguments: float) -> None:
+        """Has the stored spec write out the arguments that were revised."""
+        revised = tuple((name, Number(value)) for name, value in arguments.items() if self.settled(name, None))
+        if revised:
+            self.context.restated[self.call] = replace(self.call, options=self.call.options + revised)
 
     def positive(self, word: str, part: str, default: Default | str) -> Scalar:
         scalar = Scalar(*self.named(word, part), default, stem=word, rank=1, low=0)

@@ -1,0 +1,25 @@
+"""Each row's log likelihood as a parabola in a predictor."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from bayesfit.parameters.base import Values
+from bayesfit.terms.node import Curvature, Model, Scope
+from bayesfit.terms.predictor import Predictor
+
+STEP = 1e-3  # of the differences, as a share of the predictor's spread
+
+
+def row_curvature(model: Model, point: Values, predictor: Predictor) -> Curvature:
+    """At a point of one draw. A row that curves upward gets no weight."""
+    at = np.broadcast_to(Scope(point, model.rows, 1).of(predictor), (1, len(model.rows)))
+    step = STEP * (predictor.units().spread or 1)
+    with np.errstate(all="ignore"):
+        below, level, above = (
+            model.log_density(Scope(point, model.rows, 1, known={predictor: at + shift}))[0]
+            for shift in (-step, 0, step)
+        )
+        score, weight = (above - below) / (2 * step), (2 * level - above - below) / step**2
+    usable = np.isfinite(weight)
+    return Curvature(at[0], np.where(usable, score, 0), np.where(usable, weight, 0).clip(0))
