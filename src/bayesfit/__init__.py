@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from bayesfit.api.batching import batch as batch
     from bayesfit.api.calibrating import calibrate as calibrate
     from bayesfit.api.checking import check as check
+    from bayesfit.api.cleaning import clean as clean
     from bayesfit.api.comparing import compare as compare
     from bayesfit.api.describing import describe as describe
     from bayesfit.api.figures import plot as plot
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from bayesfit.api.fitted import load as load
     from bayesfit.api.fitting import fit as fit
     from bayesfit.api.fitting import prior_predict as prior_predict
+    from bayesfit.api.power import power as power
     from bayesfit.api.simulating import simulate as simulate
 
 # Imported on first use, so that `bayesfit --help` loads no numpy.
@@ -29,12 +31,14 @@ _HOMES = {
     "batch": "batching",
     "calibrate": "calibrating",
     "check": "checking",
+    "clean": "cleaning",
     "compare": "comparing",
     "describe": "describing",
     "fit": "fitting",
     "load": "fitted",
     "plot": "figures",
     "plot_table": "figures",
+    "power": "power",
     "prior_predict": "fitting",
     "simulate": "simulating",
     "write_report": "figures",

@@ -20,9 +20,9 @@ from bayesfit.engines.density import stan_json
 from bayesfit.engines.interface import Reporter
 from bayesfit.errors import BayesfitError, InputError, listing
 from bayesfit.inference.nuts import first_tuning
+from bayesfit.inference.prepare import check_start
 from bayesfit.inference.prior_review import open_defaults, width_of
 from bayesfit.inference.revision import infer_revised
-from bayesfit.inference.prepare import check_start
 from bayesfit.model.model import Model
 from bayesfit.model.write import Written, write_program
 from bayesfit.parameters.base import Parameter

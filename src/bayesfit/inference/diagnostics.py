@@ -8,9 +8,9 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
-from bayesfit.engines.autodiff import stanli
 
 from bayesfit.arrays import Floats
+from bayesfit.engines.autodiff import stanli
 
 GOOD_R_HAT, GOOD_ESS = 1.01, 400
 BAD_R_HAT, BAD_ESS, BAD_DIVERGENT_SHARE = 1.05, 100, 0.01

@@ -7,18 +7,21 @@ from collections.abc import Callable
 from bayesfit.data.evaluate import Columns
 from bayesfit.data.memory import Memory
 from bayesfit.data.spelling import possible_columns, respelled
-from bayesfit.data.steps import Steps, check_factors
+from bayesfit.data.steps import Steps, check_factors, scales_in
 from bayesfit.data.table import Table
 from bayesfit.errors import InputError, Mistakes, located
 from bayesfit.formula.functions import CONSTANTS
-from bayesfit.formula.tree import names_in
+from bayesfit.formula.tree import Name, names_in
 from bayesfit.model.formulas import Formulas
+from bayesfit.model.misreadings import refuse_misreadings
 from bayesfit.model.model import Model
 from bayesfit.model.outline import Outline
 from bayesfit.model.restated import restated_formulas
 from bayesfit.parameters.table import ParameterTable
 from bayesfit.priors.prior import Prior, parse_prior
 from bayesfit.spec.document import Document
+from bayesfit.spec.limits import check_sampler_size
+from bayesfit.terms.arma import places_in_series
 from bayesfit.terms.context import Context
 from bayesfit.terms.node import Scope
 
@@ -44,6 +47,8 @@ def build_model(
 ) -> Model:
     """The data are read only once the spec has parsed. A stored run passes the `memory` of its fit."""
     mistakes, memory = Mistakes(), memory or Memory()
+    if not memory.is_closed:
+        check_sampler_size(document)
     outline = _outline(document, mistakes)
     priors: dict[str, Prior] = {}
     for key, text in document.spec.priors.items():
@@ -62,11 +67,17 @@ def build_model(
     required = [
         node for name, node in used.items() if name not in optional and not lacking & steps.sources([node]).keys()
     ]
-    source_rows, counts = steps.select(table, required)
+    scales = scales_in((formula.response for formula in outline.responses), outline.trees())
+    source_rows, counts = steps.select(table, required, [used[name] for name in used if name in optional], scales)
     rows = steps.derive(source_rows.without(lacking), lacking)
+    places = places_in_series(outline.trees(), table, source_rows, steps)
+    source_rows, rows = source_rows.with_columns(places), rows.with_columns(places)
+    used |= {name: Name(name) for name in places}
     check_factors(document.spec.data.factors, rows, document, lacking)
+    for name in () if memory.is_closed else set(document.spec.data.keep) - lacking:
+        rows.column(name, document.at("data", "keep"))
 
-    columns = Columns(rows, memory, document.spec.data.factors)
+    columns = Columns(rows, memory, steps.factors(rows))
     parameters = ParameterTable(priors, {key: document.key_at("priors", key) for key in priors}, columns)
     context = Context(columns, parameters, steps.notes)
     if needs_response:
@@ -90,6 +101,7 @@ def build_model(
     if not memory.is_closed:
         _check_rows(model)
     parameters.resolve()
+    refuse_misreadings(model, outline)
     if needs_priors:
         with located(likelihoods[0].response.tree.where):
             parameters.require(parameters.lacking)
