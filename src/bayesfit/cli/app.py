@@ -6,12 +6,8 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-<<<<<<< HEAD
 from bayesfit.cli import cleaning, engines, figures, fitting, many, power, results, specs, starting
-=======
-from bayesfit.cli import engines, figures, fitting, many, results, specs, starting
 from bayesfit.errors import InputError
->>>>>>> 7565fad (Judge tails and energy, show progress, and refuse repeated options)
 from bayesfit.version import __version__
 
 
