@@ -18,7 +18,7 @@ USUAL_TARGET = 0.8
 def power_figure(
     table: Frame, along: str, label: str, others: Mapping[str, str], prob: float, confidence: float
 ) -> Figure:
-    """A row of panels for each claim, and a curve for each combination of the `others`, which are columns and labels."""
+    """A row of panels for each claim, and a curve for each combination of the `others`: labels by column."""
     sizes = [[f"{words}: {size}" for size in table[name]] for name, words in others.items()]
     curves = np.array(["; ".join(each[i] for each in sizes) for i in range(len(table[along]))])
     across = Scale(label, is_whole=True)
@@ -48,6 +48,6 @@ def power_figure(
                     sheet.line_key(curve, markersize=4, **look)
         sheet.caption(
             f"Power is the share of simulated studies whose {percent(prob)} interval lies on the claim's side. "
-            f"It is shown with its {percent(confidence)} Monte Carlo interval, and the dashed line is at {USUAL_TARGET}."
+            f"It is shown with its {percent(confidence)} Monte Carlo interval. The dashed line is at {USUAL_TARGET}."
         )
         return sheet.finish()
