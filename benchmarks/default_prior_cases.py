@@ -224,7 +224,7 @@ def extreme(rng, parameter):
         "weibull-shape": ("weibull", rng.weibull(300, 20)),
         "phi": ("beta", rng.beta(3e5, 7e5, 20)),
         "kappa": ("von_mises", rng.vonmises(1, 1e5, 20)),
-        "nu": ("student", rng.standard_t(4, 600)),
+        "nu": ("student", rng.standard_t(3, 600)),
         "alpha": ("skew_normal", (12 * np.abs(rng.standard_normal(3000)) + rng.standard_normal(3000))),
     }[parameter]
     return {"family": family, "formula": "y ~ 1"}, {"y": y}
@@ -233,7 +233,7 @@ def extreme(rng, parameter):
 @case("monotonic")
 def monotonic(rng):
     x = rng.integers(0, 6, ROWS)
-    y = rng.binomial(TRIALS, expit(np.array([-9, -4, -1, 1, 4, 9])[x]))
+    y = rng.binomial(TRIALS, expit(np.array([-5, -3, -1, 1, 3, 5])[x]))
     return {"family": "binomial", "formula": "y | trials(n) ~ mo(x)"}, {"x": x, "n": TRIALS, "y": y}
 
 

@@ -25,6 +25,8 @@ ROOM = 5
 FLAT_WIDTH, RUNAWAY = 1e5, 3
 # A posterior whose sd is over this share of a widened prior's has only spread to fill it.
 FILLS = 0.3
+# An sd this many times that at the mode comes from a tail that the data hardly hold.
+HEAVY_TAIL = 4
 SHOWN = 6  # names in a message
 
 
@@ -114,11 +116,13 @@ class PriorReview:
         scalars = [scalar for scalar in self._open(model) if width_of(model, scalar) > 1]
         if not scalars:
             return {}
-        draws = model.parameters.centred(result.values)
+        draws, flat = model.parameters.centred(result.values), self.flat or {}
 
         def has_followed(scalar: Scalar) -> bool:
+            if scalar.name in flat and draws[scalar.name].std() > HEAVY_TAIL * flat[scalar.name].std():
+                return True
             if not result.diagnostics.trustworthy:
-                return scalar.name not in (self.flat or {})
+                return scalar.name not in flat
             standard = standardised(scalar.prior, draws[scalar.name])
             fills = standard is None or not standard.std() < FILLS
             return fills and influence.shift([scalar], draws) > influence.MOST_SHIFT
