@@ -81,4 +81,5 @@ def _lies_apart(value: float, count: int, rest: Floats) -> bool:
         return is_only_negative and gap >= 2 and (count >= 2 or gap > span / 2)
     if _NINES.fullmatch(spell(value)):
         return is_only_negative or gap > span
-    return gap > 2 * span or (is_only_negative and count >= 2)
+    # Two digits are as likely an outlier as a code, unless they recur.
+    return (gap > 2 * span and (count >= 2 or abs(value) > 100)) or (is_only_negative and count >= 2)

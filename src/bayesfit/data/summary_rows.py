@@ -9,7 +9,6 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -20,15 +19,15 @@ MOST_AT_AN_END = 8
 MOST_COLUMNS = 30
 ROWS_SAMPLED = 2000
 # The chance of such an agreement in an ordinary row, below which it counts: alone, and with an odd label.
-UNLABELLED_CHANCE, LABELLED_CHANCE = 1e-4, 0.05
-_TOTAL = r"(grand |sub-?)?totals?|sum|summe|gesamt|insgesamt|totale|totaal|suma|soma|итого|合計|合计|总计"
-_MEAN = r"means?|averages?|avg|mittelwert|durchschnitt|moyenne|media|média|promedio|gemiddelde|平均"
-_OTHER = (
-    r"sd|s\.d|std|stdev|st\.? ?dev|standard (deviation|error)|sem?|var|variance|median|min(imum)?|max(imum)?|n|count"
-)
-_IS_TOTAL = re.compile(rf"({_TOTAL})\W*(\(.*\))?", re.I)
-_NAMES_A_GROUP_SUMMARY = re.compile(rf"\b({_TOTAL}|{_MEAN})\b", re.I)
-_NAMES_A_STATISTIC = re.compile(rf"\b({_TOTAL}|{_MEAN}|overall|all)\b|^({_OTHER})\W*$", re.I)
+UNLABELLED_CHANCE, LABELLED_CHANCE = 1e-4, 0.03
+# The rows of what `_statistics` gives.
+SUM, MEAN, SD = range(3)
+
+# These name nothing but a summary. The others may be a rating, a sector, a state or a person.
+_SURE = "total|totals|grand total|subtotal|sum|mean|median|summe|gesamt|totaal|totale|mittelwert"
+_LIKELY = "means|average|averages|avg|insgesamt|durchschnitt|moyenne|media|média|promedio|gemiddelde|suma|soma"
+_SUMMARY_WORDS = frozenset(f"{_SURE}|{_LIKELY}".split("|"))
+_WHOLE_LABEL = r"n|count|min(imum)?|max(imum)?|sd|s\.d|std|st\.? ?dev|standard \w+|sem?|var(iance)?|overall|all"
 
 
 def summary_rows(columns: Iterable[Column], count: int) -> Ints:
@@ -42,105 +41,117 @@ def summary_rows(columns: Iterable[Column], count: int) -> Ints:
         ends = _Ends(numeric, labelled, count)
         found = np.zeros(len(ends.rows), bool)
         while (more := ends.next_block(found)) is not None:
-            found |= more
-        return np.union1d(ends.rows[found], _subtotals(numeric, labelled)).astype(np.int64)
+            found[more] = True
+        return np.array(sorted({*ends.rows[found].tolist(), *_subtotals(numeric, labelled)}), np.int64)
 
 
-@dataclass(frozen=True)
-class _Moments:
-    """Of each column, as powers of the distance from `centre`, which keeps the variance accurate."""
+def _is_summary(label: str) -> bool:
+    return bool(re.fullmatch(rf"({_SURE})\W*(\(.*\))?", label.lower()))
 
-    centre: Floats
-    powers: Floats  # (3, columns): the count, the sum and the sum of squares
 
-    def statistics(self) -> Floats:
-        """The sum, mean, sd, the sd that divides by n, the standard error and the variance."""
-        n, first, second = self.powers
-        variance = (second - first**2 / n) / (n - 1)
-        spreads = np.sqrt([variance, variance * (n - 1) / n, variance / n])
-        return np.array([first + n * self.centre, first / n + self.centre, *spreads, variance])
+def _mentions_summary(label: str) -> bool:
+    return not _SUMMARY_WORDS.isdisjoint(re.findall(r"\w+", label.lower()))
+
+
+def _names_statistic(label: str) -> bool:
+    return _mentions_summary(label) or bool(re.fullmatch(rf"({_WHOLE_LABEL})\W*", label.lower()))
 
 
 def _powers(distances: Floats) -> Floats:
+    """The count, the sum and the sum of squares."""
     if not math.isfinite(total := distances.sum()):
         distances = distances[np.isfinite(distances)]
         total = distances.sum()
-    return np.array([len(distances), total, distances @ distances])
+    return np.array([len(distances), total, np.einsum("i,i", distances, distances)])
+
+
+def _statistics(powers: Floats, centre: Floats) -> Floats:
+    """Each column's sum, mean, sd, sd that divides by n, standard error and variance."""
+    n, first, second = powers
+    variance = (second - first**2 / n) / (n - 1)
+    spreads = np.sqrt([variance, variance * (n - 1) / n, variance / n])
+    return np.array([first + n * centre, first / n + centre, *spreads, variance])
 
 
 def _last_digit(values: Floats) -> Floats:
     """The unit that each number seems rounded to."""
-    units = 10.0 ** -np.arange(10)[:, None, None]
-    is_multiple = np.abs(values / units - np.round(values / units)) < 1e-5
-    return np.maximum(np.max(units * is_multiple, axis=0), 1e-9 * np.abs(values))
+    units = 10.0 ** -np.arange(10)
+    scaled = values[..., None] / units
+    return np.maximum(np.max(units * (np.abs(scaled - np.round(scaled)) < 1e-5), axis=-1), 1e-9 * np.abs(values))
 
 
 class _Ends:
     """The first and the last rows of a table. The rows between them are summed once."""
 
     def __init__(self, numeric: list[Floats], labelled: list[Column], count: int) -> None:
-        self.rows = np.union1d(np.arange(min(count, MOST_AT_AN_END)), np.arange(max(0, count - MOST_AT_AN_END), count))
-        inside = slice(MOST_AT_AN_END, max(MOST_AT_AN_END, count - MOST_AT_AN_END))
+        inside = slice(min(count, MOST_AT_AN_END), max(min(count, MOST_AT_AN_END), count - MOST_AT_AN_END))
+        self.rows = np.array([*range(inside.start), *range(inside.stop, count)])
         self.cells = np.array([numbers[self.rows] for numbers in numeric]).T
         self.cells[~np.isfinite(self.cells)] = np.nan
         self.units = _last_digit(self.cells)
         self.sample = np.array([numbers[inside][:: 1 + count // ROWS_SAMPLED] for numbers in numeric]).T
+        # Distances from one of a column's own values keep its variance accurate.
         self.centre = np.nan_to_num(np.fmin.reduce(self.cells))
         self.inside = np.array([_powers(n[inside] - c) for n, c in zip(numeric, self.centre, strict=True)]).T
         distances = self.cells - self.centre
         self.powers = np.nan_to_num(np.stack([~np.isnan(distances), distances, distances**2], axis=1))
         self.labels, self.is_odd = _odd_labels(labelled, self.rows, count)
+        # In a short table, a label of one row is less odd.
+        self.labelled_chance = min(LABELLED_CHANCE, count / 1000)
 
-    def next_block(self, found: Bools) -> Bools | None:
+    def next_block(self, found: Bools) -> Ints | None:
         """The fewest further rows, at one end or both, that sum up those that would be left."""
         left = np.flatnonzero(~found)
         # A real row must not be taken along, so the rows of a block are few unless their labels are odd.
         first, last = (min(MOST_AT_AN_END, 3 + int(self.is_odd[end].sum())) for end in np.array_split(left, 2))
-        sizes = [(a, b) for a in range(first) for b in range(last) if 0 < a + b <= len(left) - 2]
-        for head, tail in sorted(sizes, key=sum):
+        sizes = [(head, tail) for head in range(first + 1) for tail in range(last + 1)]
+        for head, tail in sorted((size for size in sizes if 0 < sum(size) <= len(left) - 2), key=sum):
             block = np.concatenate([left[:head], left[len(left) - tail :]])
-            if head and tail and not self.is_odd[block].any():
+            if head and tail and not self.is_odd[block].all():
                 continue
-            if self._sums_up(block, left[head : len(left) - tail], found.any()):
-                return np.isin(np.arange(len(found)), block)
+            if self._sums_up(block, left[head : len(left) - tail], bool(found.any())):
+                return block
         return None
 
     def _sums_up(self, block: Ints, body: Ints, follows_another: bool) -> bool:
-        moments = _Moments(self.centre, self.inside + self.powers[body].sum(axis=0))
-        statistics, chances = moments.statistics(), []
+        powers = self.inside + self.powers[body].sum(axis=0)
+        statistics, chances = _statistics(powers, self.centre), []
         for row in block:
-            chance = self._chance(row, body, statistics, moments.powers[0], follows_another)
-            if chance == 1 and not self.is_odd[row] and not np.isnan(self.cells[row]).all():
+            has_numbers, labels = not np.isnan(self.cells[row]).all(), self.labels[row]
+            if has_numbers and any(map(_names_statistic if follows_another else _is_summary, labels)):
+                chances.append(0.0)
+            else:
+                chances.append(self._chance(row, statistics, powers[0]))
+            if chances[-1] >= LABELLED_CHANCE and has_numbers and not self.is_odd[row]:
                 return False
-            chances.append(chance)
-        is_labelled = any(c < LABELLED_CHANCE for c, row in zip(chances, block, strict=True) if self.is_odd[row])
-        is_sure = math.prod(chances) < UNLABELLED_CHANCE and (len(block) == 1 or max(chances) < LABELLED_CHANCE)
-        return is_labelled or is_sure or min(chances) < UNLABELLED_CHANCE**2
+        if any(chance < self.labelled_chance for chance in np.array(chances)[self.is_odd[block]]):
+            return True
+        return min(chances) < UNLABELLED_CHANCE or math.prod(chances) < UNLABELLED_CHANCE / 10
 
-    def _chance(self, row: int, body: Ints, statistics: Floats, counts: Floats, follows_another: bool) -> float:
+    def _chance(self, row: int, statistics: Floats, counts: Floats) -> float:
         """That an ordinary row agrees so well. It is 1 if the row does not agree, and 0 if its label confirms it."""
-        cells, labels = self.cells[row], self.labels[row]
-        is_named = any(map(_NAMES_A_STATISTIC.search, labels))
-        if not np.isnan(cells).all() and (any(map(_IS_TOTAL.fullmatch, labels)) or (is_named and follows_another)):
-            return 0
+        cells = self.cells[row]
         # The statistic may be rounded, and may come from the cells as they were before they were rounded.
-        slack = self.units[row] * (0.5 + counts**-0.5) + np.zeros_like(statistics)
-        slack[0] += 5e-4 * np.abs(cells)
-        agrees = np.abs(statistics - cells) <= slack
-        telling = ~np.isnan(cells) & (statistics[2] > 0)
-        matched = np.flatnonzero(agrees.any(axis=0) & telling)
-        # Totals often stand beside rates and ids that are no totals.
-        needed = 1 if self.is_odd[row] else telling.sum() / 2 if agrees[0, telling].any() else telling.sum()
-        if not len(matched) or len(matched) < needed:
+        slack = np.tile(self.units[row] * (0.5 + counts**-0.5), (len(statistics), 1))
+        slack[SUM] += 5e-4 * np.abs(cells)
+        telling = ~np.isnan(cells) & (statistics[SD] > 0)
+        agrees = (np.abs(statistics - cells) <= slack) & telling
+        if agrees[SUM].any():  # A row of totals may hold means where a total makes no sense.
+            agrees[SUM] |= agrees[MEAN]
+        statistic = int(np.argmax(agrees.sum(axis=1)))
+        matched, filled = np.flatnonzero(agrees[statistic]), int(telling.sum())
+        # It may also hold rates and ids.
+        needed = 1 if self.is_odd[row] else filled / 2 if statistic == SUM else filled
+        if len(matched) < max(1, needed):
             return 1
-        if is_named and 2 * len(matched) >= telling.sum():
+        if 2 * len(matched) >= filled and any(map(_names_statistic, self.labels[row])):
             return 0
-        others = np.concatenate([self.sample, self.cells[body]])
-        chance = float(math.comb(int(telling.sum()), len(matched)))
-        for column in matched:
-            width = slack[agrees[:, column], column].max()
-            chance *= _chance_of(cells[column], width, others[:, column], *statistics[1:3, column])
-        return min(chance, 1)
+        others = np.concatenate([self.sample, np.delete(self.cells, row, axis=0)])
+        chances = (
+            _chance_of(cells[i], slack[statistic, i], others[:, i], statistics[MEAN, i], statistics[SD, i])
+            for i in matched
+        )
+        return min(1, math.comb(filled, len(matched)) * math.prod(chances))
 
 
 def _chance_of(value: float, slack: float, others: Floats, mean: float, sd: float) -> float:
@@ -165,28 +176,25 @@ def _odd_labels(labelled: list[Column], rows: Ints, count: int) -> tuple[list[li
                 is_odd[index] |= uses[0] == np.sum(codes[rows] < 0) <= min(3, count / 4)
             elif uses[code + 1] == 1 and (column.numbers is None or np.isnan(column.numbers[row])):
                 labels[index].append(texts[code])
-                is_stray = column.numbers is not None
-                is_odd[index] |= others_repeat or is_stray or bool(_NAMES_A_STATISTIC.search(texts[code]))
+                is_odd[index] |= others_repeat or column.numbers is not None or _names_statistic(texts[code])
     return labels, is_odd
 
 
-def _subtotals(numeric: list[Floats], labelled: list[Column]) -> Ints:
+def _subtotals(numeric: list[Floats], labelled: list[Column]) -> list[int]:
     """Rows called a total or a mean, most of which are that of the rows since the one before."""
     for column in labelled:
-        if len(column.labels) > ROWS_SAMPLED:
+        if len(column.labels) > ROWS_SAMPLED or not _mentions_summary(" ".join(column.labels)):
             continue
-        rows = np.flatnonzero(column.holds(set(filter(_NAMES_A_GROUP_SUMMARY.search, column.labels))))
+        rows = np.flatnonzero(column.holds(set(filter(_mentions_summary, column.labels))))
         starts = np.append(0, rows[:-1] + 1)
         sizes = rows - starts
-        if np.sum(sizes > 1) < 2:
-            continue
-        for numbers in numeric:
+        for numbers in numeric if np.sum(sizes > 1) >= 2 else ():
             running = np.append(0, np.nancumsum(numbers))
             sums, stated = running[rows] - running[starts], numbers[rows]
-            slack = _last_digit(stated[None])[0] / 2 + 5e-4 * np.abs(stated)
-            is_sum = np.abs(sums - stated) <= slack
-            # The mean of a constant, or of a rounded few, says nothing.
-            is_mean = (np.abs(sums / sizes - stated) <= slack) & (stated % 1 != 0) & (stated != numbers[rows - 1])
-            if np.mean(((is_sum & (stated != numbers[rows - 1])) | is_mean)[sizes > 1]) > 0.75:
-                return rows
-    return np.empty(0, np.int64)
+            slack = _last_digit(stated) / 2 + 5e-4 * np.abs(stated)
+            # The middle of a run of whole numbers is their mean, and a constant is its own.
+            is_mean = (np.abs(sums / sizes - stated) <= slack) & (stated % 1 != 0)
+            agrees = ((np.abs(sums - stated) <= slack) | is_mean) & (stated != numbers[rows - 1])
+            if np.mean(agrees[sizes > 1]) > 0.75:
+                return list(rows.tolist())
+    return []
