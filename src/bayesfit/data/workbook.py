@@ -22,7 +22,7 @@ from bayesfit.errors import InputError, Location, listing, suggest
 
 MOST_UNPACKED_BYTES = 2**30
 # The library holds every cell up to the last row and the last column, at 32 bytes each, however few are filled.
-SMALL_GRID, MOST_CELLS = 2**18, 2**25
+SMALL_GRID, MOST_CELLS = 2**15, 2**25
 _PLACE = re.compile(rb"(<(?:\w+:)?(?:c|row)\s[^>]*?\br=[\"'])([A-Z]*)(\d+)")
 
 
