@@ -94,6 +94,10 @@ def test_choosing_a_sheet(sheet, outcome):
         assert read_table(content, "d", ReadOptions(sheet=sheet)).numbers("x").tolist() == [outcome]
 
 
+def test_an_accent_is_the_same_in_either_form():
+    assert table_from_columns({"e\u0301": ["e\u0301", "\u00e9"]}).column("\u00e9").labels == ("\u00e9",)
+
+
 def test_other_parquet_types():
     columns = {
         "nested": [{"a": 1, "b": 2}, {"a": 3, "b": 4}],

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -26,7 +27,8 @@ _PADDING = " \t\r\n\v\f\x1c\x1d\x1e\x85\u2028\u2029\u00a0\u202f\u3000\u200b\ufef
 
 
 def trim(text: str) -> str:
-    return text.strip(_PADDING)
+    """An accent may be part of its letter or follow it. Both are the same text."""
+    return unicodedata.normalize("NFC", text.strip(_PADDING))
 
 
 def is_placeholder(text: str) -> bool:

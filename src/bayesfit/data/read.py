@@ -7,7 +7,6 @@ import io
 import json
 import re
 import sys
-import unicodedata
 import zlib
 from dataclasses import replace
 from pathlib import Path
@@ -109,8 +108,7 @@ def _utf8(content: bytes, name: str, given: str | None) -> tuple[bytes, tuple[st
             continue
         if "\0" not in text:
             note = f"{name} is not UTF-8, and was read as {encoding}. If its letters look wrong, set data.encoding."
-            # An accent may be part of its letter or follow it. Both are the same text.
-            return unicodedata.normalize("NFC", text).encode(), () if given or "utf-8" in encoding else (note,)
+            return text.encode(), () if given or "utf-8" in encoding else (note,)
     raise InputError(
         "this is not a CSV file or another kind that can be read, or its encoding is an unusual one",
         Location(name),

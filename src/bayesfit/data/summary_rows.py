@@ -141,7 +141,7 @@ class _Ends:
         statistic = int(np.argmax(agrees.sum(axis=1)))
         matched, filled = np.flatnonzero(agrees[statistic]), int(telling.sum())
         # It may also hold rates and ids.
-        needed = 1 if self.is_odd[row] else filled / 2 if statistic == SUM else filled
+        needed = [filled, filled / 2, 1][int(self.is_odd[row]) + (statistic == SUM)]
         if len(matched) < max(1, needed):
             return 1
         if 2 * len(matched) >= filled and any(map(_names_statistic, self.labels[row])):
@@ -176,7 +176,9 @@ def _odd_labels(labelled: list[Column], rows: Ints, count: int) -> tuple[list[li
                 is_odd[index] |= uses[0] == np.sum(codes[rows] < 0) <= min(3, count / 4)
             elif uses[code + 1] == 1 and (column.numbers is None or np.isnan(column.numbers[row])):
                 labels[index].append(texts[code])
-                is_odd[index] |= others_repeat or column.numbers is not None or _names_statistic(texts[code])
+                # Among numbers, a word is out of place, but `<0.1` is an observation.
+                is_alone = others_repeat if column.numbers is None else texts[code][0].isalpha()
+                is_odd[index] |= is_alone or _names_statistic(texts[code])
     return labels, is_odd
 
 
