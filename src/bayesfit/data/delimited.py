@@ -14,7 +14,7 @@ from bayesfit.arrays import Ints
 from bayesfit.data import records
 from bayesfit.data.assemble import assemble
 from bayesfit.data.cells import Cells
-from bayesfit.data.dialect import find_separator, top_of
+from bayesfit.data.dialect import split_top
 from bayesfit.data.layout import ROWS_SEARCHED, Row, find_header
 from bayesfit.data.read_options import ReadOptions
 from bayesfit.data.records import LABELS, WHOLE, Block, Part
@@ -28,9 +28,8 @@ SLAB_BYTES = 2**23
 
 def read_delimited(content: bytes, source: str, options: ReadOptions) -> Table:
     """`content` is UTF-8."""
-    separator = find_separator(content, options.separator)
-    top = records.split(top_of(content, ROWS_SEARCHED + (options.header or 0)), separator)
-    rows = top.rows()
+    separator, top = split_top(content, options.separator, ROWS_SEARCHED + (options.header or 0))
+    rows = top.rows
     if not rows and top.unclosed:
         raise _unclosed(source, top.unclosed)
     header = find_header(rows, source, options.header)

@@ -6,8 +6,8 @@ import re
 from collections.abc import Sequence
 from itertools import groupby
 
-from bayesfit.data.layout import ROWS_SEARCHED, Row, likeliest_header
-from bayesfit.data.records import split
+from bayesfit.data.layout import Row, likeliest_header
+from bayesfit.data.records import Records, split
 from bayesfit.errors import InputError
 
 _NAMED = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
@@ -16,34 +16,30 @@ NO_SEPARATOR = "\x1f"
 _FILLED_LINE = re.compile(rb"[\s,;|]*+[^\r\n]++")
 
 
-def top_of(content: bytes, lines: int = ROWS_SEARCHED) -> bytes:
-    """That many lines, not counting the empty ones."""
-    ends = [0]
-    while len(ends) <= lines and (found := _FILLED_LINE.match(content, ends[-1])):
-        ends.append(found.end())
-    return content[: ends[-1]]
-
-
-def find_separator(content: bytes, given: str | None) -> str:
-    """The separator that splits the longest run of rows evenly.
+def split_top(content: bytes, given: str | None, lines: int) -> tuple[str, Records]:
+    """That many lines, not counting the empty ones, and the separator that splits the longest run of them evenly.
 
     `csv.Sniffer` is misled by titles, decimal commas and files of one column.
     """
+    end = 0
+    for _ in range(lines):
+        end = found.end() if (found := _FILLED_LINE.match(content, end)) else end
+    top = content[:end]
     if given is not None:
         given = _NAMED.get(given, given)
         if len(given) != 1 or not given.isascii() or given in '"\r\n\0':
             raise InputError(f'data.separator is "{given}"', None, 'Give one character, such as ";", or "tab".')
-        return given
-    # Ties go to the first: semicolons are there because the cells hold commas.
-    top = top_of(content)
-    runs = {mark: _even_run(top, mark) for mark in "\t;|," if mark.encode() in top}
-    if not any(runs.values()) and b" " in top:
-        runs[" "] = _even_run(top, " ")
-    return max(runs, key=runs.__getitem__) if any(runs.values()) else NO_SEPARATOR
+        return given, split(top, given)
+    # Ties go to the first: semicolons are there because the cells hold commas. Spaces are the last resort.
+    for marks in ("\t;|,", " "):
+        splits = {mark: split(top, mark) for mark in marks if mark.encode() in top}
+        runs = {mark: _even_run(records.rows, mark, top) for mark, records in splits.items()}
+        if any(runs.values()):
+            return (best := max(runs, key=runs.__getitem__)), splits[best]
+    return NO_SEPARATOR, split(top, NO_SEPARATOR)
 
 
-def _even_run(content: bytes, separator: str) -> int:
-    rows = split(content, separator).rows()
+def _even_run(rows: Sequence[Row], separator: str, content: bytes) -> int:
     if all(len(row.cells) == 1 for row in rows):
         return 0
     header = likeliest_header(rows)

@@ -6,6 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
@@ -64,6 +65,7 @@ class Records:
     next_line: int
     unclosed: int | None = None  # the line of a row whose quote stays open. The blocks end above it.
 
+    @cached_property
     def rows(self) -> list[Row]:
         return sorted(row for block in self.blocks for row in block.rows())
 
