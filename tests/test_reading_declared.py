@@ -231,7 +231,12 @@ def test_the_classes_of_r():
         "wait": r_vector([1, 2, 0.5], units=["mins"], class_=["difftime"]),
         "vote": r_vector([2, 9, 1], labels=labels, na_values=[9], class_=["haven_labelled_spss", "haven_labelled"]),
     }
-    frame = r_vector(list(columns.values()), names=list(columns), class_=["tbl_df", "tbl", "data.frame"])
+    frame = r_vector(
+        list(columns.values()),
+        names=list(columns),
+        class_=["tbl_df", "tbl", "data.frame"],
+        **{"row.names": list("abc")},
+    )
     table = read_table(b"X\n" + np.array([2, 0x40300, 0x20300], ">i4").tobytes() + frame, "d")
     np.testing.assert_equal([*map(table.numbers, columns)], [[1, nan, 3], [0.5, 0, nan], [60, 120, 30], [2, nan, 1]])
     assert table.column("day").is_date

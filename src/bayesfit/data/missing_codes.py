@@ -43,7 +43,7 @@ def without_codes(column: Column, codes: Collection[str]) -> Column:
 def likely_codes(column: Column) -> tuple[str, ...]:
     """The cells that may stand for a missing value. A declared category stands for itself."""
     found = [label for label in column.labels if label in SHEET_ERRORS or (len(label) < 9 and _WORDS.fullmatch(label))]
-    if any(label and not label.strip("+") for label in column.labels):  # grades, from - to +++
+    if found and any(label and not label.strip("+") for label in column.labels):  # grades, from - to +++
         found = [label for label in found if label.strip("-–—")]
     if column.numbers is not None and not column.is_date:
         found = [label for label in found if not numerals.is_number(label)]

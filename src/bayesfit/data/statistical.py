@@ -8,6 +8,7 @@ import warnings
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -57,7 +58,8 @@ def read_with_readstat(reader: str, program: str, content: bytes, source: str, o
 def _labelled(values: Any, value_labels: Mapping[Any, str]) -> Cells | Column:
     """Categories in the order of their codes, if every value has a label. The codes stay as its numbers."""
     content = from_python(values)
-    named = {label(cell(code)): trim(text) for code, text in value_labels.items() if trim(text)}
+    named = {label(cell(code)): trim(text) for code, text in value_labels.items()}
+    named = {code: text for code, text in named.items() if code and text}
     if not named:
         return content
     column = content.labelled() if isinstance(content, Cells) else content
@@ -89,26 +91,33 @@ def read_r(content: bytes, source: str, options: ReadOptions) -> Table:
         cause = f"this file holds several data frames: {listing(frames)}" if frames else "this file holds no data frame"
         raise InputError(cause, Location(source), 'Save one in R, as in saveRDS(as.data.frame(x), "x.rds").')
     (frame,) = frames.values()
+    rows = frame.rows
     # A matrix or a list inside the frame is no column that a formula could use.
-    columns = {str(name): _r_column(values) for name, values in frame.items() if _is_flat(values)}
-    rows = max((len(values) for values in frame.values() if hasattr(values, "ndim")), default=0)
-    rows = max([rows, *(len(content.codes) for content in columns.values() if content.codes is not None)])
+    columns = {str(name): content for name, values in frame.columns.items() if (content := _r_column(values, rows))}
     return assemble(source, list(columns), list(columns.values()), np.arange(1, rows + 1), options)
 
 
-class _RFrame(dict[str, Any]):
-    """The columns of a data frame, each as its own class made it."""
+@dataclass(frozen=True)
+class _RFrame:
+    """A data frame whose columns stay as their own classes made them."""
+
+    columns: Mapping[str, Any]
+    rows: int
+
+    @classmethod
+    def of(cls, columns: Any, attributes: Mapping[str, Any]) -> _RFrame:
+        """R writes the row names 1 to n as NA and n."""
+        names = attributes["row.names"]
+        return cls(dict(columns), abs(int(names[1])) if np.ma.is_masked(names) else len(names))
 
 
-def _is_flat(values: Any) -> bool:
-    return isinstance(values, Cells | Column) or getattr(values, "ndim", 0) == 1 or np.shape(values)[1:] == (1,)
-
-
-def _r_column(values: Any) -> Cells | Column:
-    """scale() gives a matrix of one column."""
+def _r_column(values: Any, rows: int) -> Cells | Column | None:
+    """scale() gives a matrix of one column, and a vector may have names."""
     if isinstance(values, Cells | Column):
         return values
-    return from_python(np.ravel(values) if values.ndim == 2 else values)
+    if getattr(values, "shape", None) not in ((rows,), (rows, 1)):
+        return None
+    return from_python(np.asanyarray(values).ravel())
 
 
 def _floats(values: Any) -> np.ndarray:
@@ -129,14 +138,14 @@ def _haven_labelled(values: Any, attributes: Mapping[str, Any]) -> Cells | Colum
     if values.dtype.kind in "fiu":
         values, (low, high) = _floats(values), attributes.get("na_range", (np.inf, -np.inf))
         values[np.isin(values, attributes.get("na_values", ())) | ((values >= low) & (values <= high))] = np.nan
-    labels = attributes.get("labels")
+    labels: Any = attributes.get("labels")
     if not hasattr(labels, "coords"):
         return from_python(values)
     return _labelled(values, dict(zip(labels.values.tolist(), labels[labels.dims[0]].values.tolist(), strict=True)))
 
 
 _R_CLASSES = {
-    "data.frame": lambda columns, attributes: _RFrame(columns),
+    "data.frame": _RFrame.of,
     "factor": _factor,
     "ordered": _factor,
     "Date": lambda days, attributes: _moments(_floats(days) * 86400),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -27,7 +28,9 @@ def table_from_columns(
     columns: Mapping[Any, Any] | Any, name: str = "the data", options: ReadOptions = ReadOptions()
 ) -> Table:
     """From a pandas, Polars or Arrow table, or from a mapping of names to sequences. Rows count from 1."""
-    if not hasattr(columns, "items") and hasattr(columns, "schema") and hasattr(columns, "__arrow_c_stream__"):
+    if hasattr(columns, "get_columns"):  # Polars, some of whose types Arrow lacks
+        columns = {series.name: series for series in columns.get_columns()}
+    if isinstance(columns, pa.Table | pa.RecordBatch):
         table = pa.table(columns)
         return table_from_arrow(zip(table.schema, table.columns, strict=True), len(table), name, options)
     if not hasattr(columns, "items") or getattr(columns, "ndim", 2) != 2:
@@ -133,13 +136,14 @@ def from_python(values: Any) -> Cells | Column:
         return clock.counting_seconds(Column(np.asarray(values) / np.timedelta64(1, "s")))
     elif isinstance(dtype, np.dtype) and dtype.kind == "M":
         values = np.asarray(values).astype("datetime64[us]").tolist()
-    elif isinstance(values, pa.Array | pa.ChunkedArray):
-        return _from_arrow(
-            pa.chunked_array([values]) if isinstance(values, pa.Array) else values, pa.field("", values.type)
-        )
-    elif hasattr(values, "to_frame") and (hasattr(values, "to_arrow") or hasattr(dtype, "pyarrow_dtype")):
-        table = pa.table(values.to_frame())  # a Series of Polars, or one of pandas that Arrow holds
-        return _from_arrow(table.column(0), table.field(0))
+    else:
+        with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):  # Lists and the like are read as their text.
+            if isinstance(values, pa.Array | pa.ChunkedArray):
+                return _from_arrow(pa.chunked_array(values), pa.field("", values.type))
+            # A Series of Polars, or one of pandas that Arrow holds.
+            if hasattr(values, "to_frame") and (hasattr(values, "to_arrow") or hasattr(dtype, "pyarrow_dtype")):
+                table = pa.table(values.to_frame())
+                return _from_arrow(table.column(0), table.field(0))
     return Cells.of(map(_cell, values))
 
 

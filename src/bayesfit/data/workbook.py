@@ -8,6 +8,7 @@ import zipfile
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from python_calamine import CalamineError, CalamineWorkbook, CellError
@@ -75,7 +76,8 @@ class _Book:
         """Those that are not empty."""
         if self.last and self.last[0] == name:
             return self.last[1]
-        grid = self.workbook.get_sheet_by_name(name, load_merged_cells=False).to_python(False, preserve_errors=True)
+        sheet = self.workbook.get_sheet_by_name(name, load_merged_cells=False)
+        grid: list[list[Any]] = sheet.to_python(skip_empty_area=False, preserve_errors=True)
         every = (
             Row(line, line, [value.value if isinstance(value, CellError) else cell(value) for value in values])
             for line, values in zip(self.lines, grid, strict=False)

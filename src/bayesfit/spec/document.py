@@ -99,6 +99,14 @@ def split_setting(setting: str, option: str = "--set") -> tuple[str, str]:
     return match[1].strip(), match[2].strip()
 
 
+def refuse_repeats(settings: Sequence[str]) -> None:
+    """Of one list of settings. The later would silently replace the earlier."""
+    keys = [split_setting(setting)[0] for setting in settings]
+    for index, key in enumerate(keys):
+        if key in keys[:index]:
+            raise InputError(f"{key} is set twice", Location.of_option("--set", settings[index]), "Set it once.")
+
+
 def _apply(values: dict[str, Any], places: Places, setting: str) -> None:
     key, text = split_setting(setting)
     path: KeyPath = tuple(key.split("."))
