@@ -62,7 +62,7 @@ def test_a_new_origin_changes_only_the_intercepts(response, family, x, unit, res
     variance = at_zero**2 + 2 * moved[f"cor_g__Intercept__{x}"] * at_zero * slope + slope**2
     assert_alike(np.sqrt(variance), centred["sd_g__Intercept"])
     new = DATA[:3].assign(g=99)
-    widths = [each.predict(new, seed=1)["sd"] for each in (far, near)]
+    widths = [np.diff(each.predict(new, seed=1).filter(regex="lower|upper")) for each in (far, near)]
     np.testing.assert_allclose(*widths, rtol=0.1)
 
 

@@ -23,6 +23,7 @@ from bayesfit.terms.node import Value
 ROOM = 5
 # Under priors this much wider, the mode has an sd of over so many times its size if the likelihood rises for ever.
 FLAT_WIDTH, RUNAWAY = 1e5, 3
+FLAT_DRAWS = 1000
 # A posterior whose sd is over this share of a widened prior's has only spread to fill it.
 FILLS = 0.3
 # An sd this many times that at the mode comes from a tail that the data hardly hold.
@@ -53,6 +54,12 @@ def _factor(scalar: Scalar, values: Floats) -> float:
     standard = standardised(scalar.prior, values)
     reach = 1.0 if standard is None else max(1.0, float(np.sqrt(np.mean(standard**2))))
     return 10.0 ** math.ceil(math.log10(ROOM * reach))
+
+
+def _runs_away(scalar: Scalar, mode: float, sd: float) -> bool:
+    """Of a location under an all but flat prior."""
+    centre, beside = np.ravel(standardised(scalar.prior, np.array([mode, mode + sd])))  # type: ignore[arg-type]
+    return not beside - centre < RUNAWAY * max(1, abs(centre))
 
 
 @dataclass
@@ -99,17 +106,15 @@ class PriorReview:
             peak = influence.normal_approximation(self.build(dict.fromkeys(map(width_key, scalars), FLAT_WIDTH)), start)
         except BayesfitError:
             return {}
-        normal, found = np.random.default_rng(0).standard_normal(1000), {}
-        for scalar in scalars if peak else ():
-            mode, sd = peak[scalar.name]
-            standard = standardised(scalar.prior, mode + sd * normal)
-            assert standard is not None
-            size = abs(float(standardised(scalar.prior, np.array(mode))))  # type: ignore[arg-type]
-            if standard.std() < RUNAWAY * max(1, size):
-                found[scalar.name] = mode + sd * normal
-            else:
-                self.unbounded.add(scalar.name)
-        return found
+        normal = np.random.default_rng(0).standard_normal(FLAT_DRAWS)
+        draws = {scalar.name: peak[scalar.name][0] + peak[scalar.name][1] * normal for scalar in scalars if peak}
+        runaway = [scalar for scalar in scalars if peak and _runs_away(scalar, *peak[scalar.name])]
+        slopes = [scalar for scalar in runaway if not scalar.centring]
+        self.unbounded |= {scalar.name for scalar in slopes or runaway}
+        if 0 < len(slopes) < len(runaway):
+            # An intercept at the means runs away with any slope, and may be bounded once that is held.
+            return self._under_flat_priors(model, result)
+        return {name: values for name, values in draws.items() if name not in self.unbounded}
 
     def retractions(self, model: Model, result: Result) -> dict[str, float]:
         """Takes back the widening of priors that the posterior has merely followed."""
