@@ -26,6 +26,12 @@ def test_huge_counts_are_fitted(family, size):
     assert found.predict({"x": [0]})["pred_mean"][0] == pytest.approx(np.exp(size), rel=0.15)
 
 
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_counts_without_overdispersion_keep_a_finite_shape(seed):
+    found = fit({"y": np.random.default_rng(seed).poisson(4, 40), "x": X}, "y ~ x", family="negbinomial", seed=seed)
+    assert_recovers(found, {"b_Intercept": np.log(4), "b_x": 0})
+
+
 def test_huge_trials_are_fitted():
     rows = {"y": RNG.binomial(8 * 10**9, 1 / (1 + np.exp(-X))), "n": np.full(40, 8 * 10**9), "x": X}
     assert_recovers(fit(rows, "y | trials(n) ~ x", family="binomial"), {"b_Intercept": 0, "b_x": 1})

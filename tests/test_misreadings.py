@@ -141,7 +141,8 @@ def test_a_column_may_have_the_name_of_absent_notation():
         ("rating ~ x", "cumulative", "The order of rating is 1 < 2 < 3 < 4. No row has 3."),
         ("g ~ x", "categorical", 'the reference category is "a"'),
         ("lost | trials(2) ~ x", "binomial", "15 in 120 trials"),
-        ("y | weights(code) ~ x", "gaussian", "y has 90 observations"),
+        ("y | weights(code) ~ x", "gaussian", "y has 90 rows"),
+        ("lost | weights(code) ~ x", "bernoulli", "success is 1 (15 rows) and failure is 0 (75 rows)"),
     ],
 )
 def test_the_response_is_put_in_words(formula, family, sentence):

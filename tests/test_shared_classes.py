@@ -33,6 +33,14 @@ def test_the_tests_together_find_the_ill(tests):
     assert "Each row is in one class for t1, t2, t3, t4. Alike classes rise in t1." in tests.run.model.notes
 
 
+@pytest.mark.parametrize(("first", "family"), [("x", "gaussian"), ("I(x > 0)", "bernoulli")])
+def test_classes_are_ordered_by_a_response_that_tells_them_apart(first, family):
+    keys = {"family": [family, "gaussian", "poisson"], "mixture": CLASSES, "sampler": {"chains": 2, "draws": 400}}
+    found = fit(ROWS, [f"{first} ~ 1", "u ~ 1", "n ~ 1"], **keys)
+    assert_recovers(found, {"theta[ill]": ILL.mean(), "b_u_ill_Intercept": 4})
+    assert found.run.model.notes[-1].endswith("Alike classes rise in u.")
+
+
 def test_simulated_responses_share_the_class(tests):
     model = tests.run.model
     scope, rng = Scope(tests.run.values.subset(np.arange(50)), model.rows, 50), np.random.default_rng(0)

@@ -6,6 +6,9 @@ from bayesfit.families import links
 from bayesfit.families.family import COUNTS, POSITIVE_MEAN, SHARE_MEAN, SUCCESSES, Auxiliary, Support, stan_family
 from bayesfit.formula.parse import template
 
+# Beyond this the density loses its digits, and a chain that leaps there never returns.
+MOST_PRECISE = "1e8"
+
 counted = partial(stan_family, links=links.COUNT, support=COUNTS, rough="y + 0.5", valid=POSITIVE_MEAN)
 out_of_trials = partial(
     stan_family,
@@ -23,7 +26,7 @@ NEGBINOMIAL = counted(
     "negbinomial",
     "overdispersed counts",
     "neg_binomial_2(mu, shape)",
-    auxiliaries=(Auxiliary("shape", "inv_gamma(0.4, 0.3)"),),
+    auxiliaries=(Auxiliary("shape", "lognormal(1, 2.5)", high=MOST_PRECISE),),
 )
 
 FAMILIES = [
@@ -44,7 +47,7 @@ FAMILIES = [
         "beta_binomial",
         "overdispersed successes",
         "beta_binomial(trials, mu * phi, (1 - mu) * phi)",
-        auxiliaries=(Auxiliary("phi", "lognormal(2, 2.5)"),),
+        auxiliaries=(Auxiliary("phi", "lognormal(2, 2.5)", high=MOST_PRECISE),),
         quantile=None,  # scipy's takes one cell at a time
     ),
     POISSON,

@@ -43,9 +43,8 @@ def explain_not_finite(model: Model, written: Written, known: dict[str, float]) 
         given = at([name for name in names_in(part) if name in table.names] or table.names)
         cause = f"the model fails at every start: {fault.words or f'{text} is not finite'} on {rows.place(fault.rows)}"
         columns = (name.strip("`") for name in names_in(part))
-        zeros = [
-            name for name in columns if name in rows and np.all(np.equal(rows.column(name).numbers, 0) >= fault.rows)
-        ]
+        numbers = {name: rows.column(name).numbers for name in columns if name in rows}
+        zeros = [name for name, cells in numbers.items() if cells is not None and not cells[fault.rows].any()]
         if zeros:
             remedy = "The expression has no finite limit there. Change it, or leave those rows out with data.filter."
             return InputError(f"{cause}, where {zeros[0]} is 0", where, remedy)

@@ -72,17 +72,18 @@ class Response:
         return float(memory.state.get(key, 0.0) if memory.is_closed else memory.recall(key, learn))
 
     def _understood(self, family: Family, rows: Table) -> Iterator[str]:
-        if family.response != "number":
-            yield understood.of_categories(self.name, family.response, self.levels, self.observed(rows))
-        elif family.has_trials:
-            yield understood.of_trials(self.name, self._read(rows), self.data["trials"].read(rows))
+        weights = self.data["weights"].read(rows) if "weights" in self.data else np.ones(len(rows))
         if "weights" in self.data:
-            yield understood.of_weights(self.name, self.data["weights"].read(rows))
+            yield understood.of_weights(self.name, weights)
+        if family.response != "number":
+            yield understood.of_categories(self.name, family.response, self.levels, self.observed(rows), weights)
+        elif family.has_trials:
+            yield understood.of_trials(self.name, self._read(rows), self.data["trials"].read(rows), weights)
         if call := self.additions.calls.get("cens"):
             names = [name for name in names_in(call["x"]) if name in rows]
             column = names[0] if len(names) == 1 else ""
             labels = rows.column(column).texts() if column else np.empty(0)
-            yield understood.of_censoring(self.name, column, self.data["censoring"].read(rows), labels)
+            yield understood.of_censoring(self.name, column, self.data["censoring"].read(rows), labels, weights)
 
     def is_in(self, rows: Table) -> bool:
         """Whether the rows have the response, as those for `prior-predict` or `predict` may not."""

@@ -13,6 +13,7 @@ from bayesfit.errors import InputError, Mistakes, located
 from bayesfit.formula.functions import CONSTANTS
 from bayesfit.formula.tree import Name, names_in
 from bayesfit.model.formulas import Formulas
+from bayesfit.model.misreadings import refuse_misreadings
 from bayesfit.model.model import Model
 from bayesfit.model.outline import Outline
 from bayesfit.model.restated import restated_formulas
@@ -100,6 +101,7 @@ def build_model(
     if not memory.is_closed:
         _check_rows(model)
     parameters.resolve()
+    refuse_misreadings(model, outline)
     if needs_priors:
         with located(likelihoods[0].response.tree.where):
             parameters.require(parameters.lacking)

@@ -23,7 +23,7 @@ from bayesfit.likelihoods.likelihood import Likelihood
 from bayesfit.likelihoods.response import Response
 from bayesfit.likelihoods.shared_classes import SharedClasses
 from bayesfit.model.graph import Binding, Graph
-from bayesfit.model.mixture_starts import Slots, cluster_starts
+from bayesfit.model.mixture_starts import Slots, cluster_starts, sample_of, separating_column
 from bayesfit.model.units import typical_of, unitless
 from bayesfit.parameters.scalar import Scalar
 from bayesfit.parameters.simplex import Simplex
@@ -191,6 +191,26 @@ def check_lines(classes: list[LatentClass], responses: list[Mixed]) -> None:
                 raise InputError(f'{bindings[0].family.name} has no parameter "{name}"', line.response.where)
 
 
+def _leading(graph: Graph, responses: list[Mixed]) -> Mixed:
+    """The response in which alike classes are held in order. One in which they tie would let their labels switch."""
+    context, able = graph.context, [each for each in responses if all(map(_anchor, each.bindings))] or responses[:1]
+    if len(able) == 1:
+        return able[0]
+
+    def has_own_priors(each: Mixed) -> bool:
+        keys = (context.parameters.matches(anchor.keys) for anchor in map(_anchor, each.bindings) if anchor)
+        return len({context.parameters.given[found[-1]] if found else None for found in keys}) > 1
+
+    def learn() -> int:
+        stated = [place for place, each in enumerate(able) if has_own_priors(each)]
+        if stated or not all(each.top.response.is_measured for each in able):
+            return stated[0] if stated else 0
+        observed = np.nan_to_num(np.array([each.top.response.observed(context.rows) for each in able]).T)
+        return separating_column(sample_of(observed, context.weights), len(able[0].bindings))
+
+    return able[context.columns.memory.recall("the response that orders the classes", learn)]
+
+
 def mixture_likelihoods(
     graph: Graph, responses: list[Mixed], labels: list[str], document: Document
 ) -> list[Likelihood]:
@@ -198,7 +218,7 @@ def mixture_likelihoods(
     alike: dict[object, list[int]] = {}
     for number in range(len(labels)):
         alike.setdefault(tuple(each.forms[number] for each in responses), []).append(number)
-    leading = next((each for each in responses if all(map(_anchor, each.bindings))), responses[0])
+    leading = _leading(graph, responses)
     for group in alike.values():
         _order([leading.bindings[number] for number in group], graph, document)
     names, shares = ["theta"] if responses[1:] else leading.top.names_of("theta"), dict[str, Node]()
@@ -234,7 +254,8 @@ def _starts(graph: Graph, responses: list[Mixed], shares: list[str], alike: list
             is_same_scale = graph.mean_units(binding)(0.0).centre == own.centre
             slot.intercepts.append(anchor if anchor and anchor.stem == "coefficient" and is_same_scale else None)
             slot.sigmas.append(sigma.scalar if isinstance(sigma, Value) else None)
-    return cluster_starts(np.array([own.target for _, own in units]).T, slots, alike)
+    targets = np.array([own.target for _, own in units]).T
+    return cluster_starts(sample_of(targets, graph.context.weights), slots, alike)
 
 
 def _log_weights(graph: Graph, names: list[str], labels: list[str], nodes: dict[str, Node]) -> list[Tree]:

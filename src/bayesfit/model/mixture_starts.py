@@ -41,9 +41,29 @@ def _clusters(values: Floats, count: int, rng: np.random.Generator) -> list[Floa
     return [values[nearest == k] for k in np.argsort([centre[0] for centre in centres])]
 
 
-def cluster_starts(targets: Floats, slots: Sequence[Slots], alike: Sequence[list[int]]) -> list[dict[str, float]]:
-    """`targets` has a column per response, on its link's scale. `alike` lists the classes that are held in order."""
-    values, rng = targets[np.argsort(targets[:, 0])][:: max(1, len(targets) // SAMPLE)], np.random.default_rng(0)
+def sample_of(targets: Floats, weights: Floats | None) -> Floats:
+    """Evenly spaced rows in the order of the first column, each as often as its weight."""
+    order = np.argsort(targets[:, 0])
+    if weights is None:
+        return targets[order][:: max(1, len(targets) // SAMPLE)]
+    totals = np.cumsum(weights[order])
+    return targets[order][np.searchsorted(totals, (np.arange(SAMPLE) + 0.5) * totals[-1] / SAMPLE)]
+
+
+def separating_column(values: Floats, count: int) -> int:
+    """The first column in which the rows' clusters lie at least half as far apart as they do in any."""
+    spreads, rng = np.where(np.ptp(values, axis=0) > 0, values.std(axis=0), 1), np.random.default_rng(0)
+    if len(np.unique(values, axis=0)) < count:
+        return 0
+    tries = ([part for part in _clusters(values / spreads, count, rng) if len(part)] for _ in range(MAX_STARTS))
+    parts = min(tries, key=lambda parts: sum(len(part) * part.var(axis=0).sum() for part in parts))
+    gaps = np.diff(np.sort([part.mean(axis=0) for part in parts], axis=0), axis=0).min(axis=0)
+    return int(np.argmax(gaps >= gaps.max() / 2))
+
+
+def cluster_starts(values: Floats, slots: Sequence[Slots], alike: Sequence[list[int]]) -> list[dict[str, float]]:
+    """`values` has a column per response, on its link's scale. `alike` lists the classes that are held in order."""
+    rng = np.random.default_rng(0)
     if len(np.unique(values, axis=0)) < len(slots):
         return []
 
