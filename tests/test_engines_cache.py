@@ -115,14 +115,14 @@ def test_a_failing_compiler_is_explained_and_not_remembered(bench):
 
 @pytest.mark.cmdstan
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.parametrize("stop", ["SIGINT", "SIGKILL"])
 def test_a_stopped_compile_leaves_nothing_behind(bench, tmp_path, stop):
     bench.set_trouble('cd "$TMPDIR"; echo half > "$out"; sleep 600 & touch "$0.begun"; wait')
     scratch = tmp_path / "scratch"
     with endless_fit(scratch, "cmdstan", str(bench.script)) as fit:
         try:
             assert eventually(bench.script.with_suffix(".begun").exists)
-            fit.send_signal(stop)
+            fit.send_signal(signal.Signals[stop])
             assert fit.wait(60) == -stop
         finally:
             fit.kill()
