@@ -18,7 +18,7 @@ import bayesfit
 from bayesfit.engines.interface import Reporter
 
 MOST_SHIFT, MOST_STRETCH = 0.25, 0.15
-WIDE = 1000  # times the size of the default fit's estimate, or of the first default if that is larger
+WIDE = 100  # times the size of the default fit's estimate, or of the first default if that is larger
 RUNAWAY = 2  # a parameter is unbounded if its sd grows this much
 ROUGH = {"draws": 200, "warmup": 150, "adapt_delta": 0.8, "max_treedepth": 7}
 SHOWN = 10

@@ -19,7 +19,7 @@ from bayesfit.data.table import Table
 from bayesfit.errors import Location, located
 from bayesfit.model.build import build_model
 from bayesfit.model.model import Model
-from bayesfit.spec.document import Document, load_spec
+from bayesfit.spec.document import Document, load_spec, refuse_repeats
 
 SpecLike = str | os.PathLike[str] | Mapping[str, Any]
 # A path, `-`, a DataFrame, or a mapping of columns.
@@ -93,6 +93,7 @@ class Request:
 
 def settings_text(settings: Settings) -> list[str]:
     if not isinstance(settings, Mapping):
+        refuse_repeats(settings)
         return list(settings)
     return [f"{key}={value if isinstance(value, str) else json.dumps(value)}" for key, value in settings.items()]
 
