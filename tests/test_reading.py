@@ -200,6 +200,7 @@ def test_a_fault_is_an_error_only_when_its_column_is_used(content, message):
         ("a,b\n1,2\n\n3\n", {}, "d.csv:4: this row has 1 cell,"),
         ("a,b\n1,2,5\n2,3,5\n3,4,5\n", {}, "d.csv:2: this row has 3 cells"),
         ('a,b\n1,2\n3,"x\n4,y\n', {}, "d.csv:3: a quote in this row never closes"),
+        pytest.param("[" + "1," * 10**5 + "1]", {}, "100,001 cells", id="JSON"),
         ("a\n1\n", {"header": 9}, "data.header is 9"),
         ("a\n1\n", {"separator": "::"}, "data.separator"),
         ("a\n1\n", {"encoding": "klingon"}, "data.encoding"),
@@ -308,6 +309,20 @@ def test_any_content_gives_a_table_or_a_message(content):
     except InputError:
         return
     assert all(len(column) == len(found) for column in texts(found).values())
+
+
+@settings(quick, max_examples=300)
+@given(st.text('a1,"\n\r ', max_size=30), st.integers(1, 3))
+def test_rows_and_their_lines_are_those_of_pythons_reader(text, width):
+    """A last line of its own shows whether a quote is still open."""
+    reader, line, expected = csv.reader(io.StringIO(text + "\nend", newline=""), skipinitialspace=True), 1, []
+    for cells in reader:
+        expected.append((line, reader.line_num, tuple(cell.strip() for cell in cells)))
+        line = reader.line_num + 1
+    *expected, (last, _, cells) = expected
+    found = records.split(text.encode(), ",", width=width)
+    assert found.rows == [row for row in expected if any(row[2])]
+    assert found.unclosed == (None if cells == ("end",) and last == reader.line_num else last)
 
 
 def test_reading_and_storing_import_nothing_slow(tmp_path):

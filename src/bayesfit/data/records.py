@@ -12,15 +12,18 @@ from typing import TypeAlias
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
+from pyarrow.csv import InvalidRow
 
 from bayesfit.arrays import Bools, Floats, Ints
 from bayesfit.data import buffers
 from bayesfit.data.cells import Cells
 from bayesfit.data.layout import Row
 from bayesfit.data.table import MISSING_LABELS
+from bayesfit.errors import InputError
 
 LABELS = pa.dictionary(pa.int32(), pa.string())
 MOST_CHARACTERS = 2**17
+MOST_COLUMNS = 100_000
 MANY_LABELS = 10_000
 WHOLE = r"-?(?:0|[1-9][0-9]{0,14})"
 # The apostrophe with which bayesfit, like other programs, keeps a spreadsheet from running text as a formula.
@@ -70,17 +73,17 @@ class Records:
         return sorted(row for block in self.blocks for row in block.rows())
 
 
-def count_breaks(text: str) -> int:
+def _count_breaks(text: str) -> int:
     return text.count("\n") + text.count("\r") - text.count("\r\n")
 
 
 def _parse(
-    text: bytes | memoryview, separator: str, types: Sequence[pa.DataType], mark: str, uneven: list | None
+    text: bytes | memoryview, separator: str, types: Sequence[pa.DataType], mark: str, uneven: list[InvalidRow] | None
 ) -> pa.Table:
     """Rows of another width go to `uneven`. Without it they are an error, and threads can share the work."""
     names = [str(index) for index in range(len(types))]
 
-    def set_aside(row: pyarrow.csv.InvalidRow) -> str:
+    def set_aside(row: InvalidRow) -> str:
         assert uneven is not None
         uneven.append(row)
         return "skip"
@@ -146,13 +149,18 @@ def split_plain(text: memoryview, separator: str, types: Sequence[pa.DataType], 
 def split(content: bytes, separator: str, line: int = 1, width: int = 1) -> Records:
     """Any text, as labels. `width` is the number of cells that most rows are expected to have."""
     content = _unpadded(content, separator) + (b"" if content.endswith((b"\n", b"\r")) else b"\n")
-    uneven: list[pyarrow.csv.InvalidRow] = []
+    # An empty last row, which a quote that is still open takes in.
+    content += b'""' + separator.encode() * (width - 1) + b"\n"
+    uneven: list[InvalidRow] = []
     table = _parse(content, separator, [LABELS] * width, ".", uneven)
     count = len(table) + len(uneven)
     tables = [(table, np.delete(np.arange(count), [row.number - 1 for row in uneven]))]
     by_width = defaultdict(list)
     for row in uneven:
         by_width[row.actual_columns].append(row)
+    if (widest := max(by_width, default=0)) > MOST_COLUMNS:
+        cause = f"a row has {widest:,} cells, and the limit is {MOST_COLUMNS:,}"
+        raise InputError(cause, None, "Is this a table? If so, save only the columns that are needed.")
     for size, rows in by_width.items():
         text = "".join(row.text + "\n" for row in rows).encode()
         tables.append((_parse(text, separator, [LABELS] * size, ".", []), np.array([row.number - 1 for row in rows])))
@@ -162,22 +170,22 @@ def split(content: bytes, separator: str, line: int = 1, width: int = 1) -> Reco
         columns = [buffers.codes_and_labels(column) for column in table.columns]
         for codes, labels in columns:
             if len(joined := "".join(labels)) > MOST_CHARACTERS or "\n" in joined or "\r" in joined:
-                heights[places] += np.array([*map(count_breaks, labels)], np.int64)[codes]
+                heights[places] += np.array([*map(_count_breaks, labels)], np.int64)[codes]
                 is_long[places] |= np.array([len(text) > MOST_CHARACTERS for text in labels], bool)[codes]
         groups.append(([_cells(*column) for column in columns], places))
     ends = line - 1 + np.cumsum(heights)
     lines = ends - heights + 1
-    # An open quote takes in the last line break too, and so seems to run on past the text.
-    is_long[-1] |= heights.sum() > content.count(b"\n") + content.count(b"\r") - content.count(b"\r\n")
+    is_long[-1] |= heights[-1] > 1
     unclosed = int(lines[is_long][0]) if is_long.any() else None
     blocks = [Block(list(cells), lines[places], ends[places]) for cells, places in groups]
     blocks = [block.take(~block.are_empty() & (block.lines < (unclosed or np.inf))) for block in blocks]
-    return Records([block for block in blocks if len(block.lines)], int(ends[-1]) + 1, unclosed)
+    return Records([block for block in blocks if len(block.lines)], int(lines[-1]), unclosed)
 
 
 def _unpadded(content: bytes, separator: str) -> bytes:
     """Without the spaces before a cell, where they would hide its quote or count as separators."""
     if separator != " " and b' "' not in content:
         return content
-    mark = re.escape(separator.encode())
-    return re.sub(rb'(?<![^%s\r\n]) *+("(?:[^"]++|"")*+")|(?<![^%s\r\n]) +' % (mark, mark), rb"\1", content)
+    starts_cell = rb"(?<![^%s\r\n])" % re.escape(separator.encode())
+    padded = starts_cell + rb' *+("(?:[^"]++|"")*+"?)'
+    return re.sub(padded + (b"|" + starts_cell + b" +" if separator == " " else b""), rb"\1", content)
