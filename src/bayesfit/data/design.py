@@ -1,4 +1,4 @@
-"""Design matrices: the columns that a formula's terms stand for, with R's treatment contrasts."""
+"""Design matrices: the columns that a formula's terms stand for."""
 
 from __future__ import annotations
 
@@ -9,8 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayesfit.arrays import Floats
+from bayesfit.arrays import Floats, Ints
 from bayesfit.data.bases import BASES, Basis
+from bayesfit.data.contrasts import Coding, contrasts, estimable, indicators
 from bayesfit.data.evaluate import Columns
 from bayesfit.data.factors import Factor
 from bayesfit.data.table import Table
@@ -21,6 +22,8 @@ from bayesfit.formula.tree import Call, Name, Tree, label, show
 
 MAX_COLUMNS = 5000
 MAX_CELLS = 10**9
+MAX_LEVELS, MAX_INTERACTIONS = 1000, 1000
+LEAST_IDS = 100  # with more rows than this, a factor that differs on each of them is an id
 CHUNK_CELLS = 2**18
 FACTOR_CALLS = ("factor", "as.factor", "C")
 INTERCEPT = "Intercept"
@@ -34,12 +37,27 @@ class DesignColumn:
     is_centred: bool = True  # whether the Intercept prior holds at its mean
 
 
+@dataclass(frozen=True)
+class Nest:
+    cells: Ints  # the combinations of levels that were fitted, a row each
+    columns: Ints  # for each column of the term, a column of each factor's coding
+
+    def check(self, cells: Ints, product: Product, rows: Table) -> None:
+        sizes = np.vstack([cells, self.cells]).max(axis=0) + 1
+        unseen = ~np.isin(*(np.ravel_multi_index(tuple(each.T), sizes) for each in (cells, self.cells)))
+        if unseen.any():
+            cause = f"no fitted row has the levels of {product_label(product)} on {rows.place(unseen)}"
+            remedy = f"{label(product[-1])} is nested, so give it only with the levels that it was fitted in."
+            raise InputError(cause, product[-1].where, remedy)
+
+
 class Design:
     """The intercept, if there is one, is the first column."""
 
     def __init__(self, intercept: bool, products: tuple[Product, ...], columns: Columns) -> None:
         self.intercept, self.products, self.source = intercept, products, columns
         self.variables: dict[Tree, Factor | Basis | None] = {}
+        self._check_interactions([product for product in products if len(product) > 1])
         mistakes = Mistakes()
         for tree in dict.fromkeys(itertools.chain.from_iterable(products)):
             with mistakes.caught(), located(tree.where):
@@ -48,11 +66,53 @@ class Design:
         # For each term, the variables that keep their first level.
         self.full = [self._uncontrasted(i) for i in range(len(products))]
         self.columns = [DesignColumn(INTERCEPT, INTERCEPT, ())] * intercept
-        for product, full in zip(products, self.full, strict=True):
+        self._codings: dict[tuple[Tree, bool], Coding] = {}
+        self.nests = [self._nest(product, full) for product, full in zip(products, self.full, strict=True)]
+        for product, full, nest in zip(products, self.full, self.nests, strict=True):
             labels = [self._labels(tree, tree in full) for tree in product]
-            self._check_size(math.prod(map(len, labels)), product)
-            cells = itertools.product(*reversed(labels))
-            self.columns += [DesignColumn(product_label(product), ":".join(c[::-1]), product) for c in cells]
+            self._check_size(len(nest.columns) if nest else math.prod(map(len, labels)), product)
+            every = (picks[::-1] for picks in itertools.product(*(range(len(own)) for own in reversed(labels))))
+            for picks in nest.columns.tolist() if nest else every:
+                text = ":".join(own[k] for own, k in zip(labels, picks, strict=True))
+                self.columns.append(DesignColumn(product_label(product), text, product))
+        self._check_interactions([column.product for column in self.columns if len(column.product) > 1])
+
+    def coding(self, tree: Tree, full: bool) -> Coding | None:
+        """None for what is no factor."""
+        if isinstance(factor := self.variables[tree], Factor) and (tree, full) not in self._codings:
+            given = self.source.contrasts
+            kind = given if isinstance(given, str) else given.get(label(factor.tree), "treatment")
+            self._codings[tree, full] = indicators(factor.levels) if full else contrasts(kind, factor.levels)
+        return self._codings.get((tree, full))
+
+    def _cells(self, product: Product, rows: Table) -> Ints:
+        """Each row's level of each factor."""
+        factors = (self.variables[tree] for tree in product)
+        return np.column_stack([factor.codes(rows) for factor in factors if isinstance(factor, Factor)])
+
+    def _nest(self, product: Product, full: set[Tree]) -> Nest | None:
+        """For `a:b` in `a / b`, where each level of a has only some levels of b."""
+        if not 0 < len(full) < len(product):
+            return None
+        codings = [coding for tree in product if (coding := self.coding(tree, tree in full))]
+        memory, key = self.source.memory, f"nested {product_label(product)} in {sorted(map(label, full))}"
+        if len(codings) == len(product) and not memory.is_closed:
+            cells = np.unique(self._cells(product, self.source.table), axis=0)
+            if len(cells) < math.prod(coding.matrix.shape[1] for coding in codings):
+                memory.recall(key, lambda: [cells.tolist(), estimable(cells, codings, [t in full for t in product])])
+        found = memory.state.get(key)
+        return Nest(*(np.array(part, dtype=np.intp).reshape(-1, len(product)) for part in found)) if found else None
+
+    def _check_interactions(self, products: list[Product]) -> None:
+        """One product for each column."""
+        count, rows = len(products), len(self.source.table)
+        if count > max(MAX_INTERACTIONS, rows) and not self.source.memory.is_closed:
+            remedy = (
+                f"Beyond {MAX_INTERACTIONS:,} there must be a row for each. Keep to pairs, as in (a + b + c)^2, "
+                "or use a group term, such as (1 | a:b)."
+            )
+            cause = f"the interactions come to {count:,} columns or more, for {rows:,} rows"
+            raise InputError(cause, products[-1][-1].where, remedy)
 
     def _variable(self, tree: Tree) -> Factor | Basis | None:
         """None for plain numbers."""
@@ -63,7 +123,8 @@ class Design:
                 remedy = "List the levels under data.factors, as in tension: [L, M, H]."
                 raise InputError(f"{tree.function}() takes a column alone", tree.where, remedy)
             return self._factor(Arguments(tree, ["x"])["x"])
-        declared = isinstance(tree, Name) and tree.name in self.source.factors
+        contrasted = () if isinstance(self.source.contrasts, str) else self.source.contrasts
+        declared = isinstance(tree, Name) and tree.name in (*self.source.factors, *contrasted)
         if declared or self.source.column(tree).numbers is None:
             return self._factor(tree)
         return None
@@ -73,6 +134,13 @@ class Design:
         if len(factor.levels) < 2:
             cause = f'{show(tree)} is constant: it is "{factor.levels[0]}" on every row'
             raise InputError(cause, tree.where, "Remove it from the formula, or check data.filter.")
+        count, rows = len(factor.levels), len(self.source.table)
+        if (count > MAX_LEVELS or count == rows > LEAST_IDS) and not self.source.memory.is_closed:
+            remedy = (
+                f"A factor takes up to {MAX_LEVELS:,} levels, and fewer than there are rows. If it names people or "
+                f"other units, write (1 | {show(tree)}), or leave it out."
+            )
+            raise InputError(f"{show(tree)} has {count:,} levels on {rows:,} rows", tree.where, remedy)
         return factor
 
     def _uncontrasted(self, index: int) -> set[Tree]:
@@ -95,7 +163,8 @@ class Design:
         variable = self.variables[tree]
         if variable is None:
             return [label(tree)]
-        parts = variable.levels[(not full) :] if isinstance(variable, Factor) else range(1, variable.size + 1)
+        coding = self.coding(tree, full)
+        parts = range(1, variable.size + 1) if isinstance(variable, Basis) else coding.labels if coding else ()
         return [f"{label(tree)}[{part}]" for part in parts]
 
     def _check_size(self, added: int, product: Product) -> None:
@@ -125,13 +194,18 @@ class Design:
         if variable is None:
             return self.source.on(rows).finite(tree)[None]
         if isinstance(variable, Factor):
-            return (np.arange(not full, len(variable.levels))[:, None] == variable.codes(rows)).astype(float)
+            coding = self.coding(tree, full)
+            assert coding
+            return coding.matrix[:, variable.codes(rows)]
         return variable.matrix(rows).T
 
     def matrix(self, rows: Table) -> Floats:
         blocks = [np.ones((int(self.intercept), len(rows)))]
-        for product, full in zip(self.products, self.full, strict=True):
-            block, *others = (self._block(tree, tree in full, rows) for tree in product)
+        for product, full, nest in zip(self.products, self.full, self.nests, strict=True):
+            block, *others = parts = [self._block(tree, tree in full, rows) for tree in product]
+            if nest:
+                nest.check(self._cells(product, rows), product, rows)
+                block, others = math.prod(part[picks] for part, picks in zip(parts, nest.columns.T, strict=True)), []
             for other in others:
                 block = (other[:, None] * block).reshape(-1, len(rows))
             blocks.append(block)

@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from bayesfit.arrays import Floats, Numeric
+from bayesfit.data.across_rows import by_group
+from bayesfit.data.cut import cut
 from bayesfit.data.memory import Memory
 from bayesfit.data.table import Column, Table
 from bayesfit.errors import InputError
 from bayesfit.formula.evaluate import Evaluator, is_text
-from bayesfit.formula.functions import CONSTANTS
-from bayesfit.formula.tree import Call, Name, Text, Tree, label, show
+from bayesfit.formula.functions import CONSTANTS, SHORTHANDS, SUMMARIES
+from bayesfit.formula.parse import template
+from bayesfit.formula.tree import Call, Name, Text, Tree, label, show, substitute
 
 TRUTH = {"true": 1.0, "false": 0.0}
 
@@ -26,12 +30,32 @@ class Columns(Evaluator):
         memory: Memory | None = None,
         factors: Mapping[str, Sequence[str]] | None = None,
         scope: str = "",
+        contrasts: str | Mapping[str, str] = "treatment",
     ) -> None:
         super().__init__()
         self.table, self.memory, self.factors, self.scope = table, memory or Memory(), factors or {}, scope
+        self.contrasts = contrasts
 
     def on(self, table: Table) -> Columns:
-        return Columns(table, self.memory, self.factors, self.scope)
+        return Columns(table, self.memory, self.factors, self.scope, self.contrasts)
+
+    def spelled_out(self, tree: Tree) -> Tree:
+        """With `scale(x, by = g)` and its kin in terms of summaries by group."""
+        if not (_is_by_group(tree) and isinstance(tree, Call) and tree.function in SHORTHANDS):
+            return tree.map(self.spelled_out)
+
+        def grouped(part: Tree) -> Tree:
+            is_summary = isinstance(part, Call) and part.function in SUMMARIES
+            return replace(part, options=tree.options) if isinstance(part, Call) and is_summary else part.map(grouped)
+
+        return substitute(grouped(template(SHORTHANDS[tree.function])), {"x": self.spelled_out(tree.arguments[0])})
+
+    def call(self, call: Call) -> Numeric:
+        if call.function == "cut":
+            return self.column(call).texts()
+        if _is_by_group(call):
+            return by_group(self, call) if call.function in SUMMARIES else self.value(self.spelled_out(call))
+        return super().call(call)
 
     def name(self, node: Name) -> Numeric:
         if node.name in CONSTANTS and node.name not in self.table:
@@ -83,6 +107,8 @@ class Columns(Evaluator):
     def column(self, tree: Tree) -> Column:
         if isinstance(tree, Name) and (tree.name in self.table or tree.name not in CONSTANTS):
             return self.table.column(tree.name, tree.where)
+        if isinstance(tree, Call) and tree.function == "cut":
+            return cut(tree, self, len(self.table))
         value = self(tree)
         if not is_text(value):
             return Column(np.broadcast_to(value * 1.0, len(self.table)))
@@ -99,6 +125,12 @@ class Columns(Evaluator):
             remedy = "Correct those rows, or leave them out with data.filter."
             raise InputError(f"{show(tree)} is {kind} on {self.table.place(bad)}", tree.where, remedy)
         return values
+
+
+def _is_by_group(tree: Tree) -> bool:
+    if not (isinstance(tree, Call) and tree.function in (*SUMMARIES, *SHORTHANDS)):
+        return False
+    return [key for key, _ in tree.options] == ["by"] and len(tree.arguments) == 1 + (tree.function == "quantile")
 
 
 def _date(text: Text) -> Numeric:

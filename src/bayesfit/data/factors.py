@@ -44,7 +44,9 @@ class Factor:
         if self.declared:
             return self.declared
         rows = self.columns.table
-        codes, labels = self._column(rows).labelled
+        if levels := (column := self._column(rows)).levels:
+            return list(levels)
+        codes, labels = column.labelled
         counts = np.bincount(codes, minlength=len(labels))
         seen: dict[str, int] = {}
         for code in np.flatnonzero(counts).tolist():

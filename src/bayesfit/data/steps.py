@@ -9,13 +9,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bayesfit.arrays import Bools
+from bayesfit.data.across_rows import lagged
 from bayesfit.data.doubts import literals_in, refuse_likely_codes, refuse_summary_rows
 from bayesfit.data.evaluate import Columns
 from bayesfit.data.memory import Memory
 from bayesfit.data.table import Column, Table
 from bayesfit.errors import InputError, Mistakes, listing, plural, suggest
 from bayesfit.formula.functions import CONSTANTS, SUMMARIES
-from bayesfit.formula.tree import Binary, Call, Name, Text, Tree, names_in, walk
+from bayesfit.formula.tree import Binary, Call, Lagged, Name, Text, Tree, names_in, substitute, walk
 from bayesfit.spec.document import Document
 
 
@@ -58,7 +59,7 @@ class Steps:
 
     def _unlearned(self, tree: Tree) -> Tree:
         """Without the summaries that are known by now, whose columns new rows need not have."""
-        if isinstance(tree, Call) and tree.function in SUMMARIES and self.memory.is_closed:
+        if isinstance(tree, Call) and tree.function in SUMMARIES and not tree.options and self.memory.is_closed:
             return Text("")
         return tree.map(self._unlearned)
 
@@ -81,6 +82,7 @@ class Steps:
             table = table.take(np.flatnonzero(self._passing(table, self.filter)))
         passed = len(table)
         table = self._without_summaries(table)
+        table = self._with_earlier_rows(table, self._read_by([*used, *optional]).values())
         needed = {name: node for name, node in self.sources(used).items() if name in table}
         incomplete = self._incomplete(table, needed)
         if incomplete.any():
@@ -92,6 +94,33 @@ class Steps:
         table = self._checked(table, self._read_by([*used, *optional]))
         counts = Counts(read, read - passed, passed - complete, complete - len(table), len(table))
         return _with_fitted_levels(table, scales), counts
+
+    def with_lags(self, table: Table, names: Iterable[Name]) -> tuple[Table, Bools]:
+        """Adds the lags among these names that the table lacks. Also gives the rows that have no earlier row."""
+        are_first = np.zeros(len(table), dtype=bool)
+        for node in (node for node in names if isinstance(node, Lagged) and node.name not in table):
+            call: Tree = node.call
+            for name, tree in reversed(self.derived.items()):
+                call = substitute(call, {name: tree})
+            assert isinstance(call, Call)
+            inner = self.with_lags(table, names_in(call).values())[0]
+            column, is_first = lagged(Columns(inner, factors=self.spec.factors), call)
+            if isinstance(lagging := node.call.arguments[0] if node.call.arguments else None, Name):
+                column = replace(column, levels=tuple(self.spec.factors.get(lagging.name, column.levels)))
+            table, are_first = table.with_columns({node.name: column}), are_first | is_first
+        return table, are_first
+
+    def _with_earlier_rows(self, table: Table, names: Iterable[Name]) -> Table:
+        lags = [node for node in names if isinstance(node, Lagged) and node.name not in table]
+        if not lags:
+            return table
+        table, are_first = self.with_lags(
+            self._checked(table, self._read_by(n for x in lags for n in _within(x))), lags
+        )
+        if are_first.all():
+            raise InputError(f"no row has an earlier row for {lags[0].name}", lags[0].where, "Check by, time and n.")
+        self.notes.append(f"Dropped {plural(int(are_first.sum()), 'row')} with no earlier row for lag().")
+        return table.take(np.flatnonzero(~are_first))
 
     def _read_by(self, names: Iterable[Name]) -> dict[str, Name]:
         """As `sources`, with the filter's columns and those that are only tested for gaps or summarized."""
@@ -145,7 +174,7 @@ class Steps:
             if name in self.derived and name not in table:
                 remedy = "The filter runs before derive: write it in terms of the file's columns."
                 raise InputError(f'"{name}" does not exist yet', node.where, remedy)
-        columns = Columns(table, factors=self.spec.factors)
+        columns = Columns(self.with_lags(table, names_in(test).values())[0], factors=self.spec.factors)
         with np.errstate(all="ignore"):
             verdict = np.broadcast_to(columns.number(test), len(table))
         if not np.isin(verdict[~np.isnan(verdict)], (0, 1)).all():
@@ -201,6 +230,10 @@ class Steps:
             columns = Columns(table, self.memory, self.spec.factors, f"{name}: ")
             table = table.with_columns({name: columns.column(tree)})
         return table
+
+
+def _within(lag: Lagged) -> Iterable[Name]:
+    return names_in(lag.call).values()
 
 
 def _unless_tested(tree: Tree) -> Tree:

@@ -45,6 +45,17 @@ def _arity(call: Call, count: int) -> None:
         raise InputError(f"{call.function}() takes {wanted}, given by position", call.where, remedy)
 
 
+def summary_of(call: Call, values: Numeric, arguments: list[Numeric]) -> float:
+    """Of the values that are not missing."""
+    values = np.ravel(values)
+    values = values[~np.isnan(values)]
+    if arguments and not (np.ndim(arguments[0]) == 0 and 0 <= arguments[0] <= 1):
+        raise InputError("quantile() needs a share from 0 to 1", call.where, "As in quantile(x, 0.9).")
+    if len(values) < 1 + (call.function in ("sd", "var")):
+        return np.nan
+    return float(SUMMARIES[call.function](values, *arguments))
+
+
 class Evaluator:
     """Evaluates over named values. Subclasses say what else a name or a call can mean."""
 
@@ -146,15 +157,9 @@ class Evaluator:
         if name in ("is_missing", "is.na"):
             _arity(call, 1)
             return np.asarray(_unknown(self.value(arguments[0])), dtype=float)
-        known = [*FUNCTIONS, *SUMMARIES, *SHORTHANDS, "ifelse", "is_missing"]
+        known = [*FUNCTIONS, *SUMMARIES, *SHORTHANDS, "ifelse", "is_missing", "cut", "lag"]
         raise InputError(f'no function named "{name}"', call.where, suggest(name, known, "The functions are"))
 
     def summarize(self, call: Call) -> float:
         values, *rest = map(self.number, call.arguments)
-        values = np.ravel(values)
-        values = values[~np.isnan(values)]
-        if rest and not (np.ndim(rest[0]) == 0 and 0 <= rest[0] <= 1):
-            raise InputError("quantile() needs a share from 0 to 1", call.where, "As in quantile(x, 0.9).")
-        if len(values) < 1 + (call.function in ("sd", "var")):
-            return np.nan
-        return float(SUMMARIES[call.function](values, *rest))
+        return summary_of(call, values, rest)

@@ -15,6 +15,7 @@ from bayesfit.formula.tree import (
     WORDS,
     Binary,
     Call,
+    Lagged,
     ListOf,
     Name,
     Number,
@@ -22,6 +23,7 @@ from bayesfit.formula.tree import (
     Text,
     Tree,
     Unary,
+    label,
     substitute,
 )
 from bayesfit.formula.unsupported import not_supported, refuse_call
@@ -157,7 +159,7 @@ class Parser:
             if name == "c" and not options:
                 return ListOf(arguments, where=self.since(token))
             refuse_call(call := Call(name, arguments, options, where=self.since(token)))
-            return call
+            return Lagged(label(call), call=call, where=call.where) if name == "lag" else call
         return Name(name, is_quoted=name != token.text, where=self.since(token))
 
     def arguments(

@@ -120,6 +120,13 @@ class Call(Tree):
 
 
 @dataclass(frozen=True)
+class Lagged(Name):
+    """`lag(x)`. It reads rows that a fit may leave out, so it is a column of its own, named as it is written."""
+
+    call: Call = field(compare=False, kw_only=True)
+
+
+@dataclass(frozen=True)
 class ListOf(Tree):
     items: tuple[Tree, ...]
 
@@ -199,6 +206,8 @@ def show(tree: Tree, space: str = " ") -> str:
             return f"'{value}'" if '"' in value else f'"{value}"'
         case Indexed(name):
             return name
+        case Lagged(_, call):
+            return show(call, space)
         case Name(name):
             return quoted(name)
         case Unary(op, operand):

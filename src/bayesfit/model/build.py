@@ -11,7 +11,7 @@ from bayesfit.data.steps import Steps, check_factors, scales_in
 from bayesfit.data.table import Table
 from bayesfit.errors import InputError, Mistakes, located
 from bayesfit.formula.functions import CONSTANTS
-from bayesfit.formula.tree import Name, names_in
+from bayesfit.formula.tree import Lagged, Name, names_in
 from bayesfit.model.formulas import Formulas
 from bayesfit.model.misreadings import refuse_misreadings
 from bayesfit.model.model import Model
@@ -61,6 +61,7 @@ def build_model(
     table = respelled(read(), possible_columns(document.spec))
     known = {*table.columns, *steps.derived}
     table = outline.meet(table, known)
+    known |= {name for name, node in outline.names().items() if isinstance(node, Lagged)}
     used = {name: node for name, node in outline.names().items() if name in known or name in table}
     lacking = set() if needs_response else _unmeasured(outline, steps, table)
     optional = outline.optional()
@@ -76,8 +77,11 @@ def build_model(
     check_factors(document.spec.data.factors, rows, document, lacking)
     for name in () if memory.is_closed else set(document.spec.data.keep) - lacking:
         rows.column(name, document.at("data", "keep"))
+    if isinstance(contrasts := document.spec.data.contrasts, dict) and not memory.is_closed:
+        for name in contrasts:
+            rows.column(name, document.key_at("data", "contrasts", name))
 
-    columns = Columns(rows, memory, steps.factors(rows))
+    columns = Columns(rows, memory, steps.factors(rows), contrasts=contrasts)
     parameters = ParameterTable(priors, {key: document.key_at("priors", key) for key in priors}, columns)
     context = Context(columns, parameters, steps.notes)
     if needs_response:

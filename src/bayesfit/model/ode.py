@@ -35,7 +35,7 @@ def _row_by_row(tree: Tree, changes: dict[str, Tree] | None = None) -> Tree:
     if isinstance(tree, Call) and tree.function in SHORTHANDS and len(tree.arguments) == 1 and not tree.options:
         tree = template(SHORTHANDS[tree.function], x=tree.arguments[0])
     if isinstance(tree, Call) and tree.function in SUMMARIES:
-        return tree if changes else Number(0)
+        return tree if changes else ListOf(tuple(by for _, by in tree.options))
     if isinstance(tree, Name):
         return (changes or {}).get(tree.name, tree)
     return tree.map(lambda child: _row_by_row(child, changes))

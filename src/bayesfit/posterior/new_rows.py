@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from bayesfit.arrays import Frame
+from bayesfit.data.across_rows import with_group_summaries
 from bayesfit.data.dates import EPOCH, iso
 from bayesfit.data.doubts import refuse_new_codes
 from bayesfit.data.factors import in_order
@@ -49,6 +50,7 @@ def new_rows(model: Model, given: Table) -> Rows:
         raise InputError(f"{given.source} has no rows", remedy="Give a header and at least one row.")
     given = respelled(given, model.rows.columns)
     refuse_new_codes(given, model.source_rows, model.steps.sources(predictors(model)))
+    given = model.steps.with_lags(given, model.steps.sources(names_in(*model.trees).values()).values())[0]
     standing = (name for name in model.steps.derived if name in given and is_derived(model, name))
     pinned = [name for name in standing if not all(_is_at_hand(model, given, n) for n in model.steps.sources([name]))]
     return Rows(given, _derived(model, given, pinned), tuple(pinned))
@@ -64,7 +66,7 @@ def _derived(model: Model, table: Table, pinned: Collection[str]) -> Table:
     for name in steps.sources(predictors(model)):
         if name in model.rows:
             _check_column(model, table, name)
-    return steps.derive(table)
+    return with_group_summaries(model.columns.on(steps.derive(table)), model.trees)
 
 
 def _check_column(model: Model, table: Table, name: str) -> None:

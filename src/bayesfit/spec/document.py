@@ -18,7 +18,15 @@ from bayesfit.spec.validate import validate
 from bayesfit.spec.yaml_text import MAX_BYTES, KeyPath, Places, read_yaml, write_yaml
 
 # Below these keys come the user's own names, which may hold dots.
-NAMED = [("priors",), ("data", "na"), ("data", "derive"), ("data", "factors"), ("sampler", "init"), ("sampler", "grid")]
+NAMED = [
+    ("priors",),
+    ("data", "na"),
+    ("data", "derive"),
+    ("data", "factors"),
+    ("data", "contrasts"),
+    ("sampler", "init"),
+    ("sampler", "grid"),
+]
 LONG_FORMS: dict[KeyPath, str] = {("data",): "path", ("family",): "name"}
 
 

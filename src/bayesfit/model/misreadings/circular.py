@@ -13,7 +13,7 @@ from bayesfit.model.model import Model
 if TYPE_CHECKING:
     from bayesfit.model.outline import Outline
 
-OTHER_ROWS = (*SUMMARIES, "lag")
+OTHER_ROWS = tuple(SUMMARIES)
 
 
 def _cells(tree: Tree, derived: dict[str, Tree]) -> dict[str, Name]:

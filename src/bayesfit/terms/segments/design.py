@@ -57,7 +57,7 @@ class LocalDesign(Design):
         """Some of the terms, with the contrasts that they have among all."""
         part, kept = copy.copy(self), [i for i, product in enumerate(self.products) if product in terms]
         part.intercept, part.products = () in terms, tuple(self.products[i] for i in kept)
-        part.full = [self.full[i] for i in kept]
+        part.full, part.nests = [self.full[i] for i in kept], [self.nests[i] for i in kept]
         part.columns = [column for column in self.columns if column.product in terms]
         return part
 
