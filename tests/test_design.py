@@ -165,7 +165,7 @@ def test_an_empty_cell_is_named_unless_it_has_a_prior():
 
 
 def test_a_factor_of_too_many_levels_is_refused():
-    with pytest.raises(InputError, match="limits are 5,000 columns"):
+    with pytest.raises(InputError, match="A factor takes up to 1,000 levels"):
         model_of({"y": np.arange(6000.0), "id": [f"p{i}" for i in range(6000)]}, "y ~ id")
 
 

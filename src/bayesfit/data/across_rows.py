@@ -70,8 +70,8 @@ def with_group_summaries(columns: Columns, trees: Iterable[Tree]) -> Table:
     return columns.table.with_columns({label(call): Column(columns(call)) for call in grouped})
 
 
-def lagged(columns: Columns, call: Call) -> tuple[Column, Bools]:
-    """Each row's earlier value, and the rows that have no earlier row."""
+def lagged(columns: Columns, call: Call, are_first: Bools) -> tuple[Column, Bools]:
+    """Each row's earlier value, and the rows that have none. `are_first` are those for a lag within this one."""
     given = Arguments(call, ("x", "n", "by", "time"))
     for part in (part for part in walk(call) if isinstance(part, Call) and part.function in (*SUMMARIES, *SHORTHANDS)):
         remedy = f"Turn it round: {part.function}(lag(x))."
@@ -93,4 +93,4 @@ def lagged(columns: Columns, call: Call) -> tuple[Column, Bools]:
     is_first, found = distinct[places] != wanted, columns.column(given["x"]).take(first[places])
     numbers = None if found.numbers is None else np.where(is_first, np.nan, found.numbers)
     codes = None if found.codes is None else np.where(is_first, -1, found.codes)
-    return replace(found, numbers=numbers, codes=codes, note=""), is_first
+    return replace(found, numbers=numbers, codes=codes, note=""), is_first | are_first[first[places]]

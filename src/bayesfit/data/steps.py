@@ -82,7 +82,7 @@ class Steps:
             table = table.take(np.flatnonzero(self._passing(table, self.filter)))
         passed = len(table)
         table = self._without_summaries(table)
-        table = self._with_earlier_rows(table, self._read_by([*used, *optional]).values())
+        table = self._with_earlier_rows(table, self._behind([*used, *optional]).values())
         needed = {name: node for name, node in self.sources(used).items() if name in table}
         incomplete = self._incomplete(table, needed)
         if incomplete.any():
@@ -103,8 +103,8 @@ class Steps:
             for name, tree in reversed(self.derived.items()):
                 call = substitute(call, {name: tree})
             assert isinstance(call, Call)
-            inner = self.with_lags(table, names_in(call).values())[0]
-            column, is_first = lagged(Columns(inner, factors=self.spec.factors), call)
+            inner, inner_first = self.with_lags(table, names_in(call).values())
+            column, is_first = lagged(Columns(inner, factors=self.spec.factors), call, inner_first)
             if isinstance(lagging := node.call.arguments[0] if node.call.arguments else None, Name):
                 column = replace(column, levels=tuple(self.spec.factors.get(lagging.name, column.levels)))
             table, are_first = table.with_columns({node.name: column}), are_first | is_first
@@ -114,21 +114,23 @@ class Steps:
         lags = [node for node in names if isinstance(node, Lagged) and node.name not in table]
         if not lags:
             return table
-        table, are_first = self.with_lags(
-            self._checked(table, self._read_by(n for x in lags for n in _within(x))), lags
-        )
+        table = self._checked(table, self._behind(names_in(*(lag.call for lag in lags)).values()))
+        table, are_first = self.with_lags(table, lags)
         if are_first.all():
             raise InputError(f"no row has an earlier row for {lags[0].name}", lags[0].where, "Check by, time and n.")
         self.notes.append(f"Dropped {plural(int(are_first.sum()), 'row')} with no earlier row for lag().")
         return table.take(np.flatnonzero(~are_first))
 
     def _read_by(self, names: Iterable[Name]) -> dict[str, Name]:
-        """As `sources`, with the filter's columns and those that are only tested for gaps or summarized."""
+        return (names_in(self.filter) if self.filter else {}) | self._behind(names)
+
+    def _behind(self, names: Iterable[Name]) -> dict[str, Name]:
+        """As `sources`, with the columns that are only tested for gaps or summarized."""
         found = names_in(*names)
         for name, tree in reversed(self.derived.items()):
             if found.pop(name, None):
                 found = names_in(tree) | found
-        return (names_in(self.filter) if self.filter else {}) | found
+        return found
 
     def _check_coded_columns(self, table: Table) -> None:
         """A misspelt name would leave its codes in the data."""
@@ -230,10 +232,6 @@ class Steps:
             columns = Columns(table, self.memory, self.spec.factors, f"{name}: ")
             table = table.with_columns({name: columns.column(tree)})
         return table
-
-
-def _within(lag: Lagged) -> Iterable[Name]:
-    return names_in(lag.call).values()
 
 
 def _unless_tested(tree: Tree) -> Tree:

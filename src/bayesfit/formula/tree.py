@@ -206,7 +206,7 @@ def show(tree: Tree, space: str = " ") -> str:
             return f"'{value}'" if '"' in value else f'"{value}"'
         case Indexed(name):
             return name
-        case Lagged(_, call):
+        case Lagged(call=call):
             return show(call, space)
         case Name(name):
             return quoted(name)
