@@ -209,7 +209,7 @@ class Refitter:
         rows = np.flatnonzero(found.doubtful)
         if not self.is_asked:
             seconds = max(run.record["seconds"].get("inference", 0), REFIT_SECONDS / MAX_REFITS)
-            most = 0 if has_series(run) else int(REFIT_SECONDS / seconds)
+            most = 0 if has_series(run) or found.copies.sum() <= 1 else int(REFIT_SECONDS / seconds)
             rows = np.sort(rows[np.argsort(-found.pareto_k[rows], kind="stable")[:most]])
         if len(rows):
             self.workers.reporter.note(

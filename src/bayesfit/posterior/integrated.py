@@ -45,7 +45,7 @@ class Effects(Protocol):
 
     codes: Ints  # each row's level
     width: int
-    arrays: Sequence[Latent]
+    arrays: list[Latent]
 
     def prior(self, scope: Scope) -> tuple[Numeric, Floats]:
         """At each row's level: means that broadcast to (draws, rows, width), and Cholesky factors."""
@@ -160,7 +160,9 @@ def by_pattern(effects: Sequence[Effects], chosen: Bools, rows: Ints) -> Iterato
     for kind, pattern in enumerate(patterns):
         own = list(itertools.compress(effects, pattern))
         if 0 < sum(each.width for each in own) <= MOST_VALUES:
-            yield own, rows[kinds.ravel() == kind]
+            # In the order that the largest array is stored in, so that each part of it is read once.
+            alike, codes = rows[kinds.ravel() == kind], max(own, key=lambda each: each.codes.max()).codes
+            yield own, alike[np.argsort(codes[alike], kind="stable")]
 
 
 def units_around(effects: Sequence[Effects], rows: Ints, shared: int) -> list[Units]:
@@ -204,7 +206,7 @@ def _solve(root: Floats, right: Floats, is_transposed: bool = False) -> Floats:
     if is_transposed:
         return _solve(root.swapaxes(-1, -2)[..., ::-1, ::-1], right[..., ::-1])[..., ::-1]
     found = np.zeros(np.broadcast_shapes(right.shape, root.shape[:-1]))
-    for j in range(found.shape[-1]):
+    for j in range(root.shape[-1]):
         rest = right[..., j] - sum(root[..., j, k] * found[..., k] for k in range(j))
         np.divide(rest, root[..., j, j], found[..., j], where=root[..., j, j] != 0)
     return found
@@ -336,8 +338,9 @@ class Integral:
             return exact
         drawn = (root * (self.drawn - mode)[..., None]).sum(axis=-2) if from_posterior else None
         points = _on_a_grid if mode.shape[-1] in GRIDS else _from_a_t
-        total = np.full(mode.shape[:2], -np.inf)
+        terms = []
         for white, log_weight in points(mode.shape, self.rng, drawn):
             z = mode + _solve(root, white, is_transposed=True)
-            total = np.logaddexp(total, self._log_likelihood(z, shares) - _squared(z) / 2 + log_weight)
-        return total - mode.shape[-1] * math.log(math.tau) / 2 - _log_determinant(root)
+            terms.append(self._log_likelihood(z, shares) - _squared(z) / 2 + log_weight)
+        constant = math.log(len(terms)) - mode.shape[-1] * math.log(math.tau) / 2
+        return log_mean(np.moveaxis(np.array(terms), 0, -1)) + constant - _log_determinant(root)

@@ -29,7 +29,7 @@ WAIC_LIMIT = 0.4  # of a row's penalty
 # A row that moves its own log density by this much may have a Pareto k that is too low by chance.
 INFLUENTIAL = 0.25
 # An integral costs tens of densities. Over many rows its value hardly varies, so fewer draws will do.
-INTEGRATED_CELLS, FEWEST_INTEGRATED = 2**21, 500
+INTEGRATED_CELLS, FEWEST_INTEGRATED = 2**19, 500
 
 
 @dataclass(frozen=True)

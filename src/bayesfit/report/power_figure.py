@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from bayesfit.arrays import Frame
 from bayesfit.report.figures.scale import Scale
 from bayesfit.report.figures.sheet import Sheet
-from bayesfit.report.figures.style import MARKERS, colour, percent, styled
+from bayesfit.report.figures.style import MARKERS, Look, colour, percent, styled
 
 USUAL_TARGET = 0.8
 
@@ -36,16 +36,17 @@ def power_figure(
                 sheet.skip()
             for number, curve in enumerate(dict.fromkeys(curves.tolist())):
                 at = rows & (curves == curve)
-                x, look = table[along][at], {"color": colour(number), "marker": MARKERS[number % len(MARKERS)]}
+                x, marker = table[along][at], MARKERS[number % len(MARKERS)]
+                look: Look = {"color": colour(number), "marker": marker, "markersize": 4}
                 if len(x) > 1:
                     powers.band(x, table["lower"][at], table["upper"][at], "error", color=colour(number), alpha=0.15)
                 else:
                     powers.sticks(x, table["lower"][at], table["upper"][at], "error", color=colour(number))
-                powers.line(x, table["power"][at], "power", markersize=4, **look)
+                powers.line(x, table["power"][at], "power", **look)
                 if widths:
-                    widths.line(x, table["width"][at], "width", markersize=4, **look)
+                    widths.line(x, table["width"][at], "width", **look)
                 if curve:
-                    sheet.line_key(curve, markersize=4, **look)
+                    sheet.line_key(curve, **look)
         sheet.caption(
             f"Power is the share of simulated studies whose {percent(prob)} interval lies on the claim's side. "
             f"It is shown with its {percent(confidence)} Monte Carlo interval. The dashed line is at {USUAL_TARGET}."
