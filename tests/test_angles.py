@@ -51,6 +51,26 @@ def test_turning_the_data_turns_the_intercept_alone(turn):
     assert wrapped(summary(found).loc["b_Intercept", "mean"] - turn) == pytest.approx(0, abs=0.02)
 
 
+@pytest.mark.parametrize(("turns", "priors"), [(1, {}), (1, {"b_Intercept": "uniform(-pi, pi)"}), (-3, {}), (12, {})])
+def test_a_slope_may_go_round_and_round(turns, priors):
+    hour = np.random.default_rng(1).uniform(0, 24, 100)
+    slope = turns * 2 * np.pi / 24
+    rows = {"y": wrapped(1 + slope * hour + 0.5 * X + NOISE), "hour": hour, "x": X}
+    found = fit(rows, "y ~ x + hour", family="von_mises", priors=priors, sampler={"chains": 2})
+    assert_recovers(found, {"b_hour": slope, "b_x": 0.5, "kappa": 8})
+    assert summary(found).sd["b_Intercept"] < 0.1
+
+
+def test_each_level_has_its_own_cut(tmp_path):
+    level = np.where(np.arange(100) < 90, "many", "few")
+    rows = {"y": wrapped(NOISE + np.pi * (level == "few")), "g": level}
+    keys = {"family": "von_mises", "nonlinear": True, "priors": {"a": "uniform(-pi, pi)"}}
+    found = fit(rows, "y ~ a[g]", tmp_path / "run", **keys)
+    table = summary(found)
+    assert found.diagnostics.trustworthy and table.sd["a[few]"] < 0.15
+    assert abs(table["mean"]["a[few]"]) == pytest.approx(np.pi, abs=0.3)
+
+
 def test_a_class_of_a_mixture_may_lie_across_pi():
     y = wrapped(NOISE + np.where(X > 0, np.pi, 1))
     found = fit({"y": y}, "y ~ 1", family="von_mises", mixture={"a": {}, "b": {}}, sampler={"chains": 2})

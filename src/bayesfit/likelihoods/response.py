@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -19,10 +19,11 @@ from bayesfit.formula.tree import Call, Name, Tree, label, names_in, show
 from bayesfit.likelihoods import understood
 from bayesfit.likelihoods.additions import INTERVAL, RIGHT, Additions
 from bayesfit.likelihoods.limits import is_impossible
-from bayesfit.parameters.circle import Circle, central_direction
+from bayesfit.parameters.circle import Circle, unwound
 from bayesfit.terms.context import Context
 from bayesfit.terms.node import Data
 
+UNWOUND = "unwound"  # in expressions: an angle with the whole turns that it has made
 # A lone level still says which way it points.
 FAILURES = ("no", "n", "false", "f")
 SUCCESSES = ("yes", "y", "true", "t")
@@ -38,7 +39,10 @@ class Response:
         family: Family,
         context: Context,
         may_be_missing: bool = False,
+        trends: Sequence[Tree] = (),
     ) -> None:
+        """`trends` are the numeric predictors along which an angle may turn."""
+        self._trends = trends
         self.tree, self.name, self.may_be_missing = tree, label(tree), may_be_missing
         self.columns: Columns = context.columns
         self.is_measured = self.is_in(context.rows)
@@ -66,10 +70,16 @@ class Response:
 
     def _direction(self) -> float:
         def learn() -> float:
-            return central_direction(self._read(self.columns.table)) if self.is_measured else 0.0
+            return round(float(np.nanmean(self._unwound(self.columns.table))), 2) if self.is_measured else 0.0
 
         memory, key = self.columns.memory, f"direction of {self.name}"
         return float(memory.state.get(key, 0.0) if memory.is_closed else memory.recall(key, learn))
+
+    def _unwound(self, rows: Table) -> Floats:
+        angles = self._read(rows).copy()
+        is_seen = ~np.isnan(angles)
+        angles[is_seen] = unwound(angles[is_seen], [self.columns.on(rows).finite(x)[is_seen] for x in self._trends])
+        return angles
 
     def _understood(self, family: Family, rows: Table) -> Iterator[str]:
         weights = self.data["weights"].read(rows) if "weights" in self.data else np.ones(len(rows))
@@ -159,6 +169,8 @@ class Response:
     def evaluate(self, tree: Tree, rows: Table) -> Numeric:
         """An expression in the data, such as a family's `rough`."""
         given = {name: self.data[name].read(rows) for name in names_in(tree) if name in self.data}
+        if UNWOUND in names_in(tree):
+            given[UNWOUND] = self._unwound(rows)
         return np.broadcast_to(Evaluator(given)(tree), len(rows))
 
     def least(self, rows: Table) -> float:

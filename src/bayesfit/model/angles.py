@@ -4,22 +4,42 @@ from __future__ import annotations
 
 import math
 from collections import Counter
+from typing import Any
 
 import numpy as np
 
+from bayesfit.arrays import Numeric
+from bayesfit.data.evaluate import Columns
+from bayesfit.data.memory import Memory
 from bayesfit.data.table import Table
 from bayesfit.errors import InputError
-from bayesfit.formula.tree import Name, Tree, summands, walk
+from bayesfit.formula.expand import expand
+from bayesfit.formula.functions import FUNCTIONS, SHORTHANDS
+from bayesfit.formula.tree import Call, Name, Tree, label, summands, walk
 from bayesfit.likelihoods.response import Response
-from bayesfit.parameters.circle import Circle
+from bayesfit.parameters.base import Values
+from bayesfit.parameters.circle import Circle, central_direction
 from bayesfit.parameters.scalar import Scalar
+from bayesfit.stancode.code import Code
 from bayesfit.terms.levels import Levels
 from bayesfit.terms.linear import Linear
-from bayesfit.terms.node import Node, Value
+from bayesfit.terms.node import Node, Scope, Value, Writer
 from bayesfit.terms.predictor import Predictor
 
 EVERY_DIRECTION = "uniform(-pi, pi)"
 STANDARD_ERRORS = 3
+NARROWER = 0.9  # the share of their sd that draws must fall below, for another cut to be worth a fit
+
+
+def numeric_terms(right: Tree, columns: Columns) -> list[Tree]:
+    """The terms that are one column of numbers."""
+
+    def is_numeric(tree: Tree) -> bool:
+        if isinstance(tree, Call):
+            return tree.function in (*FUNCTIONS, *SHORTHANDS) and columns.column(tree).numbers is not None
+        return label(tree) not in columns.factors and columns.column(tree).numbers is not None
+
+    return [product[0] for product in expand(right).products if len(product) == 1 and is_numeric(product[0])]
 
 
 def _constants(node: Node) -> list[Scalar]:
@@ -33,10 +53,32 @@ def _constants(node: Node) -> list[Scalar]:
     return [scalar for term in node.terms for scalar in _constants(term)] if isinstance(node, Predictor) else []
 
 
-def put_on_circle(mean: Node, circle: Circle) -> None:
-    """The mean's intercept is an angle, and by default any direction is as likely as any other."""
-    for scalar in _constants(mean):
-        scalar.circle, scalar.default = circle, lambda: EVERY_DIRECTION
+class Directions(Node):
+    """The intercepts of a mean that is an angle. By default, any direction is as likely as any other."""
+
+    is_data = True
+
+    def __init__(self, mean: Node, circle: Circle, memory: Memory) -> None:
+        self.scalars = {f"direction of {scalar.name}": scalar for scalar in _constants(mean)}
+        for key, scalar in self.scalars.items():
+            scalar.circle, scalar.default = Circle(memory.state.get(key, circle.centre)), lambda: EVERY_DIRECTION
+
+    def revisions(self, model: Any, values: Values) -> dict[str, Any]:
+        """Draws that lie about the cut in the circle would have a plain mean on its far side, so the cut is moved."""
+        found = {}
+        for key, scalar in self.scalars.items():
+            if scalar.is_wound:
+                angles = values[scalar.name] + scalar.offset(values)
+                centre = central_direction(angles)
+                if np.std(Circle(centre).wrap(angles)) < NARROWER * np.std(angles):
+                    found[key] = centre
+        return found
+
+    def value(self, scope: Scope) -> Numeric:
+        return np.zeros(())
+
+    def stan(self, writer: Writer) -> Code:
+        return Code("0.0")
 
 
 def added_once(expression: Tree, everywhere: list[Tree]) -> list[str]:

@@ -14,6 +14,7 @@ from bayesfit.formula.indexed import indexed
 from bayesfit.formula.tree import Name, Tree, label, names_in
 from bayesfit.likelihoods.likelihood import Likelihood
 from bayesfit.likelihoods.response import Response
+from bayesfit.model.angles import numeric_terms
 from bayesfit.model.graph import Binding, Graph
 from bayesfit.model.habits import refuse_habits, refuse_left_side
 from bayesfit.model.mixture import (
@@ -126,7 +127,9 @@ class Formulas(Outline):
 
     def _binding(self, index: int, formula: Formula, context: Context) -> Binding:
         family, link = self.families[index % len(self.families)]
-        response = Response(formula.response, formula.additions, family, context, self.responses_may_be_missing)
+        is_line = family.support.is_circular and not (self.nonlinear or self.classes)
+        trends = numeric_terms(formula.right, context.columns) if is_line else []
+        response = Response(formula.response, formula.additions, family, context, self.responses_may_be_missing, trends)
         return Binding(response, family, link, (response.name,) * (len(self.responses) > 1))
 
     def _separate(self, graph: Graph) -> list[Likelihood]:

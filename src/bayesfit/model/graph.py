@@ -20,9 +20,9 @@ from bayesfit.likelihoods import understood
 from bayesfit.likelihoods.autocorrelated import Autocorrelated
 from bayesfit.likelihoods.likelihood import Likelihood
 from bayesfit.likelihoods.noisy_normal import NoisyNormal, error_effects
-from bayesfit.likelihoods.response import Response
+from bayesfit.likelihoods.response import UNWOUND, Response
 from bayesfit.model import units
-from bayesfit.model.angles import added_once, put_on_circle, refuse_wall
+from bayesfit.model.angles import Directions, added_once, refuse_wall
 from bayesfit.model.discrimination import without_constant
 from bayesfit.parameters.circle import Circle
 from bayesfit.parameters.scalar import Scalar
@@ -55,8 +55,7 @@ class Binding:
         if self.family.complete:
             self.family = self.family.complete(self.family, len(self.response.levels), self.link.name)
         if self.circle:
-            start = self.circle.ends[0]
-            self.family = replace(self.family, rough=f"{start} + (y - {start}) %% (2 * pi)")
+            self.family = replace(self.family, rough=UNWOUND)
 
     @property
     def circle(self) -> Circle | None:
@@ -175,13 +174,13 @@ class Graph:
             if self.nonlinear and (binding.link.name != "identity" or family.is_of_logarithm) and not thresholds:
                 self.context.notes.append(understood.of_expression(binding.response.name, family, binding.link))
             if binding.circle:
-                self._put_on_circle(node, right, binding.circle)
+                binding.nodes[f"directions{binding.suffix}"] = self._directions(node, right, binding.circle)
             elif binding.response.circle:
                 refuse_wall(binding.response, self.context.rows)
 
-    def _put_on_circle(self, mean: Node, right: Tree, circle: Circle) -> None:
+    def _directions(self, mean: Node, right: Tree, circle: Circle) -> Node:
         added = (self.named[name] for name in added_once(right, self.expressions) if name in self.named)
-        put_on_circle(next(added, mean) if self.nonlinear else mean, circle)
+        return Directions(next(added, mean) if self.nonlinear else mean, circle, self.context.columns.memory)
 
     def _thresholds(self, binding: Binding) -> list[Scalar]:
         naming, scalars = Naming(binding.tags), list[Scalar]()

@@ -62,6 +62,11 @@ class Scalar(Parameter):
         tied = self.is_fixed or self.is_needed or self.needs()
         return not tied and not self.limits(0) and not self.limits(1)
 
+    @property
+    def is_wound(self) -> bool:
+        """An angle that the sampler can take right round. An order, or a prior that names it, needs a fixed cut."""
+        return bool(self.circle) and not (self.above or self.is_needed)
+
     def needs(self) -> list[Parameter]:
         return [*self.referents.values(), *([self.above] if self.above else [])]
 
@@ -155,6 +160,8 @@ class Scalar(Parameter):
             low = max(low, self.above.typical(known)[0])
         step = min(width, (high - low) / 2)
         wanted = known.get(self.name, self.guess)
+        if self.is_wound and wanted is not None:
+            return wanted, width
         if self.circle:
             centre, wanted = self.circle.wrap(centre), wanted if wanted is None else self.circle.wrap(wanted)
         if wanted is not None and low < wanted < high:
@@ -239,7 +246,7 @@ class Scalar(Parameter):
             value = self.code(self.prior.call.arguments[0], program, f"{name}_value")
             program.add("transformed parameters", f"real {name} = {value};", self.name)
             return name
-        if self.circle and not (self.above or self.is_needed):
+        if self.circle and self.is_wound:
             return self._declare_angle(program, name, self.circle)
         low, high = (self._limit_code(side, program, name) for side in (0, 1))
         program.add("parameters", f"real{self._constraint(program, name, low, high)} {name};", self.name)
@@ -258,7 +265,7 @@ class Scalar(Parameter):
         program.add("model", f"{line} ~ normal({centre}, 2 * pi());")
         program.starters.append(lambda known: {line: self.typical(known)[0]})
         self.add_prior(program, name)
-        return name
+        return line
 
     def place(self, program: Program, vector: str, index: int) -> None:
         """Says that it has been declared as an element of a vector."""
