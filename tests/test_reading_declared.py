@@ -172,8 +172,8 @@ def test_a_spreadsheets_error_is_an_error(formula, line):
 
 
 def test_dates_as_serial_numbers():
-    content = b"visit_date,price\n43915,43915\n43915.75,50000\n"
-    assert read_table(content, "d").numbers("price").tolist() == [43915, 50000]
+    content = b"visit_date,cost_per_day\n43915,43915\n43915.75,50000\n"
+    assert read_table(content, "d").numbers("cost_per_day").tolist() == [43915, 50000]
     with pytest.raises(InputError, match=r"(?s)d:2: .*2020-03-25.*data\.dates to serial"):
         read_table(content, "d").column("visit_date")
     dates = read_table(content, "d", ReadOptions(dates="serial")).column("visit_date")

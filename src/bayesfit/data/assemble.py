@@ -18,7 +18,8 @@ from bayesfit.data.summary_rows import summary_rows
 from bayesfit.data.table import Column, Table, spell
 from bayesfit.errors import InputError, Location, listing
 
-_NAMES_A_DATE = re.compile(r"date|datum|fecha|(?<![a-z])(day|week|month|dob|timestamp)(?![a-z])", re.I)
+# `visit_date` and `VisitDate`, but neither `candidate` nor `cost_per_day`.
+_NAMES_A_DATE = r"(?i)(?<![a-z])(birth|start|end|visit)?(date|datum|fecha|dob|timestamp)|(?-i:Date)|^(day|week|month)$"
 
 
 def assemble(
@@ -93,7 +94,7 @@ def _column(name: str, content: Cells | Column, options: ReadOptions, marks: Col
 def _dates_if_serial(name: str, column: Column, options: ReadOptions) -> Column:
     """A date that lost its format is a number like any other, but for the column's name and its range."""
     assert column.numbers is not None
-    if options.dates == "plain" or not _NAMES_A_DATE.search(name):
+    if options.dates == "plain" or not re.search(_NAMES_A_DATE, name):
         return column
     first, last = np.fmin.reduce(column.numbers), np.fmax.reduce(column.numbers)
     if not dates.are_serial_numbers(first, last):
