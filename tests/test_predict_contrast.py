@@ -69,7 +69,7 @@ def test_strata_pairs_and_given_values(result):
         (["--vary", "x=1"], "two values"),
         (["--vary", "x", "--scale", "ratio"], "needs values of x"),
         (["--vary", "arm=a,d"], 'unknown level "d"'),
-        (["--vary", "arm", "--by", "odl"], 'Did you mean "old"'),
+        (["--vary", "arm", "--by", "odl"], 'no column "odl"'),
         (["--vary", "arm", "--scale", "odds", "--type", "link"], "probabilities"),
         (["--vary", "x=0:1:5000", "--pairwise"], "too many"),
     ],

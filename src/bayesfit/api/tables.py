@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from bayesfit.arrays import Frame
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 Names = str | Sequence[str]
 Shares = float | Sequence[float]
 
 
-def as_pandas(frame: Frame) -> Any:
+def as_pandas(frame: Frame) -> DataFrame:
     import pandas
 
     return pandas.DataFrame(frame)

@@ -25,7 +25,11 @@ Grid = Annotated[
 ]
 Groups = Annotated[
     list[str] | None,
-    typer.Option("--groups", metavar="all|none|NAME", help="The group terms to include; may be repeated."),
+    typer.Option(
+        "--groups",
+        metavar="all|none|marginal|NAME",
+        help="The group terms to include; marginal averages over the others.",
+    ),
 ]
 Of = Annotated[
     list[str] | None,

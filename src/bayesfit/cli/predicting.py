@@ -1,4 +1,4 @@
-"""predict, contrast and simulate."""
+"""hypothesis, predict, contrast and simulate."""
 
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -11,56 +11,118 @@ from bayesfit.cli.options import Grid, Groups, Interval, NDraws, NewFile, Of, Pr
 
 commands = typer.Typer()
 
+By = Annotated[
+    list[str] | None, typer.Option("--by", metavar="COLUMN", help="An average for each of its values; may be repeated.")
+]
+Weights = Annotated[
+    str | None,
+    typer.Option("--weights", metavar="COLUMN", help="The rows' weights in the average; by default the formula's."),
+]
+Hold = Annotated[
+    list[str] | None,
+    typer.Option("--hold", metavar="COLUMN[=A]", help="Keep a mediator as it is, or fix a column; may be repeated."),
+]
+Point = Annotated[Literal["mean", "median", "mode"], typer.Option(help="The point estimate.")]
+Draws = Annotated[bool, typer.Option("--draws", help="Every draw, in place of a summary.")]
+
+
+@commands.command()
+def hypothesis(
+    run: Annotated[
+        Path, typer.Argument(metavar="RUN", help="A run directory, or - for draws on standard input, as of a contrast.")
+    ],
+    claims: Annotated[list[str], typer.Argument(metavar="EXPR...", help='Claims, such as "b_x > 0".')],
+    probs: Probs = None,
+    interval: Interval = "eti",
+    point: Point = "mean",
+    form: Format = None,
+) -> None:
+    """The probability and evidence ratio of claims about parameters, averages or contrasts."""
+    from bayesfit.api.summarizing import read_draws
+    from bayesfit.api.tables import tell
+    from bayesfit.posterior.hypothesis import hypotheses
+    from bayesfit.posterior.summary import SummaryOptions
+
+    source = read_draws("-") if str(run) == "-" else opened(run).run
+    frame, notes = hypotheses(source, claims, SummaryOptions(probs or [0.95], interval, point))
+    tell(notes)
+    show(frame, form)
+
 
 @commands.command()
 def predict(
     run: RunFolder,
     new: NewFile = None,
     kind: Annotated[
-        Literal["predictive", "mean", "link", "residual", "class"],
-        typer.Option("--type", help="New observations, their mean, the linear predictor, residuals or classes."),
-    ] = "predictive",
+        Literal["predictive", "mean", "link", "score", "at-least", "residual", "class"] | None,
+        typer.Option(
+            "--type",
+            help="New observations (the default), their mean (the default of averages), the linear predictor, "
+            "a rating's expected score or P(Y >= k), residuals or classes.",
+        ),
+    ] = None,
+    average: Annotated[bool, typer.Option("--average", help="Average over the rows, draw by draw.")] = False,
+    by: By = None,
+    weights: Weights = None,
+    hold: Hold = None,
     grid: Grid = None,
     groups: Groups = None,
     of: Of = None,
     probs: Probs = None,
     interval: Interval = "eti",
     point: Annotated[Literal["mean", "median"], typer.Option(help="median adds pred_median.")] = "mean",
-    draws: Annotated[bool, typer.Option("--draws", help="Every draw, in place of a summary.")] = False,
+    draws: Draws = False,
     ndraws: NDraws = None,
     seed: Seed = None,
     settings: Reading = None,
     form: Format = None,
 ) -> None:
-    """Predict for the fitted rows, new rows or a grid."""
+    """Predict for the fitted rows, new rows or a grid, or average those predictions."""
     fit = opened(run)
-    asked: dict[str, Any] = {"type": kind, "grid": grid or (), "groups": groups, "of": of}
+    asked: dict[str, Any] = {"hold": hold or (), "grid": grid or (), "groups": groups, "of": of}
     asked |= {"ndraws": ndraws, "seed": seed, "settings": settings or ()}
-    if draws:
-        show(fit.stream_predictions(new, **asked), form or "csv")
-    else:
-        show(fit.predict(new, probs=probs or 0.95, interval=interval, point=point, **asked), form)
+    if draws and not (average or by or weights is not None):
+        show(fit.stream_predictions(new, type=kind or "predictive", **asked), form or "csv")
+        return
+    asked |= {"type": kind, "average": average, "by": by or (), "weights": weights, "draws": draws}
+    frame = fit.predict(new, probs=probs or 0.95, interval=interval, point=point, **asked)
+    show(frame, form or ("csv" if draws else None))
 
 
 @commands.command()
 def contrast(
     run: RunFolder,
     vary: Annotated[
-        str, typer.Option(metavar="COLUMN[=A,B]", help="The column to change. Without values: its levels, or a slope.")
+        list[str],
+        typer.Option(
+            metavar="COLUMN[=A,B]",
+            help="The column to change. Without values: its levels, or a slope. Repeat it for an interaction.",
+        ),
     ],
     new: NewFile = None,
-    by: Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="A result for each of its values.")] = None,
+    by: By = None,
+    weights: Weights = None,
+    hold: Hold = None,
     scale: Annotated[
         Literal["difference", "ratio", "odds", "average"], typer.Option(help="How the averages are compared.")
     ] = "difference",
     pairwise: Annotated[bool, typer.Option("--pairwise", help="Every pair, not each against the first.")] = False,
-    kind: Annotated[Literal["mean", "link"], typer.Option("--type", help="What is averaged.")] = "mean",
+    coefficients: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NUMBERS", help="Your own contrast, as -1,0.5,0.5 or a=-1,c=1; may be repeated."),
+    ] = None,
+    step: Annotated[float | None, typer.Option(help="The change for this much more, in place of the slope.")] = None,
+    kind: Annotated[
+        Literal["mean", "link", "score", "at-least"],
+        typer.Option("--type", help="The mean, the linear predictor, or a rating's expected score or P(Y >= k)."),
+    ] = "mean",
     grid: Grid = None,
     groups: Groups = None,
     of: Of = None,
     probs: Probs = None,
     interval: Interval = "eti",
-    point: Annotated[Literal["mean", "median", "mode"], typer.Option(help="The point estimate.")] = "mean",
+    point: Point = "mean",
+    draws: Draws = False,
     ndraws: NDraws = None,
     seed: Seed = None,
     settings: Reading = None,
@@ -71,12 +133,17 @@ def contrast(
         vary,
         new,
         by=by or (),
+        weights=weights,
+        hold=hold or (),
         scale=scale,
         pairwise=pairwise,
+        coefficients=coefficients or (),
+        step=step,
         type=kind,
         grid=grid or (),
         groups=groups,
         of=of,
+        draws=draws,
         ndraws=ndraws,
         seed=seed,
         settings=settings or (),
@@ -84,7 +151,7 @@ def contrast(
         interval=interval,
         point=point,
     )
-    show(frame, form)
+    show(frame, form or ("csv" if draws else None))
 
 
 @commands.command()

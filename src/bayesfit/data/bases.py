@@ -97,16 +97,17 @@ class Spline(Basis):
     def pieces(self, x: Floats, derivative: int = 0) -> Floats:
         """By de Boor's recurrence, since importing scipy's takes as long as a whole fit."""
         knots, degree = np.array(self.state["knots"]), self.state["degree"]
-        values, x = np.zeros((len(x), len(knots) - degree - 1)), x[:, None]
-        span = np.clip(np.searchsorted(knots, x, "right") - 1, degree, values.shape[1] - 1)
+        count, x = len(knots) - degree - 1, x[:, None]
+        span = np.clip(np.searchsorted(knots, x, "right") - 1, degree, count - 1)
         active = np.ones(x.shape)
         for order in range(1, degree + 1):
             left, right = knots[span + np.arange(1 - order, 1)], knots[span + np.arange(1, order + 1)]
             falls, rises = (-order, order) if order > degree - derivative else (right - x, x - left)
             share = active / (right - left)
             active = np.pad(falls * share, ((0, 0), (0, 1))) + np.pad(rises * share, ((0, 0), (1, 0)))
-        np.put_along_axis(values, span + np.arange(-degree, 1), active, axis=1)
-        return values[:, (not self.arguments.flag("intercept")) :]
+        # Each column takes its place among the active pieces, or else a zero from beside them.
+        places = np.clip(np.arange(not self.arguments.flag("intercept"), count) - span + degree + 1, 0, degree + 2)
+        return np.take_along_axis(np.pad(active, ((0, 0), (1, 1))), places, axis=1)
 
 
 class BSplines(Spline):

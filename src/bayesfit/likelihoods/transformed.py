@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -10,47 +11,50 @@ import numpy as np
 from bayesfit.arrays import Floats, Numeric
 from bayesfit.data.evaluate import Columns
 from bayesfit.data.table import Table
+from bayesfit.formula.dual import Dual
 from bayesfit.formula.evaluate import Evaluator
 from bayesfit.formula.functions import CONSTANTS, FUNCTIONS, SHORTHANDS, SUMMARIES
 from bayesfit.formula.parse import template
-from bayesfit.formula.tree import Binary, Call, Name, Number, Sum, Tree, Unary, label, substitute
+from bayesfit.formula.tree import Binary, Call, Name, Number, Sum, Tree, Unary, label, names_in, substitute
 
 if TYPE_CHECKING:
     from bayesfit.likelihoods.response import Response
 
-# For z = f(x): x from z, and dz/dx. `c` is the other operand.
+# For z = f(x): x from z. `c` is the other operand.
+AFFINE = {"I": "z", "x + c": "z - c", "c - x": "c - z", "x * c": "z / c", "x / c": "z * c"}
+ROOTS = {"sqrt": "z^2", "cbrt": "z^3"}
 STEPS = {
-    "I": ("z", "1"),
-    "log": ("exp(z)", "1 / x"),
-    "log2": ("exp(z * log(2))", "1 / (x * log(2))"),
-    "log10": ("exp(z * log(10))", "1 / (x * log(10))"),
-    "log1p": ("expm1(z)", "1 / (1 + x)"),
-    "exp": ("log(z)", "exp(x)"),
-    "sqrt": ("z^2", "0.5 / sqrt(x)"),
-    "cbrt": ("z^3", "1 / (3 * cbrt(x)^2)"),
-    "square": ("sqrt(pmax(z, 0))", "2 * x"),
-    "logit": ("inv_logit(z)", "1 / (x * (1 - x))"),
-    "inv_Phi": ("Phi(z)", "sqrt(2 * pi) * exp(inv_Phi(x)^2 / 2)"),
-    "asin": ("sin(z)", "1 / sqrt(1 - x^2)"),
-    "x + c": ("z - c", "1"),
-    "c - x": ("c - z", "-1"),
-    "x * c": ("z / c", "c"),
-    "x / c": ("z * c", "1 / c"),
-    "c / x": ("c / z", "-c / x^2"),
-    "x ^ c": ("ifelse(abs(1 / c - round(1 / c)) < 1e-9, z^round(1 / c), pmax(z, 0)^(1 / c))", "c * x^(c - 1)"),
+    **AFFINE,
+    **{"log": "exp(z)", "log2": "exp(z * log(2))", "log10": "exp(z * log(10))", "log1p": "expm1(z)"},
+    **ROOTS,
+    "exp": "log(z)",
+    "square": "sqrt(pmax(z, 0))",
+    "logit": "inv_logit(z)",
+    "inv_Phi": "Phi(z)",
+    "asin": "sin(z)",
+    "c / x": "c / z",
+    "x ^ c": "ifelse(abs(1 / c - round(1 / c)) < 1e-9, z^round(1 / c), pmax(z, 0)^(1 / c))",
 }
+LOGARITHMS = {"log": 1.0, "log1p": 1.0, "log2": math.log(2), "log10": math.log(10)}  # the log of each one's base
 
 
 @dataclass(frozen=True)
 class Transform:
     original: Tree  # y, or the part that cannot be undone, as `y / n` in `log(y / n)`
+    forward: Tree  # in x, the original's value
     inverse: Tree  # in z, the left side's value
-    slope: Tree  # of the left side, in x, the original's value
     columns: Columns
+    bends: tuple[str, ...]  # the steps that are not affine
+    has_pole: bool  # whether some z gives no finite y, as for 1 / y, which leaves y without a mean
+    growth: float | None  # a, if y is A exp(a z) + B
 
     @property
     def name(self) -> str:
         return label(self.original)
+
+    @property
+    def is_root(self) -> bool:
+        return len(self.bends) == 1 and self.bends[0] in ROOTS
 
     def undo(self, values: Numeric) -> Numeric:
         """Right for draws and quantiles. The mean of y is not this of the mean."""
@@ -62,7 +66,7 @@ class Transform:
     def log_jacobian(self, rows: Table) -> Floats:
         """Added to a row's log density, it gives that of y. A censored row's probability needs none."""
         with np.errstate(divide="ignore"):
-            return np.broadcast_to(np.log(np.abs(Evaluator({"x": self.observed(rows)})(self.slope))), len(rows))
+            return np.asarray(np.log(np.abs(Evaluator({"x": Dual(self.observed(rows), 1.0)})(self.forward).slope)))
 
 
 def _varies(tree: Tree, rows: Table) -> bool:
@@ -99,24 +103,28 @@ def _outermost(tree: Tree, rows: Table) -> tuple[str, Tree, Tree] | None:
 
 def transform_of(response: Response) -> Transform | None:
     """None if the left side is a plain column or categories, or if the fitted values cannot be had back from it."""
-    if response.levels or isinstance(response.tree, Name) or not response.is_measured:
+    if response.levels:
         return None
-    columns, tree = response.columns, response.tree
+    columns, tree, bends, has_pole = response.columns, response.tree, [], False
+    growth = None
     inverse: Tree = Name("z")
-    slope: Tree = Number(1)
+    forward: Tree = Name("x")
     while step := _outermost(tree, columns.table):
         name, tree, constant = step
-        back, derivative = STEPS[name]
+        if not response.is_measured and names_in(constant).keys() - CONSTANTS.keys():
+            return None  # without y, its mean is not known
         c = Number(float(columns(constant)))
-        inverse = template(back, z=inverse, c=c)
-        slope = Binary("*", substitute(slope, {"x": template(_forward(name), c=c)}), template(derivative, c=c))
+        if name in LOGARITHMS:
+            growth = LOGARITHMS[name] * float(Evaluator({"z": Dual(0.0, 1.0)})(inverse).slope)
+        inverse = template(STEPS[name], z=inverse, c=c)
+        forward = substitute(forward, {"x": template(f"{name}(x)" if name in FUNCTIONS else name, c=c)})
+        bends += [] if name in AFFINE else [name]
+        has_pole |= name in ("c / x", "exp") or (name == "x ^ c" and c.value < 0)
     if tree is response.tree:
         return None
-    found = Transform(tree, inverse, slope, columns)
+    found = Transform(tree, forward, inverse, columns, tuple(bends), has_pole, growth if len(bends) == 1 else None)
+    if not response.is_measured:
+        return found
     original = found.observed(columns.table)
     again = found.undo(columns(response.tree))
     return found if np.allclose(again, original, atol=1e-8 * np.nanstd(original), equal_nan=True) else None
-
-
-def _forward(step: str) -> str:
-    return f"{step}(x)" if step in FUNCTIONS else step

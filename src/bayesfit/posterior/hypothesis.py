@@ -1,13 +1,14 @@
-"""The probability of a claim about parameters, with its evidence ratio, as brms's `hypothesis` gives them."""
+"""The probability of a claim about parameters or contrasts, with its evidence ratio, as in brms."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from bayesfit.arrays import Floats, Frame
-from bayesfit.errors import InputError, Location
+from bayesfit.errors import InputError, Location, listing
 from bayesfit.formula.tree import Binary, Tree, names_in
 from bayesfit.posterior.intervals import bandwidth
 from bayesfit.posterior.run import Run
@@ -16,7 +17,17 @@ from bayesfit.posterior.summary import SummaryOptions, estimates
 from bayesfit.streams import stream
 
 PRIOR_DRAWS, NEARBY_DRAWS = 200_000, 5
+# With 95% confidence, no more draws than these are expected where none were seen, and where four were.
+NONE_SEEN, FOUR_SEEN = 3.0, 9.15
 ORDERS = ("<", "<=", ">", ">=")
+
+
+@dataclass(frozen=True)
+class Verdict:
+    difference: Floats  # the left side less the right
+    probability: float
+    odds: float
+    is_bound: bool = False  # whether those two are upper bounds
 
 
 def _difference(chosen: Selection, claim: Binary) -> Floats:
@@ -25,32 +36,48 @@ def _difference(chosen: Selection, claim: Binary) -> Floats:
 
 def _density_at_zero(draws: Floats) -> float:
     width = bandwidth(draws)
-    return float(np.mean(np.exp(-0.5 * (draws / width) ** 2)) / width)
+    return float(np.mean(np.exp(-0.5 * (draws / width) ** 2)) / (width * np.sqrt(2 * np.pi)))
 
 
-def _is_sparse(draws: Floats) -> bool:
-    """Whether too few draws lie near zero for a kernel density there."""
-    return bool(np.sum(np.abs(draws) < 2 * bandwidth(draws)) < NEARBY_DRAWS)
+def _is_beyond(draws: Floats) -> bool:
+    """Whether zero lies where too few draws do for a kernel density, or in a gap that the kernel would paper over."""
+    distances = np.abs(draws)
+    expected_in_gap = len(draws) * _density_at_zero(draws) * distances.min()
+    return bool(np.sum(distances < 2 * bandwidth(draws)) < NEARBY_DRAWS or expected_in_gap > 2 * NONE_SEEN)
 
 
-def _savage_dickey(run: Run, claim: Binary, posterior: Floats) -> float:
+def _greatest_density(draws: Floats) -> float:
+    """At zero, if the density rises from there towards the draws."""
+    side = np.sort(np.abs(draws[np.sign(draws) == np.sign(np.median(draws))]))
+    return float(min(NONE_SEEN / side[0], FOUR_SEEN / side[min(4, len(side) - 1)]) / len(draws))
+
+
+def _savage_dickey(run: Run | None, claim: Binary, posterior: Floats) -> Verdict:
     """The Bayes factor for equality: the posterior's density at it over the prior's (Dickey and Lientz, 1970)."""
     for name, node in names_in(claim).items():
-        if name not in run.parameters and name != "pi":
-            raise InputError("equality can be tested for population-level parameters only", node.where, "Use < or >.")
-    if not np.ptp(posterior):
+        if run is None or (name not in run.parameters and name != "pi"):
+            remedy = "Use < or >, or a region of no practical effect, as in abs(x) < 0.1."
+            raise InputError("equality can be tested for population-level parameters only", node.where, remedy)
+    if run is None or not np.ptp(posterior):
         raise InputError("the two sides differ by the same in every draw", claim.where, "There is nothing to test.")
     values = run.model.parameters.draw(stream(run.seed, "prior odds"), PRIOR_DRAWS, with_latents=False)
     prior = _difference(of_columns(values), claim)
-    if not np.ptp(prior) or _is_sparse(prior):
+    if not np.ptp(prior) or _is_beyond(prior):
         raise InputError("the prior all but rules this out, so there is no evidence ratio", claim.where, "Use < or >.")
-    if _is_sparse(posterior):  # a normal tail gives the order of magnitude
-        return float(np.exp(-0.5 * posterior.mean() ** 2 / posterior.var()) / posterior.std()) / _density_at_zero(prior)
-    return _density_at_zero(posterior) / _density_at_zero(prior)
+    # At the end of a parameter's range, as for an sd of zero, half of each kernel falls outside.
+    inside = 0.5 if prior.min() >= 0 or prior.max() <= 0 else 1
+    is_bound = _is_beyond(posterior)
+    odds = (inside * _greatest_density(posterior) if is_bound else _density_at_zero(posterior)) / _density_at_zero(
+        prior
+    )
+    return Verdict(posterior, odds / (1 + odds), odds, is_bound)
 
 
-def _judge(run: Run, known: Selection, claim: Tree) -> tuple[Floats, float, float]:
-    """The left side less the right, the claim's probability and its odds."""
+def _is_equality(claim: Tree) -> bool:
+    return isinstance(claim, Binary) and claim.op == "=="
+
+
+def _judge(run: Run | None, known: Selection, claim: Tree) -> Verdict:
     holds = known.evaluate(claim)
     if np.isnan(holds).any():
         raise InputError(f"this is undefined in {np.isnan(holds).mean():.1%} of the draws", claim.where)
@@ -60,22 +87,46 @@ def _judge(run: Run, known: Selection, claim: Tree) -> tuple[Floats, float, floa
     if isinstance(claim, Binary) and claim.op == "!=":
         raise InputError("two continuous quantities always differ", claim.where, "Test ==, or write abs(a - b) > 0.1.")
     if isinstance(claim, Binary) and claim.op == "==":
-        difference = _difference(known, claim)
-        odds = _savage_dickey(run, claim, difference)
-        return difference, odds / (1 + odds), odds
+        return _savage_dickey(run, claim, _difference(known, claim))
     is_simple, share = isinstance(claim, Binary) and claim.op in ORDERS, float(holds.mean())
     difference = _difference(known, claim) if isinstance(claim, Binary) and is_simple else holds * np.nan
-    return difference, share, share / (1 - share) if share < 1 else np.inf
+    return Verdict(difference, share, share / (1 - share) if share < 1 else np.inf)
 
 
-def hypotheses(run: Run, claims: Sequence[str], options: SummaryOptions) -> Frame:
+def _default_priors(run: Run, claim: Tree) -> list[str]:
+    """The keys of the default priors that an equality's evidence ratio is measured against."""
+    named, defaults = names_in(claim).keys(), run.record["default_priors"]
+    own = (each.own_key for each in run.model.parameters.parameters if not named.isdisjoint(each.names))
+    return [key for key in own if key in defaults]
+
+
+def hypotheses(source: Run | Selection, claims: Sequence[str], options: SummaryOptions) -> tuple[Frame, list[str]]:
+    """About a run's parameters, or any named draws. Also gives what a reader must know of the ratios."""
     if not claims:
         raise InputError("there is no claim to judge", remedy='Give one, such as "b_x > 0".')
-    known = everything(run)
-    if run.arrays and any("coef_" in text for text in claims):
+    run, known = (source, everything(source)) if isinstance(source, Run) else (None, source)
+    if run and run.arrays and any("coef_" in text for text in claims):
         known = known.plus(select(run, "coef"))
     trees = [known.parse(text, Location.of_option("hypothesis", text)) for text in claims]
-    differences, shares, odds = zip(*(_judge(run, known, tree) for tree in trees), strict=True)
-    frame = estimates(np.column_stack(differences), {"hypothesis": np.array(claims, dtype=object)}, options)
-    widths = len(options.probs)
-    return frame | {"probability": np.repeat(shares, widths), "evidence_ratio": np.repeat(odds, widths)}
+    verdicts, notes = [_judge(run, known, tree) for tree in trees], []
+    columns: Frame = {
+        "probability": np.array([each.probability for each in verdicts]),
+        "evidence_ratio": np.array([each.odds for each in verdicts]),
+    }
+    if run and any(map(_is_equality, trees)):
+        defaults = [_default_priors(run, tree) if _is_equality(tree) else [] for tree in trees]
+        remarks = []
+        for text, verdict, keys in zip(claims, verdicts, defaults, strict=True):
+            marks = {"upper bound": verdict.is_bound, "default prior": keys}
+            remarks.append("; ".join(mark for mark, applies in marks.items() if applies))
+            if verdict.is_bound:
+                notes.append(f"{text} lies beyond the draws, so its probability and evidence ratio are upper bounds.")
+            if keys:
+                notes.append(
+                    f"The evidence ratio of {text} rests on the default prior of {listing(keys)}: "
+                    "a prior twice as wide about doubles it. State a prior that you mean before you report it."
+                )
+        columns["note"] = np.array(remarks, dtype=object)
+    differences = np.column_stack([each.difference for each in verdicts])
+    frame = estimates(differences, {"hypothesis": np.array(claims, dtype=object)}, options)
+    return frame | {name: np.repeat(cells, len(options.probs)) for name, cells in columns.items()}, notes

@@ -6,7 +6,7 @@ import copy
 import csv
 import math
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Any
 
@@ -24,6 +24,7 @@ from bayesfit.data.typed import table_from_columns
 from bayesfit.errors import InputError, Location, listing, located, suggest
 from bayesfit.formula.tree import Binary, Name, Tree, label, names_in
 from bayesfit.model.model import Model
+from bayesfit.posterior.dependence import chain, upstream
 from bayesfit.terms.node import Node
 
 GRID, GRID_POINTS, MAX_GRID_ROWS = "the grid", 50, 10**7
@@ -38,22 +39,42 @@ class Rows:
     pinned: tuple[str, ...] = ()  # derived columns that were set directly
     ungrouped: tuple[Node, ...] = ()  # the group terms for which a grid names no groups
     notes: tuple[str, ...] = ()
+    following: tuple[str, ...] = ()  # mediators, which follow from their formulas. `table` has stand-ins for them
+    fixed: tuple[str, ...] = ()  # the columns that a grid or --hold fixes at one value
 
 
 def fitted_rows(model: Model) -> Rows:
     return Rows(model.source_rows, model.rows)
 
 
-def new_rows(model: Model, given: Table) -> Rows:
-    """No row is filtered or dropped. A derived column may stand in for the columns that it comes from."""
+def new_rows(model: Model, given: Table, varied: Mapping[str, Column] | None = None) -> Rows:
+    """No row is filtered or dropped. A derived column may stand in for the columns that it comes from.
+
+    A mediator that the rows lack follows from its formula. They may also lack a column that is about to be `varied`.
+    """
     if not len(given):
         raise InputError(f"{given.source} has no rows", remedy="Give a header and at least one row.")
     given = respelled(given, model.rows.columns)
     refuse_new_codes(given, model.source_rows, model.steps.sources(predictors(model)))
     given = model.steps.with_lags(given, model.steps.sources(names_in(*model.trees).values()).values())[0]
-    standing = (name for name in model.steps.derived if name in given and is_derived(model, name))
-    pinned = [name for name in standing if not all(_is_at_hand(model, given, n) for n in model.steps.sources([name]))]
-    return Rows(given, _derived(model, given, pinned), tuple(pinned))
+    lacking = [name for name in mediators(model) if not _is_given(model, given.columns, name)]
+    stand_ins = {name: typical(model, name) for name in lacking}
+    stand_ins |= {name: values for name, values in (varied or {}).items() if name not in given}
+    table = given.with_columns({name: each.take(np.zeros(len(given), dtype=int)) for name, each in stand_ins.items()})
+    standing = (name for name in model.steps.derived if name in table and is_derived(model, name))
+    pinned = [name for name in standing if not all(_is_at_hand(model, table, n) for n in model.steps.sources([name]))]
+    return Rows(given, _derived(model, table, pinned), tuple(pinned), following=tuple(lacking))
+
+
+def mediators(model: Model) -> list[str]:
+    """The responses that other formulas read, each after those that it depends on."""
+    return list(chain(model, settable(model)))
+
+
+def _is_given(model: Model, columns: Collection[str], name: str) -> bool:
+    """Whether the columns include this one, what it is derived from, or something derived from it."""
+    steps = model.steps
+    return bool(upstream(steps, [name]) & {*columns}) or name in upstream(steps, columns)
 
 
 def _is_at_hand(model: Model, table: Table, name: str) -> bool:
@@ -62,7 +83,7 @@ def _is_at_hand(model: Model, table: Table, name: str) -> bool:
 
 
 def _derived(model: Model, table: Table, pinned: Collection[str]) -> Table:
-    steps = _steps(model, pinned)
+    steps = steps_without(model, pinned)
     for name in steps.sources(predictors(model)):
         if name in model.rows:
             _check_column(model, table, name)
@@ -86,7 +107,8 @@ def _check_column(model: Model, table: Table, name: str) -> None:
             )
 
 
-def _steps(model: Model, pinned: Collection[str]) -> Steps:
+def steps_without(model: Model, pinned: Collection[str]) -> Steps:
+    """The data steps, which leave these derived columns as they are given."""
     steps = copy.copy(model.steps)
     steps.derived = {name: tree for name, tree in steps.derived.items() if name not in pinned}
     return steps
@@ -132,26 +154,34 @@ def is_category(model: Model, name: str) -> bool:
     return is_factor or fitted_column(model, name).numbers is None
 
 
+def ordered_levels(model: Model, name: str, column: Column, seen: Collection[str]) -> list[str]:
+    """These labels of a column, in the order that the spec or the file declares."""
+    declared = model.columns.factors.get(name) or column.levels
+    return [level for level in declared if level in seen] + in_order(list(set(seen).difference(declared)))
+
+
 def levels_of(model: Model, name: str) -> list[str]:
     """Those that occur in the fitted rows, in order."""
-    column, declared = fitted_column(model, name), model.columns.factors.get(name, ())
-    seen = set(column.texts()[~column.missing(tuple(declared))])
-    return [level for level in declared if level in seen] + in_order(list(seen.difference(declared)))
+    column = fitted_column(model, name)
+    seen = set(column.texts()[~column.missing(tuple(model.columns.factors.get(name, ())))])
+    return ordered_levels(model, name, column, seen)
 
 
 def typical(model: Model, name: str) -> Column:
-    """One cell: the commonest level, the median of whole numbers and dates, or else the mean."""
+    """One cell: the commonest level, the median of whole numbers and dates, or else the mean. Weights count."""
     column = fitted_column(model, name)
-    present = np.flatnonzero(~column.missing(tuple(model.columns.factors.get(name, ()))))
+    present = np.flatnonzero(~column.missing(tuple(model.columns.factors.get(name, ()))) & (model.weights > 0))
     if not len(present):
         return column.take(slice(1))
+    weights = model.weights[present]
     if column.numbers is None or is_category(model, name):
         codes = column.labelled[0][present]
-        return column.take(present[[np.argmax(codes == np.bincount(codes).argmax())]])
+        return column.take(present[[np.argmax(codes == np.bincount(codes, weights).argmax())]])
     numbers = column.numbers[present]
     if column.is_date or np.all(numbers % 1 == 0):
-        return column.take(present[[np.argsort(numbers)[(len(numbers) - 1) // 2]]])
-    return Column(np.array([numbers.mean()]))
+        order = np.argsort(numbers)
+        return column.take(present[order[[np.searchsorted(np.cumsum(weights[order]), weights.sum() / 2)]]])
+    return Column(np.array([np.average(numbers, weights=weights)]))
 
 
 def column_of(values: Any) -> Column:
@@ -190,7 +220,7 @@ def _all_values(model: Model, name: str) -> Column:
     if column.numbers is None or is_category(model, name):
         first = {text: row for row, text in reversed(list(enumerate(column.texts())))}
         return column.take(np.array([first[level] for level in levels_of(model, name)]))
-    values = np.unique(column.numbers[~np.isnan(column.numbers)])
+    values = np.unique(column.numbers[~np.isnan(column.numbers) & (model.weights > 0)])
     if (len(values) <= 2 or (len(values) <= GRID_POINTS and np.all(values % 1 == 0))) and not column.is_date:
         return Column(values)
     return _spaced(values[0], values[-1], GRID_POINTS, column.is_date)
@@ -223,6 +253,13 @@ def read_grid(grid: GridLike, model: Model | None = None, option: str = "--grid"
     return axes
 
 
+def bare_names(grid: GridLike) -> list[str]:
+    """The columns that are given no values."""
+    if isinstance(grid, Mapping):
+        return [name.strip("`") for name, values in grid.items() if values is None]
+    return [text.strip().strip("`") for text in ([grid] if isinstance(grid, str) else grid) if "=" not in text]
+
+
 def settable(model: Model) -> list[str]:
     """The columns that a prediction depends on, at any step from the file to the formula."""
     names = dict.fromkeys([*predictors(model, with_groupings=True), *conditions(model)])
@@ -253,7 +290,7 @@ def _names_groups(steps: Steps, node: Node, columns: Collection[str]) -> bool:
 def with_values(model: Model, rows: Rows, columns: Mapping[str, Column]) -> Rows:
     """The rows with these columns set, and all that derives from them worked out again."""
     pinned = list(dict.fromkeys([*rows.pinned, *(name for name in columns if is_derived(model, name))]))
-    steps = _steps(model, pinned)
+    steps = steps_without(model, pinned)
     # What a grid holds but does not show is still needed.
     hidden = {name: column for name, column in rows.table.columns.items() if name not in steps.derived}
     given = rows.given.with_columns(columns)
@@ -263,20 +300,42 @@ def with_values(model: Model, rows: Rows, columns: Mapping[str, Column]) -> Rows
         if shared := [source for source in model.steps.sources([name]) if source in needed]:
             notes.append(f"{name} is set apart from {listing(shared)}, which it comes from and the model also reads.")
     ungrouped = [node for node in rows.ungrouped if not _names_groups(steps, node, columns)]
-    return Rows(given, table, tuple(pinned), tuple(ungrouped), tuple(notes))
+    following = tuple(name for name in rows.following if not _is_given(model, columns, name))
+    held = tuple(name for name in rows.fixed if name not in columns)
+    return Rows(given, table, tuple(pinned), tuple(ungrouped), tuple(notes), following, held)
 
 
 def grid_rows(model: Model, grid: GridLike) -> Rows:
-    """Other predictors are held at typical values, and groupings that the grid does not name are left out."""
+    """Other predictors are held at typical values, and groupings that the grid does not name are left out.
+
+    Mediators that it does not name follow from their formulas.
+    """
     axes = read_grid(grid, model)
-    steps = _steps(model, [name for name in axes if is_derived(model, name)])
+    following = [name for name in mediators(model) if not _is_given(model, axes, name)]
+    steps = steps_without(model, [name for name in axes if is_derived(model, name)])
     ungrouped = [node for node in model.nodes if not _names_groups(steps, node, axes)]
     shown = steps.sources([*predictors(model), *conditions(model)])
     held = [name for name in steps.sources(settable(model)) if name in model.rows and name not in axes]
     held = [name for name in held if name in steps.sources([*shown, *predictors(model, with_groupings=True)])]
     table = crossed(axes | {name: typical(model, name) for name in held})
-    rows = Rows(table.without(set(held) - set(shown)), table, (), tuple(ungrouped))
+    fixed = [name for name in held if name in shown and name not in upstream(model.steps, following)]
+    rows = Rows(table.without({*held} - {*fixed}), table, (), tuple(ungrouped), (), tuple(following), tuple(fixed))
     return with_values(model, rows, {name: table.columns[name] for name in axes})
+
+
+def holding(model: Model, rows: Rows, hold: GridLike) -> tuple[Rows, list[str]]:
+    """The rows with these columns fixed, and their names. Without a value, one stays as the rows have it."""
+    bare = bare_names(hold)
+    axes, cells = read_grid(hold, model, "--hold"), {}
+    for name, values in axes.items():
+        if name not in bare and size_of(values) > 1:
+            raise InputError(f"{name} can be held at one value only", remedy="For several, use --grid or --vary.")
+        if name not in bare or any(_is_given(model, [name], each) for each in rows.following):
+            cells[name] = (typical(model, name) if name in bare else values).take(np.zeros(len(rows.table), dtype=int))
+    if not cells:
+        return rows, list(axes)
+    changed = with_values(model, rows, cells)
+    return replace(changed, fixed=(*changed.fixed, *cells)), list(axes)
 
 
 def as_frame(table: Table) -> Frame:

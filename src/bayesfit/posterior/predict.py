@@ -10,22 +10,29 @@ import numpy as np
 from bayesfit.arrays import Floats, Frame, Ints
 from bayesfit.errors import InputError, Location, listing, suggest
 from bayesfit.model.model import Model
+from bayesfit.posterior.angles import circular_mean, unwrapped
 from bayesfit.posterior.chunks import by_row, in_chunks
+from bayesfit.posterior.integration import Unknown, evaluate
 from bayesfit.posterior.intervals import check_widths, interval_of, quantile
+from bayesfit.posterior.local_rules import local_rules
+from bayesfit.posterior.marginal import NewGroup, integrated_terms
+from bayesfit.posterior.mediators import mediators_of
 from bayesfit.posterior.new_rows import Rows, as_frame, fitted_rows, grouping_columns, whole_if_possible
 from bayesfit.posterior.quantities import Quantity
 from bayesfit.posterior.run import Run
+from bayesfit.posterior.scenario import altered
 from bayesfit.posterior.summary import beside
 from bayesfit.terms.node import Node, Scope
 
 Groups = str | Sequence[str] | None
+MARGINAL = "marginal"  # for --groups: the terms that are not named are averaged over their population
 
 
 def chosen_groups(model: Model, rows: Rows, groups: Groups) -> list[Node] | None:
     """The group terms to include, or None for all. By default, all that the rows name groups for."""
     terms = [node for node in model.nodes if node.grouping]
     names = [groups] if isinstance(groups, str) else list(groups or ())
-    known = ["all", "none", *sorted({name for node in terms for name in node.group_names()})]
+    known = ["all", "none", MARGINAL, *sorted({name for node in terms for name in node.group_names()})]
     for name in names:
         if name not in known:
             where = Location.of_option("--groups", name)
@@ -51,7 +58,21 @@ def scope_for(run: Run, rows: Rows, groups: Groups = None, ndraws: int | None = 
         raise InputError("at least one draw is needed")
     count = min(ndraws or run.draws, run.draws)
     values = run.values if count == run.draws else run.values.subset(run.thinned(count))
-    return Scope(values, rows.table, count, run.seed if seed is None else seed, chosen_groups(run.model, rows, groups))
+    model, included = run.model, chosen_groups(run.model, rows, groups)
+    scope = Scope(values, rows.table, count, run.seed if seed is None else seed, included)
+    unknowns: list[Unknown] = list(mediators_of(model, rows))
+    if left_out := averaged_groups(model, scope, groups):
+        unknowns.insert(0, NewGroup(left_out, has_mediators=bool(unknowns)))
+    return altered(scope, local_rules(model), unknowns=unknowns) if unknowns else scope
+
+
+def averaged_groups(model: Model, scope: Scope, groups: Groups) -> list[Node]:
+    """The group terms whose deviations are integrated out."""
+    if scope.groups is None or MARGINAL not in ([groups] if isinstance(groups, str) else groups or ()):
+        return []
+    terms = [node for node in model.nodes if node.grouping]
+    is_a_grouping = any(MARGINAL in node.group_names() for node in terms)
+    return [] if is_a_grouping else [node for node in terms if node not in scope.groups]
 
 
 def fitted_scope(run: Run) -> Scope:
@@ -60,7 +81,8 @@ def fitted_scope(run: Run) -> Scope:
 
 def notes_on(model: Model, rows: Rows, scope: Scope) -> list[str]:
     """What a reader could not tell from a result."""
-    names = (node.grouping.name for node in rows.ungrouped if node.grouping)
+    averaged = integrated_terms(scope)
+    names = (node.grouping.name for node in rows.ungrouped if node.grouping and node not in averaged)
     left_out = [f"The grid names no {name}, so this is for a typical one, with no deviation." for name in names]
     return [*rows.notes, *left_out, *unseen_groups(model, scope)]
 
@@ -75,7 +97,7 @@ def unseen_groups(model: Model, scope: Scope) -> list[str]:
 
 def draws_of(model: Model, scope: Scope, quantity: Quantity) -> Floats:
     """All at once, as (draws, rows) or (draws, rows, labels): for few rows or few draws."""
-    return by_row(model, scope, lambda chunk: quantity(chunk).swapaxes(0, 1)).swapaxes(0, 1)
+    return by_row(model, scope, lambda chunk: evaluate(quantity, chunk).swapaxes(0, 1)).swapaxes(0, 1)
 
 
 @dataclass(frozen=True)
@@ -96,12 +118,14 @@ def summary_of(
 
     def work(chunk: Scope) -> Floats:
         # Sorting is several times quicker where a row's draws lie together.
-        ordered = np.array(np.moveaxis(quantity(chunk), 0, -1), dtype=float, order="C")
+        values = unwrapped(evaluate(quantity, chunk)) if quantity.is_angle else evaluate(quantity, chunk)
+        ordered = np.array(np.moveaxis(values, 0, -1), dtype=float, order="C")
         ordered.sort()
         mean, draws = ordered.mean(axis=-1), np.moveaxis(ordered, -1, 0)
         bounds = [bound for prob in probs for bound in interval_of(draws, prob, interval)]
         median, is_known = quantile(draws, 0.5), ~np.isnan(draws[-1])
-        found = np.stack([mean, median, mean, *bounds], axis=1)
+        centre = circular_mean(values) if quantity.is_angle and quantity.is_random else mean
+        found = np.stack([centre, median, mean, *bounds], axis=1)
         ordered -= mean[..., None]
         found[:, 2] = np.sqrt(np.einsum("...i,...i", ordered, ordered) / max(chunk.draws - 1, 1))
         return np.where(is_known[:, None], found, np.nan)
@@ -156,7 +180,7 @@ def prediction_draws(
     given, keys = as_frame(rows.given), keys_of(chosen)
 
     def work(chunk: Scope) -> np.ndarray:
-        parts = [labelled(each, each(chunk)).reshape(*chunk.shape, -1) for each in chosen]
+        parts = [labelled(each, evaluate(each, chunk)).reshape(*chunk.shape, -1) for each in chosen]
         return np.concatenate(parts, axis=2).transpose(1, 2, 0)
 
     for positions, values in in_chunks(model, scope, work, in_order=True):

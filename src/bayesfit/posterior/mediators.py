@@ -1,0 +1,145 @@
+"""In chained formulas, a mediator follows from its own formula, so that a change is passed on through it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from bayesfit.arrays import Floats, Ints
+from bayesfit.data.table import Column
+from bayesfit.errors import InputError
+from bayesfit.likelihoods.likelihood import Likelihood
+from bayesfit.likelihoods.transformed import transform_of
+from bayesfit.model.model import Model
+from bayesfit.parameters.base import Values
+from bayesfit.posterior.dependence import chain, downstream, upstream
+from bayesfit.posterior.integration import Points
+from bayesfit.posterior.new_rows import Rows, column_of, settable, steps_without
+from bayesfit.posterior.outcomes import inputs_of, outcomes
+from bayesfit.posterior.quantities import Quantity, fitted_predictive_of
+from bayesfit.posterior.scenario import altered, carried
+from bayesfit.streams import stream
+from bayesfit.terms.node import Scope
+
+STRAIGHT = 2  # points: exact if what follows is a straight line in the mediator
+SIZES = (STRAIGHT, 9, 13, 21, 41, 81, 161, 321)
+BLOCK_CELLS = 2**14
+
+
+class DrawsOf:
+    """Some draws of an array that is read in parts."""
+
+    def __init__(self, array: Any, draws: slice) -> None:
+        self.array, self.draws = array, draws
+
+    def __getitem__(self, index: tuple[slice, Ints | slice]) -> Floats:
+        return np.asarray(self.array[index][self.draws])
+
+
+class SomeDraws(Mapping[str, Any]):
+    def __init__(self, values: Values, draws: slice) -> None:
+        self.all, self.draws = values, draws
+
+    def __getitem__(self, name: str) -> Any:
+        found = self.all[name]
+        return found[self.draws] if isinstance(found, np.ndarray) else DrawsOf(found, self.draws)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.all)
+
+    def __len__(self) -> int:
+        return len(self.all)
+
+
+def _own_draw(values: Floats) -> Floats:
+    """From (draws, a copy of the rows for each draw) to (draws, rows)."""
+    draws = np.arange(len(values))
+    return values.reshape(len(values), len(values), -1, *values.shape[2:])[draws, draws]
+
+
+class Mediator:
+    def __init__(
+        self, model: Model, name: str, likelihood: Likelihood, pinned: Collection[str], is_first: bool
+    ) -> None:
+        self.name, self.likelihood, self.is_first = name, likelihood, is_first
+        self.transform, self.predictive = transform_of(likelihood.response), fitted_predictive_of(model, likelihood)
+        self.levels = column_of(likelihood.response.levels) if likelihood.response.levels else None
+        observed = likelihood.response.observed(model.rows)
+        self.ends = float(np.nanmin(observed)), float(np.nanmax(observed))
+        moved = set(downstream(model.steps, [name])).difference(pinned)
+        self.steps = steps_without(model, model.steps.derived.keys() - moved)
+
+    def _given(self, scope: Scope, values: Floats) -> Scope:
+        if self.levels:
+            column = self.levels.take(values.astype(int))
+        else:
+            column = Column(self.transform.undo(values) if self.transform else values)
+        rows = scope.rows.with_columns({self.name: column})
+        return altered(scope, rows=self.steps.derive(replace(rows, source=f"the rows with a modelled {self.name}")))
+
+    def sizes(self, quantity: Quantity) -> Sequence[int]:
+        family = self.likelihood.family
+        if family.response == "binary":
+            return [STRAIGHT]
+        return [len(family.log_probabilities)] if family.log_probabilities else SIZES[self.ends[0] == self.ends[1] :]
+
+    def points(self, scope: Scope, quantity: Quantity, size: int) -> Points:
+        likelihood = self.likelihood
+        if size == STRAIGHT and not likelihood.family.log_probabilities:
+            low, high = (0.0, 1.0) if likelihood.family.response == "binary" else self.ends
+            share = (carried(likelihood.mean, inputs_of(likelihood), scope) - low) / (high - low)
+            weighted = iter([(1 - share, np.full(len(scope.rows), low)), (share, np.full(len(scope.rows), high))])
+        else:
+            weighted = outcomes(likelihood, scope, size)
+        return ((weight, self._given(scope, values)) for weight, values in weighted)
+
+    def simulated(self, scope: Scope, compute: Callable[[Scope], Floats]) -> Floats:
+        """A column holds one value per row. So a few draws at a time each get their own copy of the rows."""
+
+        def with_drawn(copies: Scope) -> Floats:
+            drawn = _own_draw(self.predictive(copies)).ravel()
+            if not np.isfinite(drawn).all():
+                raise InputError(f"the formula for {self.name} is undefined here", remedy=f"Add --hold {self.name}.")
+            return compute(self._given(copies, drawn))
+
+        if not self.is_first:
+            return with_drawn(scope)
+        count, parts = len(scope.rows), []
+        step = max(1, math.isqrt(BLOCK_CELLS // count))
+        for start in range(0, scope.draws, step):
+            size = min(step, scope.draws - start)
+            copies = altered(
+                scope,
+                values=SomeDraws(scope.values, slice(start, start + size)),
+                rows=scope.rows.take(np.tile(np.arange(count), size)),
+                draws=size,
+                seed=int(stream(scope.seed, "mediators", scope.first_position, start).integers(2**31)),
+                parent=None,
+                positions=slice(None),
+            )
+            parts.append(_own_draw(with_drawn(copies)))
+        return np.concatenate(parts)
+
+
+def mediators_of(model: Model, rows: Rows) -> list[Mediator]:
+    """Those that follow on these rows, in order."""
+    links = chain(model, settable(model)) if rows.following else {}
+    names = [name for name in links if name in rows.following]
+    return [Mediator(model, name, links[name].likelihood, rows.pinned, name == names[0]) for name in names]
+
+
+def passing_on(model: Model, rows: Rows, varied: Collection[str], held: Collection[str]) -> Rows:
+    """The rows, with every mediator following that a varied column reaches and that is not itself set."""
+    settled, following = {*varied, *held}, list(rows.following)
+    moved = set(varied)
+    for name, link in chain(model, settable(model)).items():
+        if upstream(model.steps, [name]) & settled or name in upstream(model.steps, settled):
+            following = [each for each in following if each != name]
+        elif link.causes & moved:
+            moved.add(name)
+            following.append(name)
+    return replace(rows, following=tuple(dict.fromkeys(following)))

@@ -1,0 +1,100 @@
+"""A response's distribution as weighted points, for expectations that have no closed form.
+
+The points differ by row but not by draw, so that they can stand in a column. Their weights differ by both.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import numpy as np
+
+from bayesfit.arrays import Floats, Numeric
+from bayesfit.formula.dual import value_of
+from bayesfit.formula.evaluate import Evaluator
+from bayesfit.formula.parse import template
+from bayesfit.formula.tree import Name
+from bayesfit.likelihoods.likelihood import Likelihood
+from bayesfit.likelihoods.limits import limited
+from bayesfit.posterior.scenario import carried, plain
+from bayesfit.priors.calls import on_link_scale
+from bayesfit.streams import stream
+from bayesfit.terms.node import Node, Scope
+
+# The columns on the left that a prediction needs.
+CONDITIONS = ("trials", "se", "lb", "ub")
+# The span of this many simulated values, so widened, reaches five sds of a normal.
+SIMULATIONS, WIDENING = 2000, 0.2
+Map = Callable[[Floats], Floats]
+
+
+def inputs_of(likelihood: Likelihood) -> list[Node]:
+    """The nodes that settle the distribution, without what was observed."""
+    observed = likelihood.response.data.keys() - set(CONDITIONS)
+    return [node for name, node in likelihood.inputs.items() if name not in observed]
+
+
+def _allows(likelihood: Likelihood, y: float) -> bool:
+    return bool(Evaluator({"y": np.float64(y)})(template(likelihood.family.support.test)))
+
+
+def _unbounded(likelihood: Likelihood) -> tuple[Map, Map, Map]:
+    """To a scale on which the density is smooth and has no ends; back; and the slope of the way back at a value."""
+    support = likelihood.family.support
+    if support.discrete or support.floor == -np.inf:
+        return np.asarray, np.asarray, np.ones_like
+    if not _allows(likelihood, 2):  # a share
+        return lambda y: np.log(y / (1 - y)), lambda t: 1 / (1 + np.exp(-t)), lambda y: y * (1 - y)
+    return np.log, np.exp, np.asarray
+
+
+def _span(likelihood: Likelihood, scope: Scope) -> tuple[Floats, Floats]:
+    """For each row, on the unbounded scale."""
+    rng, scope, forward = stream(scope.seed, "span of a response"), plain(scope), _unbounded(likelihood)[0]
+    # The base class draws each row on its own, also within a series.
+    drawn = forward(
+        np.vstack([Likelihood.simulate(likelihood, scope, rng) for _ in range(-(-SIMULATIONS // scope.draws))])
+    )
+    low = np.nan_to_num(drawn.min(axis=0, where=np.isfinite(drawn), initial=np.inf), posinf=0)
+    high = np.nan_to_num(drawn.max(axis=0, where=np.isfinite(drawn), initial=-np.inf), neginf=0)
+    low, high = low - WIDENING * (high - low), high + WIDENING * (high - low)
+    if likelihood.is_truncated:
+        lb, ub = (forward(likelihood.full(scope, Name(name))[0]) for name in ("lb", "ub"))
+        low, high = np.fmax(low, lb), np.fmin(high, ub)
+    return low, high
+
+
+def _cells(likelihood: Likelihood, scope: Scope, size: int) -> Iterator[tuple[Floats, Numeric]]:
+    """Values, and the widths that they stand for: the midpoint rule, which converges fast on a smooth density."""
+    support, (low, high) = likelihood.family.support, _span(likelihood, scope)
+    if support.discrete:
+        low = np.maximum(np.ceil(low), support.floor)
+        high = np.minimum(np.floor(high), value_of(likelihood.full(scope, template(support.ceiling)))[0])
+        width = np.maximum(np.ceil((high - low + 1) / size), 1)
+        for k in range(int(((high - low) // width).max()) + 1):
+            value = low + k * width
+            # Where steps are skipped, the first cell reaches only one way.
+            yield np.minimum(value, high), np.where(value > high, 0, width if k else (width + 1) / 2)
+        return
+    _, back, stretch = _unbounded(likelihood)
+    for k in range(size):
+        value = back(low + (k + 0.5) * (high - low) / size)
+        yield value, stretch(value) * (high - low) / size
+    if support.floor > -np.inf:  # ends that can occur have probabilities of their own
+        ends = (0.0,) if _allows(likelihood, 2) else (0.0, 1.0)
+        yield from ((np.full(len(low), end), 1.0) for end in ends if _allows(likelihood, end))
+
+
+def outcomes(likelihood: Likelihood, scope: Scope, size: int) -> Iterator[tuple[Numeric, Floats]]:
+    """About `size` weights (draws, rows), each with its values (rows,). Categories are numbered from 0."""
+    family, count = likelihood.family, len(scope.rows)
+    if family.log_probabilities:
+        chances = likelihood.probabilities(scope)
+        yield from ((chances[..., k], np.full(count, float(k))) for k in range(chances.shape[-1]))
+        return
+    density = template("exp(x)", x=on_link_scale(limited(family, False, likelihood.is_truncated).density))
+    for value, width in _cells(likelihood, scope, size):
+        at_value = partial(likelihood.evaluate, tree=density, y=value)
+        weight = np.broadcast_to(carried(at_value, inputs_of(likelihood), scope) * width, scope.shape)
+        yield np.where(np.isfinite(weight), weight, 0.0), value

@@ -1,0 +1,83 @@
+"""A scope in which some nodes are worked out otherwise, and some unknowns are integrated out."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from functools import reduce
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayesfit.arrays import Numeric
+from bayesfit.data.table import Table
+from bayesfit.formula.dual import Dual, NoDerivative, value_of
+from bayesfit.terms.node import Node, Scope
+
+if TYPE_CHECKING:
+    from bayesfit.posterior.integration import Unknown
+
+Rules = Mapping[Node, Callable[[Scope], Numeric]]
+# Of an input's posterior sd. A family's mean is smooth on that scale.
+DIFFERENCE_STEP = 1e-2
+
+
+@dataclass
+class Scenario(Scope):
+    rules: Rules = field(default_factory=dict)
+    unknowns: Sequence[Unknown] = ()
+
+    def of(self, node: Node) -> Numeric:
+        if node in self.rules and node not in self.known:
+            with np.errstate(all="ignore"):
+                self.known[node] = self.rules[node](self)
+        return super().of(node)
+
+
+def as_scenario(scope: Scope) -> Scenario:
+    if isinstance(scope, Scenario):
+        return scope
+    return Scenario(**{each.name: getattr(scope, each.name) for each in fields(scope)})
+
+
+def altered(scope: Scope, rules: Rules | None = None, **changes: Any) -> Scenario:
+    """With further rules and other fields, and nothing worked out yet."""
+    scenario = as_scenario(scope)
+    return replace(scenario, **({"known": {}, "rules": {**scenario.rules, **(rules or {})}} | changes))
+
+
+def plain_rows(rows: Table) -> Table:
+    """Without slopes."""
+    sloped = {name: column for name, column in rows.columns.items() if isinstance(column.numbers, Dual)}
+    changed = {name: replace(column, numbers=value_of(column.numbers)) for name, column in sloped.items()}
+    return rows.with_columns(changed) if changed else rows
+
+
+def plain(scope: Scope) -> Scope:
+    return scope if (rows := plain_rows(scope.rows)) is scope.rows else altered(scope, rows=rows)
+
+
+def carried(compute: Callable[[Scope], Numeric], inputs: Sequence[Node], scope: Scope) -> Numeric:
+    """A function of these nodes, with its slope if they have one.
+
+    A numerical integral, as for a truncated mean, has no expression to differentiate. There alone, a central
+    difference along the inputs' exact slopes stands in.
+    """
+    try:
+        return compute(scope)
+    except NoDerivative:
+        moving = {node: found for node in inputs if isinstance(found := scope.of(node), Dual)}
+        if not moving:
+            raise
+
+    def reach(x: Dual) -> Numeric:
+        values = np.broadcast_to(x.value, scope.shape)
+        return DIFFERENCE_STEP * np.maximum(values.std(axis=0), 1e-7 * np.abs(values[0]) + 1e-12) / np.abs(x.slope)
+
+    def at(step: Numeric) -> Numeric:
+        known = {node: x.value + step * x.slope for node, x in moving.items()}
+        return compute(altered(scope, rows=plain_rows(scope.rows), known=known))
+
+    step = np.broadcast_to(np.nan_to_num(reduce(np.fmin, map(reach, moving.values())), posinf=1), scope.shape)
+    change = at(step) - at(-step)
+    return Dual(at(0.0), change / (2 * step.reshape(*step.shape, *[1] * (np.ndim(change) - 2))))
