@@ -123,7 +123,7 @@ def test_a_stopped_compile_leaves_nothing_behind(bench, tmp_path, stop):
         try:
             assert eventually(bench.script.with_suffix(".begun").exists)
             fit.send_signal(signal.Signals[stop])
-            assert fit.wait(60) == -stop
+            assert fit.wait(60) == -signal.Signals[stop]
         finally:
             fit.kill()
     assert eventually(lambda: not processes_using(scratch))
