@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from bayesfit.api.tables import tell
 from bayesfit.arrays import Frame
-from bayesfit.errors import InputError, suggest
+from bayesfit.errors import InputError, listing, suggest
 from bayesfit.posterior.run import Run
 from bayesfit.posterior.select import Selection, everything, of_columns, select
 from bayesfit.posterior.summary import MAP, SummaryOptions, association, summarize
@@ -37,9 +38,38 @@ def _needed(run: Run | None, table: str) -> Run:
 
 
 def _of_variance(run: Run, table: str) -> Selection:
-    from bayesfit.posterior.explained import r_squared, variance_shares
+    from bayesfit.posterior.explained import about_table, r_squared, variance_shares
 
-    return r_squared(run) if table == "r2" else variance_shares(run)
+    found = r_squared(run) if table == "r2" else variance_shares(run)
+    tell([about_table(run.model, table)])
+    return found
+
+
+def _as_ratios(run: Run | None, chosen: Selection, options: SummaryOptions) -> tuple[Selection, SummaryOptions]:
+    from bayesfit.posterior.ratios import exponentiated, ratio_kinds
+
+    if run is None:
+        raise InputError("--exp needs a run, and not just its draws", remedy='Use --derive "ratio=exp(b_x)".')
+    kinds = ratio_kinds(run.model)
+
+    def changed(values: Mapping[str, float]) -> dict[str, float]:
+        return {name: float(np.exp(value)) if name in kinds else value for name, value in values.items()}
+
+    truth = None if options.truth is None else changed(options.truth)
+    return exponentiated(chosen, kinds), replace(options, peak=changed(options.peak), truth=truth)
+
+
+def several_runs(runs: Sequence[Run], table: str, options: SummaryOptions, summary_of: Callable[[Run], Frame]) -> Frame:
+    """The publication table, with a column for each run."""
+    from bayesfit.report.publication import side_by_side
+
+    if table != "publication":
+        raise InputError("only --table publication takes several runs", remedy="Add it, or name one run.")
+    are_distinct = len({run.name for run in runs}) == len(runs)
+    named = {run.name if are_distinct else str(run.path): (summary_of(run), run.model) for run in runs}
+    widths = listing(f"{100 * prob:g}%" for prob in options.probs)
+    tell([f"Each cell is the posterior {options.point}, with its {widths} interval."])
+    return side_by_side(named, options)
 
 
 def summary_table(
@@ -50,12 +80,14 @@ def summary_table(
     derive: Sequence[str] = (),
     table: str = "summary",
     truth: ValuesLike | None = None,
+    exp: bool = False,
 ) -> Frame:
     if table not in TABLES:
         raise InputError(f'no table named "{table}"', remedy=suggest(table, TABLES))
     run, is_variance = source if isinstance(source, Run) else None, table in ("variance", "r2")
     unsuited = {
         "--effects": effects and is_variance,
+        "--exp": exp and table not in ("summary", "publication"),
         "--point map": options.point == MAP and is_variance,
         "--truth, --quantiles or --mcse": (truth or options.quantiles or options.mcse)
         and table in ("cor", "cov", "publication", "sensitivity"),
@@ -87,6 +119,8 @@ def summary_table(
         from bayesfit.posterior.given_values import read_given
 
         options = replace(options, truth=read_given(truth, known.plus(derived).names, run.arrays if run else {}).values)
+    if exp:
+        chosen, options = _as_ratios(run, chosen, options)
     if table != "publication":
         return summarize(chosen, options)
     from bayesfit.report.publication import publication_table

@@ -1,5 +1,6 @@
 """Tables from stored runs."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -24,7 +25,10 @@ def _shares(text: str | None) -> list[float]:
 
 @commands.command()
 def summarize(
-    run: Annotated[Path, typer.Argument(metavar="RUN", help="A run directory, or - for draws on standard input.")],
+    runs: Annotated[
+        list[Path],
+        typer.Argument(metavar="RUN...", help="A run, or - for draws on standard input. For publication, several."),
+    ],
     pars: Pars = None,
     effects: Effects = None,
     probs: Probs = None,
@@ -41,16 +45,22 @@ def summarize(
         Literal["summary", "cor", "cov", "variance", "r2", "publication", "sensitivity"],
         typer.Option(help="Which table."),
     ] = "summary",
+    exp: Annotated[bool, typer.Option("--exp", help="Coefficients as odds, rate or time ratios.")] = False,
     truth: Annotated[Path | None, typer.Option(metavar="FILE", help="Simulated values: adds sim and match.")] = None,
     form: Format = None,
 ) -> None:
     """Summarize a run's parameters."""
-    from bayesfit.api.summarizing import read_draws, summary_table
+    from bayesfit.api.summarizing import read_draws, several_runs, summary_table
     from bayesfit.posterior.summary import SummaryOptions
 
     options = SummaryOptions(probs or [0.95], interval, point, _shares(quantiles), mcse)
-    source = read_draws("-") if str(run) == "-" else opened(run).run
-    show(summary_table(source, options, pars or (), effects, derive or (), table, truth), form)
+    table_of = partial(
+        summary_table, options=options, pars=pars or (), effects=effects, derive=derive or (), truth=truth, exp=exp
+    )
+    if len(runs) > 1:
+        show(several_runs([opened(run).run for run in runs], table, options, table_of), form)
+    else:
+        show(table_of(read_draws("-") if str(runs[0]) == "-" else opened(runs[0]).run, table=table), form)
 
 
 @commands.command()

@@ -35,6 +35,17 @@ class DesignColumn:
     label: str  # wool[B]:tension[M]
     product: Product
     is_centred: bool = True  # whether the Intercept prior holds at its mean
+    parts: tuple[str, ...] = ()  # of the label: wool[B], tension[M]
+
+    @property
+    def words(self) -> str:
+        """As in "wool: B × tension: M"."""
+        names = (label(tree) for tree in self.product)
+        parts = (
+            f"{name}: {part[len(name) + 1 : -1]}" if part.startswith(f"{name}[") else part
+            for name, part in zip(names, self.parts, strict=False)
+        )
+        return " × ".join(parts) or self.label
 
 
 @dataclass(frozen=True)
@@ -73,8 +84,8 @@ class Design:
             self._check_size(len(nest.columns) if nest else math.prod(map(len, labels)), product)
             every = (picks[::-1] for picks in itertools.product(*(range(len(own)) for own in reversed(labels))))
             for picks in nest.columns.tolist() if nest else every:
-                text = ":".join(own[k] for own, k in zip(labels, picks, strict=True))
-                self.columns.append(DesignColumn(product_label(product), text, product))
+                parts = tuple(own[k] for own, k in zip(labels, picks, strict=True))
+                self.columns.append(DesignColumn(product_label(product), ":".join(parts), product, parts=parts))
         self._check_interactions([column.product for column in self.columns if len(column.product) > 1])
 
     def coding(self, tree: Tree, full: bool) -> Coding | None:
@@ -84,6 +95,17 @@ class Design:
             kind = given if isinstance(given, str) else given.get(label(factor.tree), "treatment")
             self._codings[tree, full] = indicators(factor.levels) if full else contrasts(kind, factor.levels)
         return self._codings.get((tree, full))
+
+    def is_cell_mean(self, column: DesignColumn) -> bool:
+        """Whether it stands in for the intercept, as each level does in `0 + f`."""
+        return self.full[self.products.index(column.product)] == set(column.product)
+
+    def reference(self, column: DesignColumn) -> str | None:
+        """The level that a factor's main effect is a difference from, in words."""
+        if len(column.product) != 1 or self.is_cell_mean(column):
+            return None
+        coding = self.coding(column.product[0], False)
+        return f"{label(column.product[0])}: {coding.reference}" if coding and coding.reference else None
 
     def _cells(self, product: Product, rows: Table) -> Ints:
         """Each row's level of each factor."""

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesfit.model.model import Model
+from bayesfit.posterior.new_rows import whole_if_possible
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,8 @@ def varying(model: Model) -> list[Varying]:
         labels: list[str | None] = [*inner[0][1]] if inner else [None]
         if (latent.name, labels[0]) in centres:
             names = [centres[latent.name, label] for label in labels]
-            sizes = np.bincount(groupings[name].match(model.rows)[0], minlength=len(levels)).tolist()
+            counts = np.bincount(groupings[name].match(model.rows)[0], model.weights, len(levels))
+            sizes = whole_if_possible(counts).tolist()
             terms = [label or centre for label, centre in zip(labels, names, strict=True)]
             cells = [
                 (name, level, term, n) for (level, n), term in itertools.product(zip(levels, sizes, strict=True), terms)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from bayesfit.arrays import Floats, Numeric
-from bayesfit.errors import InputError
+from bayesfit.errors import InputError, listing
 from bayesfit.likelihoods.likelihood import Likelihood
 from bayesfit.model.model import Model
 from bayesfit.posterior.chunks import summed
@@ -17,35 +18,50 @@ from bayesfit.posterior.quantities import generator
 from bayesfit.posterior.run import Run
 from bayesfit.posterior.select import Selection, of_columns
 from bayesfit.terms.group import GroupTerm
+from bayesfit.terms.linear import Linear
 from bayesfit.terms.node import Scope, reachable
 
 SIMULATED_ROWS, QUADRATURE_POINTS = 2000, 11
+LATENT_VARIANCES = {"logit": np.pi**2 / 3, "probit": 1.0, "cloglog": np.pi**2 / 6}
 
 
 def _suffix(model: Model, likelihood: Likelihood) -> str:
     return f"_{likelihood.name}" * (len(model.likelihoods) > 1)
 
 
+def _has_variance(likelihood: Likelihood) -> bool:
+    return not (likelihood.family.log_probabilities or likelihood.family.support.is_circular)
+
+
+def _latent(likelihood: Likelihood) -> float | None:
+    """The residual variance of the latent scale that a binary or ordinal response cuts, if it has one."""
+    family = likelihood.family
+    is_plain = not any(auxiliary.name in likelihood.inputs for auxiliary in family.auxiliaries) and not family.parts
+    is_cut = family.response in ("binary", "ordered") or (family.has_trials and family.response == "number")
+    return LATENT_VARIANCES.get(likelihood.link.name) if is_plain and is_cut else None
+
+
 def _numeric(model: Model, table: str) -> list[Likelihood]:
-    found = [likelihood for likelihood in model.likelihoods if not likelihood.family.log_probabilities]
+    found = [each for each in model.likelihoods if _has_variance(each) or (table == "variance" and _latent(each))]
     if not found:
-        remedy = "Categories have no variance. To judge the fit, use bayesfit compare or bayesfit plot check."
+        remedy = "Categories and angles have no variance. Use bayesfit compare or bayesfit plot check."
         raise InputError(f"--table {table} needs a response of numbers", remedy=remedy)
     return found
 
 
 def _r_squared(model: Model, likelihood: Likelihood, scope: Scope) -> Floats:
     observed = likelihood.response.observed(scope.rows)
-    centre = np.nanmean(observed)
+    weights = np.where(np.isnan(observed), 0, model.weights_of(likelihood))
+    centre = np.average(np.nan_to_num(observed), weights=weights)
 
     def moments(chunk: Scope) -> Floats:
-        y = observed[chunk.positions]
-        fitted = likelihood.mean(chunk)[:, ~np.isnan(y)]
-        parts = fitted - centre, y[~np.isnan(y)] - fitted
-        return np.array([[part.sum(axis=1), np.square(part).sum(axis=1)] for part in parts])
+        used = weights[chunk.positions] > 0
+        fitted, counts = likelihood.mean(chunk)[:, used], weights[chunk.positions][used]
+        parts = fitted - centre, observed[chunk.positions][used] - fitted
+        return np.array([[part @ counts, np.square(part) @ counts] for part in parts])
 
     sums, squares = summed(model, scope, moments).swapaxes(0, 1)
-    explained, residual = np.maximum(squares - sums**2 / np.sum(~np.isnan(observed)), 0)
+    explained, residual = np.maximum(squares - sums**2 / weights.sum(), 0)
     return explained / (explained + residual)
 
 
@@ -72,12 +88,15 @@ def _between(terms: list[GroupTerm], scope: Scope) -> Floats:
     return covariance @ (loadings[:, :, None] * loadings[:, None]).reshape(len(loadings), -1).T
 
 
+def _is_exact(likelihood: Likelihood) -> bool:
+    return likelihood.is_normal and likelihood.link.name == "identity"
+
+
 def _components(likelihood: Likelihood, blocks: list[list[GroupTerm]], scope: Scope) -> Floats:
-    """Each grouping's variance and the residual one, summed over the rows."""
+    """Each grouping's variance and the residual one, on each row."""
     between = np.array([_between(terms, scope) for terms in blocks])
-    if likelihood.is_normal and likelihood.link.name == "identity":
-        within = likelihood.full(scope, likelihood.family.density.children()[-1]) ** 2
-        return np.array([*between, within]).sum(axis=2)
+    if _is_exact(likelihood):
+        return np.array([*between, likelihood.full(scope, likelihood.family.density.children()[-1]) ** 2])
     # The law of total variance on the response's scale (Goldstein, Browne and Rasbash, 2002).
     assert likelihood.predictor
     predictor, spread, rng = likelihood.predictor, np.sqrt(between.sum(axis=0)), generator(scope, 0)
@@ -92,34 +111,79 @@ def _components(likelihood: Likelihood, blocks: list[list[GroupTerm]], scope: Sc
     total = average((means - average(means)) ** 2)
     drawn = moved(rng.standard_normal(scope.shape))
     within = (likelihood.simulate(drawn, rng) - likelihood.mean(drawn)) ** 2
-    return np.array([*np.nan_to_num(between / spread**2) * total, within]).sum(axis=2)
+    return np.array([*np.nan_to_num(between / spread**2) * total, within])
+
+
+def _averaged(
+    run: Run, likelihood: Likelihood, by_row: Callable[[Scope], Floats], is_simulated: bool = False
+) -> Floats:
+    """Over the fitted rows, by their weights. Simulation takes a fixed number of rows, spread evenly over them."""
+    rows, weights = run.model.rows, run.model.weights_of(likelihood)
+    if is_simulated:
+        order = np.random.default_rng(run.seed).permutation(len(rows))
+        marks = (np.arange(SIMULATED_ROWS) + 0.5) * weights.sum() / SIMULATED_ROWS
+        rows, weights = rows.take(order[np.searchsorted(weights[order].cumsum(), marks)]), np.ones(SIMULATED_ROWS)
+    scope = Scope(run.values, rows, run.draws, run.seed, groups=())
+    return summed(run.model, scope, lambda chunk: by_row(chunk) @ weights[chunk.positions]) / weights.sum()
+
+
+def _typical_sampling_variance(model: Model, likelihood: Likelihood, errors: Floats) -> float:
+    """Of Higgins and Thompson (2002), with the degrees of freedom that the predictors take."""
+    counts, precisions = model.weights_of(likelihood), 1 / np.maximum(errors, 1e-12 * errors.max()) ** 2
+    linear = [node for node in reachable(*filter(None, [likelihood.predictor])) if isinstance(node, Linear)]
+    design = linear[0].matrix(model.rows) if linear else np.ones((len(errors), 1))
+    leverage = (np.linalg.qr(design * np.sqrt(counts * precisions)[:, None]).Q ** 2).sum(axis=1)
+    return float((counts.sum() - design.shape[1]) / (precisions @ (counts - leverage)))
+
+
+def _blocks(likelihood: Likelihood) -> dict[str, list[GroupTerm]]:
+    inputs = likelihood.predictor.inputs() if likelihood.predictor else []
+    terms = [node for node in inputs if isinstance(node, GroupTerm)]
+    has_heterogeneity = "se" in likelihood.inputs and likelihood.response.additions.has_sigma and _is_exact(likelihood)
+    if not (terms or has_heterogeneity) or {*terms} != {node for node in reachable(*likelihood.nodes) if node.grouping}:
+        cause = f"variance shares need group terms, all of them in a linear formula for the mean of {likelihood.name}"
+        raise InputError(cause, remedy="Use --table r2, or --derive with the sd parameters.")
+    return {term.block.grouping.name: [each for each in terms if each.block is term.block] for term in terms}
+
+
+def _shares(run: Run, likelihood: Likelihood) -> dict[str, Floats]:
+    model, blocks, suffix = run.model, _blocks(likelihood), _suffix(run.model, likelihood)
+    names = [f"{suffix}[{name}]" for name in (*blocks, "residual_" if "residual" in blocks else "residual")]
+    columns = {}
+    if _has_variance(likelihood):
+        components = partial(_components, likelihood, list(blocks.values()))
+        parts = _averaged(run, likelihood, components, is_simulated=not _is_exact(likelihood))
+        if "se" in likelihood.inputs and _is_exact(likelihood):
+            # The mean of the squared errors would be ruled by the smallest studies.
+            errors = np.broadcast_to(likelihood.response.data["se"].read(model.rows), len(model.rows))
+            typical = _typical_sampling_variance(model, likelihood, errors)
+            parts[-1] += typical - np.average(errors**2, weights=model.weights_of(likelihood))
+            columns[f"I2{suffix}"] = 1 - typical / parts.sum(axis=0)
+        variances = {f"variance{name}": part for name, part in zip(names, parts, strict=True)}
+        shares = {f"share{name}": part / parts.sum(axis=0) for name, part in zip(names, parts, strict=True)}
+        columns = variances | shares | columns
+    if residual := _latent(likelihood):
+        between = _averaged(run, likelihood, lambda scope: np.array([_between(t, scope) for t in blocks.values()]))
+        total = between.sum(axis=0) + residual
+        columns |= {f"icc_latent{name}": part / total for name, part in zip(names[:-1], between, strict=True)}
+    return columns
 
 
 def variance_shares(run: Run) -> Selection:
     """Of the variance that the population-level predictors leave, averaged over the fitted rows."""
-    model, columns = run.model, dict[str, Floats]()
-    for likelihood in _numeric(model, "variance"):
-        terms = (
-            [node for node in likelihood.predictor.inputs() if isinstance(node, GroupTerm)]
-            if likelihood.predictor
-            else []
-        )
-        if not terms or {*terms} != {node for node in reachable(*likelihood.nodes) if node.grouping}:
-            cause = (
-                f"variance shares need group terms, all of them in a linear formula for the mean of {likelihood.name}"
-            )
-            raise InputError(cause, remedy="Use --table r2, or --derive with the sd parameters.")
-        blocks = {term.block.grouping.name: [each for each in terms if each.block is term.block] for term in terms}
-        rows = model.rows
-        if not (likelihood.is_normal and likelihood.link.name == "identity"):
-            # Each row as often as the next, or a random sample of many.
-            copies = np.tile(np.arange(len(rows)), max(1, SIMULATED_ROWS // len(rows)))
-            rows = rows.take(np.random.default_rng(run.seed).permutation(copies)[:SIMULATED_ROWS])
-        scope = Scope(run.values, rows, run.draws, run.seed, groups=())
-        parts = summed(model, scope, partial(_components, likelihood, list(blocks.values()))) / len(rows)
-        names = [
-            f"{_suffix(model, likelihood)}[{name}]" for name in (*blocks, "residual" + "_" * ("residual" in blocks))
-        ]
-        columns |= {f"variance{name}": part for name, part in zip(names, parts, strict=True)}
-        columns |= {f"share{name}": part / parts.sum(axis=0) for name, part in zip(names, parts, strict=True)}
-    return of_columns(columns, run.chains)
+    found = (_shares(run, likelihood) for likelihood in _numeric(run.model, "variance"))
+    return of_columns({name: draws for columns in found for name, draws in columns.items()}, run.chains)
+
+
+def about_table(model: Model, table: str) -> str:
+    """What the table is about, in a sentence."""
+    scales = []
+    for each in filter(_has_variance, _numeric(model, table)):
+        is_logged = table == "variance" and each.family.is_of_logarithm and _is_exact(each)
+        scales.append(f"log({each.name})" if is_logged else each.name)
+    rows = "the fitted rows" + (", by their weights" if any(each.weights for each in model.likelihoods) else "")
+    if table == "r2":
+        return f"R² is on the scale of {listing(scales)}, over {rows}."
+    parts = [f"variances and shares are on the scale of {listing(scales)}"] if scales else []
+    parts += ["icc_latent is on the link scale"] if any(map(_latent, model.likelihoods)) else []
+    return f"Of what the predictors leave unexplained, averaged over {rows}: {', and '.join(parts)}."

@@ -2,58 +2,89 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from bayesfit.arrays import Frame
 from bayesfit.model.model import Model
 from bayesfit.posterior.summary import SummaryOptions
 from bayesfit.report.tables import Figures, rounded_to
-from bayesfit.terms.linear import Linear
-from bayesfit.terms.predictor import Predictor
+from bayesfit.report.term_words import reference_levels, term_words
 
 INTERVAL_NAMES = {"eti": "CrI", "hdi": "HDI"}
 POINT_NAMES = {"mean": "Mean", "median": "Median", "mode": "Mode", "map": "MAP"}
+REFERENCE, SCALE, SD = "Reference", "Scale", "SD"
+Rows = dict[str, dict[str, str]]  # cells by the row's words, and then by heading
 
 
-def term_labels(model: Model) -> dict[str, str]:
-    """Words for those result names that have better ones."""
-    labels: dict[str, str] = {}
-    for predictor in (node for node in model.nodes if isinstance(node, Predictor)):
-        lead = f"{predictor.naming.tag}: " if predictor.naming.tag else ""
-        for term in (term for term in predictor.terms if isinstance(term, Linear)):
-            labels |= {s.name: lead + column.label for s, column in zip(term.scalars, term.columns, strict=True)}
-    for block in dict.fromkeys(term.block for term in model.group_terms):
-        by = block.grouping.name
-        labels |= {column.sd.name: f"SD of {column.label} by {by}" for column in block.columns}
-        for correlation, members in block.correlations:
-            for name, pair in zip(correlation.names, correlation.pairs, strict=True):
-                first, second = (block.columns[members[i]].label for i in pair)
-                labels[name] = f"Correlation of {first} and {second} by {by}"
-    # Two segments may each have an `x`.
-    words = list(labels.values())
-    return {name: label for name, label in labels.items() if words.count(label) == 1}
+def _estimates(summary: Frame, options: SummaryOptions, model: Model | None) -> Rows:
+    """From a summary with these options. Numbers keep two significant digits of the sd."""
+    words, references = (term_words(model), reference_levels(model)) if model else ({}, {})
+    rows: Rows = {}
+
+    def spelled(key: str, at: int) -> str:
+        return rounded_to(float(summary[key][at]), 10 * float(summary["sd"][at]))
+
+    for first in range(0, len(summary["parameter"]), len(options.probs)):
+        name = summary["parameter"][first]
+        if name in references:
+            rows.setdefault(references[name], {POINT_NAMES[options.point]: REFERENCE})
+        cells = {SCALE: summary["scale"][first]} if "scale" in summary else {}
+        cells |= {POINT_NAMES[options.point]: spelled(options.point, first), SD: spelled("sd", first)}
+        for at, prob in enumerate(options.probs, first):
+            heading = f"{100 * prob:g}% {INTERVAL_NAMES[options.interval]}"
+            cells[heading] = f"[{spelled('lower', at)}, {spelled('upper', at)}]"
+        rows[words.get(name, name)] = cells
+    return rows
+
+
+def _sizes(model: Model | None) -> dict[str, str]:
+    if model is None:
+        return {}
+    groupings = (node.grouping for node in model.nodes if node.grouping)
+    sizes = {f"Groups of {grouping.name}": str(len(grouping.levels)) for grouping in groupings}
+    return {"Observations": f"{model.weights.sum():.12g}", **sizes}
+
+
+def _frame(rows: Rows, headings: list[str]) -> Frame:
+    frame: Frame = {"Parameter": np.array(list(rows), object)}
+    for heading in headings:
+        cells = [row.get(heading, "") for row in rows.values()]
+        frame[heading] = np.array(cells, object) if heading == SCALE else Figures(cells)
+    return frame
 
 
 def publication_table(summary: Frame, options: SummaryOptions, model: Model | None) -> Frame:
-    """From a summary with these options. Numbers keep two significant digits of the sd."""
-    widths, labels = len(options.probs), term_labels(model) if model else {}
-    sizes = {"Observations": len(model.rows)} if model else {}
-    for node in model.nodes if model else ():
-        sizes |= {f"Groups of {node.grouping.name}": len(node.grouping.levels)} if node.grouping else {}
+    rows = _estimates(summary, options, model)
+    sizes = {name: {POINT_NAMES[options.point]: size} for name, size in _sizes(model).items()}
+    return _frame(rows | sizes, list(max(rows.values(), key=len)))
 
-    def spelled(key: str, width: int = 0) -> list[str]:
-        cells = zip(summary[key][width::widths], summary["sd"][::widths], strict=True)
-        return [rounded_to(float(value), 10 * float(sd)) for value, sd in cells]
 
-    blank = [""] * len(sizes)
-    frame: Frame = {
-        "Parameter": np.array([*(labels.get(name, name) for name in summary["parameter"][::widths]), *sizes], object),
-        POINT_NAMES[options.point]: Figures([*spelled(options.point), *map(str, sizes.values())]),
-        "SD": Figures(spelled("sd") + blank),
-    }
-    for width, prob in enumerate(options.probs):
-        bounds = (
-            f"[{low}, {high}]" for low, high in zip(spelled("lower", width), spelled("upper", width), strict=True)
-        )
-        frame[f"{100 * prob:g}% {INTERVAL_NAMES[options.interval]}"] = Figures([*bounds, *blank])
-    return frame
+def _merged(order: list[str], more: list[str]) -> list[str]:
+    """New names go before the next one that both lists have, so that slopes stay above sds."""
+    merged, known, place = list(order), set(order), len(order)
+    for name in reversed(more):
+        if name in known:
+            place = merged.index(name)
+        else:
+            merged.insert(place, name)
+    return merged
+
+
+def side_by_side(summaries: Mapping[str, tuple[Frame, Model]], options: SummaryOptions) -> Frame:
+    """A column for each run, of its estimates with their intervals."""
+    rows: Rows = {}
+    sizes: Rows = {}
+    for run, (summary, model) in summaries.items():
+        own = _estimates(summary, options, model)
+        rows = {name: rows.get(name, {}) for name in _merged(list(rows), list(own))}
+        for name, cells in own.items():
+            rows[name][run] = " ".join(text for heading, text in cells.items() if heading not in (SD, SCALE))
+            if SCALE in cells:
+                scales = [*filter(None, rows[name].get(SCALE, "").split("; ")), cells[SCALE]]
+                rows[name][SCALE] = "; ".join(dict.fromkeys(scales))
+        for name, size in _sizes(model).items():
+            sizes.setdefault(name, {})[run] = size
+    has_scale = any(SCALE in cells for cells in rows.values())
+    return _frame(rows | sizes, [SCALE, *summaries] if has_scale else list(summaries))
