@@ -93,7 +93,7 @@ def read_r(content: bytes, source: str, options: ReadOptions) -> Table:
     (frame,) = frames.values()
     rows = frame.rows
     # A matrix or a list inside the frame is no column that a formula could use.
-    columns = {str(name): content for name, values in frame.columns.items() if (content := _r_column(values, rows))}
+    columns = {str(name): column for name, values in frame.columns.items() if (column := _r_column(values, rows))}
     return assemble(source, list(columns), list(columns.values()), np.arange(1, rows + 1), options)
 
 
