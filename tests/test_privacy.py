@@ -12,6 +12,7 @@ from support import ROOT, command
 
 import bayesfit
 from bayesfit.many import workers
+from bayesfit.posterior.source import with_columns
 
 MARK, NUMBER = "zqmark", 987654.25
 SPEC = f"""\
@@ -156,6 +157,7 @@ def test_other_columns_come_from_the_source_while_it_is_unchanged(home, monkeypa
     rows = succeeds("predict", "runs/csv").table
     np.testing.assert_allclose(rows.x, people().set_index("name").x[rows["name"]])
     succeeds("plot", "check", "runs/csv", "--by", "is_old")
+    assert "data.keep: [is_first]" in command("plot", "check", "runs/csv", "--by", "is_first").err
     assert 'Did you mean "sex"' in command("plot", "check", "runs/csv", "--by", "sx").err
 
     shutil.copytree("runs/csv", "moved")
@@ -167,6 +169,14 @@ def test_other_columns_come_from_the_source_while_it_is_unchanged(home, monkeypa
     assert "name" not in succeeds("predict", "csv").table
     refused = command("plot", "check", "csv", "--by", "sex")
     assert refused.code == 2 and "data.keep: [sex]" in refused.err
+
+
+def test_a_column_that_is_derived_again_sees_what_it_saw_in_the_fit(home):
+    data = {"path": "people.csv", "head": 20, "derive": {"twice": "2 * age", "age": "log(age)", "less": "age - 1"}}
+    bayesfit.fit({"data": data, "formula": "age ~ 1"}, "run", plots=False)
+    rows = with_columns(bayesfit.load("run").run, ["twice", "less"], "--by").model.rows
+    np.testing.assert_allclose(rows.numbers("twice"), 2 * people().age[:20])
+    np.testing.assert_allclose(rows.numbers("less"), np.log(people().age[:20]) - 1)
 
 
 def test_a_reused_run_finds_its_columns_in_the_data_at_hand(home):

@@ -8,22 +8,51 @@ import tempfile
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack, overload
 
-from bayesfit.api.fitted import Fit
+from bayesfit.api.fitted import Fit, index_of
 from bayesfit.api.job import Job
 from bayesfit.api.provenance import source_file
 from bayesfit.api.specs import DataLike, Settings, SpecLike, request
+from bayesfit.arrays import Frame
 from bayesfit.engines.interface import Reporter
 from bayesfit.errors import InputError
 from bayesfit.posterior.directory import check_target, identity, previous_place
 from bayesfit.posterior.run import Run
 from bayesfit.posterior.source import find_source
 
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
+Output = str | os.PathLike[str] | None
+
+
+class Options(TypedDict, total=False):
+    """The keywords of `fit` but `pandas`, for type checkers."""
+
+    data: DataLike
+    family: str | Mapping[str, str] | list[Any] | None
+    priors: Mapping[str, Any] | None
+    settings: Settings
+    seed: int | None
+    engine: str | None
+    plots: bool
+    force: bool
+    prior_only: bool
+    reporter: Reporter | None
+
+
+@overload
 def fit(
-    spec: SpecLike,
-    output: str | os.PathLike[str] | None = None,
+    spec: SpecLike | list[str], output: Output = None, *, pandas: Literal[True] = True, **options: Unpack[Options]
+) -> Fit[DataFrame]: ...
+@overload
+def fit(
+    spec: SpecLike | list[str], output: Output = None, *, pandas: Literal[False], **options: Unpack[Options]
+) -> Fit[Frame]: ...
+def fit(
+    spec: SpecLike | list[str],
+    output: Output = None,
     *,
     data: DataLike = None,
     family: str | Mapping[str, str] | list[Any] | None = None,
@@ -36,7 +65,7 @@ def fit(
     prior_only: bool = False,
     reporter: Reporter | None = None,
     pandas: bool = True,
-) -> Fit:
+) -> Fit[Any]:
     """Fits a spec (a YAML file, a mapping or a formula), or reuses the run in `output` if nothing has changed.
 
     `output` defaults to runs/<spec name>; without a file, to a temporary folder that lasts as long as the result.
@@ -63,18 +92,18 @@ def fit(
         reporter.note(text) if reporter else print(text, file=sys.stderr)
     if reporter is None and run.diagnostics.problems:
         warnings.warn(f"Do not trust this result. {' '.join(run.diagnostics.problems)}", stacklevel=2)
-    return Fit(run, pandas, keep=scratch)
+    return Fit(run, pandas, keep=scratch, index=index_of(data))
 
 
-def prior_predict(spec: SpecLike, output: str | os.PathLike[str] | None = None, **options: Any) -> Fit:
+def prior_predict(spec: SpecLike, output: Output = None, **options: Any) -> Fit[Any]:
     """As `fit`, from the priors alone. The data need no response."""
     return fit(spec, output, prior_only=True, **options)
 
 
-def _spec_of(spec: SpecLike, data: DataLike) -> SpecLike:
+def _spec_of(spec: SpecLike | list[str], data: DataLike) -> SpecLike:
     """A formula, or a list of them, stands for a spec. A path may hold a tilde too, at its start or on Windows."""
     is_formula = isinstance(spec, str) and "~" in spec[1:] and not spec.lower().endswith((".yaml", ".yml", ".json"))
-    if not (isinstance(spec, list | tuple) or (is_formula and not os.path.isfile(str(spec)))):  # noqa: PTH113
+    if not isinstance(spec, list) and (not is_formula or os.path.isfile(str(spec))):  # noqa: PTH113
         return spec
     if data is None:
         raise InputError("a formula needs data", remedy='Give a DataFrame or a path, as in fit("y ~ x", data=df).')
@@ -96,7 +125,7 @@ def _run_of(job: Job, target: Path, force: bool) -> Run:
         job.reporter.note(f"Wrote {target}.")
         run = Run(target)
         if run.record["id"] == finished.record["id"]:  # another fit may have just replaced it
-            run.model = finished.model
+            run.model, run.source = finished.model, finished.model.source_rows
         return run
     job.reporter.note(f"Nothing has changed, so the run in {target} is reused. --force fits it again.")
     job.announce(run.model)

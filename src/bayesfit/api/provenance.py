@@ -54,7 +54,7 @@ def trimmed(request: Request) -> tuple[Request, dict[str, Any]]:
     # As numbers, since a prior may take the mean of a column that stays behind.
     spec["priors"] = {key: str(prior) for key, prior in model.parameters.given.items()}
     source = Source(stored.rows.compacted(), ReadOptions())
-    return TrimmedRequest(load_spec(spec), source, model.counts, model.notes), {"unused_derive": stored.unused_derive}
+    return TrimmedRequest(load_spec(spec), source, model.counts, model.notes), {"left_out": stored.left_out}
 
 
 def without_cells(message: str, table: Table) -> str:

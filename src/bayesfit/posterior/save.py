@@ -116,5 +116,5 @@ def save(
         "default_priors": [parameter.own_key for parameter in table.parameters if parameter.key is None],
         "spec": spec,
         "encoders": stored.learned,
-        "unused_derive": stored.unused_derive,
+        "left_out": stored.left_out,
     }

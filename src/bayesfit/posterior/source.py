@@ -30,13 +30,13 @@ def with_columns(run: Run, names: Iterable[str | None], option: str) -> Run:
     lacking = [name for name in names if name and name not in run.model.rows]
     if not lacking:
         return run
-    table = _unstored(run)
+    table, derive = _unstored(run), _left_out(run)["derive"]
     for name in lacking:
         where = Location.of_option(option, name)
-        if table is None:
-            cause = f'the run {run.path} stores no column "{name}", and its data file is gone or has changed'
+        if table is None or derive.get(name, "") is None:
+            gone = ", and its data file is gone or has changed" if table is None else ""
             remedy = f"Fit again with data.keep: [{name}]. It stores: {listing(run.model.rows.columns, 40)}."
-            raise InputError(cause, where, remedy)
+            raise InputError(f'the run {run.path} stores no column "{name}"{gone}', where, remedy)
         table.column(name, where)
     assert table is not None
     return _widened(run, table.without(table.columns.keys() - {*lacking, *run.model.source_rows.columns}))
@@ -44,8 +44,12 @@ def with_columns(run: Run, names: Iterable[str | None], option: str) -> Run:
 
 def with_all_columns(run: Run) -> Run:
     """The run, with every column of its data file, or as it is if that file is gone or has changed."""
-    table = _unstored(run)
+    table = _unstored(run, derives=False) if _left_out(run)["columns"] else None
     return run if table is None else _widened(run, table)
+
+
+def _left_out(run: Run) -> dict[str, Any]:
+    return run.record.get("left_out", {"columns": 0, "derive": {}})
 
 
 def _widened(run: Run, table: Table) -> Run:
@@ -57,8 +61,8 @@ def _widened(run: Run, table: Table) -> Run:
     return wider
 
 
-def _unstored(run: Run) -> Table | None:
-    """The fitted rows with all that the file has, and what the spec derived without using it."""
+def _unstored(run: Run, derives: bool = True) -> Table | None:
+    """The fitted rows with all that the file has, and with what the spec derived without using it."""
     if (source := run.source) is None:
         return None
     stored = run.model.source_rows
@@ -66,11 +70,12 @@ def _unstored(run: Run) -> Table | None:
     rows = order[np.searchsorted(source.lines, stored.lines, sorter=order).clip(max=len(source) - 1)]
     if not np.array_equal(source.lines[rows], stored.lines):
         return None
-    document = load_spec({"data": {"path": "given", "derive": run.record.get("unused_derive", {})}})
-    table = respelled(source.take(rows), {*possible_columns(document.spec), *stored.columns})
-    derived = Steps(document, Memory()).derive(table.with_columns(run.model.rows.columns))
-    unused = {name: derived.columns[name] for name in document.spec.data.derive if name in derived}
-    return table.with_columns({**unused, **stored.columns})
+    steps = _left_out(run)["derive"] if derives else {}
+    data = {"path": "given", "derive": {name: text for name, text in steps.items() if text}}
+    document = load_spec({"data": data, "formula": "1 ~ 1"})
+    table = respelled(source.take(rows).compacted(), {*possible_columns(document.spec), *stored.columns})
+    withheld = [name for name, text in steps.items() if not text]
+    return Steps(document, Memory()).derive(table).without(withheld).with_columns(stored.columns)
 
 
 @dataclass(frozen=True)

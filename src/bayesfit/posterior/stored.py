@@ -7,7 +7,7 @@ from typing import Any
 
 from bayesfit.data.table import Table
 from bayesfit.errors import located
-from bayesfit.formula.tree import Text, Tree, names_in, walk
+from bayesfit.formula.tree import Binary, Text, Tree, names_in, walk
 from bayesfit.model.model import Model
 
 # These keys find the rows in the source, and a filter may quote its cells. The others serve new rows too.
@@ -20,7 +20,8 @@ class Stored:
     rows: Table  # before any column is derived
     data_keys: dict[str, Any]  # the spec's section `data` for those rows, but for its path
     learned: dict[str, Any]
-    unused_derive: dict[str, str]  # steps that the model does without, for columns that are read from the file again
+    # For reading the rest from the file: the number of "columns" that are not stored, and how to "derive" them.
+    left_out: dict[str, Any]
 
     @classmethod
     def of(cls, model: Model) -> Stored:
@@ -43,7 +44,7 @@ class Stored:
             rows,
             {key: value for key, value in keys.items() if value != {}},
             {key: value for key, value in model.steps.memory.state.items() if not key.startswith(scopes)},
-            {name: data.derive[name] for name in unused if not _quotes_cells(model.steps.derived[name], model)},
+            {"columns": len(model.rows.columns.keys() - {*rows.columns, *steps}), "derive": _sayable(model, unused)},
         )
 
 
@@ -52,8 +53,17 @@ def used_rows(model: Model) -> Table:
     return model.rows.without(model.rows.columns.keys() - model.used).compacted()
 
 
-def _quotes_cells(tree: Tree, model: Model) -> bool:
+def _sayable(model: Model, unused: list[str]) -> dict[str, str | None]:
+    """All steps, if some are unused. None stands for an unused one that quotes a cell, and for what rests on it."""
+    found: dict[str, str | None] = {}
+    for name, tree in model.steps.derived.items() if unused else ():
+        rests_on_one = any(found.get(source, "") is None for source in names_in(tree))
+        is_withheld = name in unused and (rests_on_one or _quotes_cells(tree))
+        found[name] = None if is_withheld else model.document.spec.data.derive[name]
+    return found
+
+
+def _quotes_cells(tree: Tree) -> bool:
     """As `name == "Ada"` does."""
-    texts = {node.value for node in walk(tree) if isinstance(node, Text)}
-    columns = (model.source_rows.columns.get(name) for name in names_in(tree))
-    return any(column and not texts.isdisjoint(column.labels) for column in columns)
+    tests = (node for node in walk(tree) if isinstance(node, Binary))
+    return any(isinstance(part, Text) for test in tests for part in walk(test))
