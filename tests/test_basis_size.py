@@ -41,9 +41,9 @@ def test_counts_the_spread_and_one_level_of_by_grow_too():
     assert summary(halves).loc["sigma", "mean"] == pytest.approx(0.2, rel=0.15)
 
 
-@pytest.mark.parametrize("formula", ["y ~ s(x)", "y ~ gp(x)"])
-def test_a_slow_wave_is_fitted_once(formula):
-    assert fit(wave(1), formula, sampler=QUICK).run.record["spec"]["formula"] == formula
+@pytest.mark.parametrize(("formula", "cycles"), [("y ~ s(x)", 1), ("y ~ gp(x)", 2)])
+def test_a_slow_wave_keeps_the_first_basis(formula, cycles):
+    assert fit(wave(cycles), formula, sampler=QUICK).run.record["spec"]["formula"] == formula
 
 
 def test_a_given_size_is_kept_and_few_values_need_none():
@@ -76,7 +76,7 @@ def test_a_gp_predicts_as_the_exact_process_does_at_any_distance():
 
 
 def test_a_large_gp_basis_keeps_the_posterior():
-    data, formula = wave(5, 60, 0.5), "y ~ gp(x, k = 60, c = 0.9)"
+    data, formula = wave(5, 60, 0.5), "y ~ gp(x, k = 90, c = 0.8)"
     priors = {"lscale": "lognormal(-3, 0.3)", "sdgp": "lognormal(0, 0.5)"}
     tuned = fit(data, formula, priors=priors)
     assert "weights_root" in (tuned.path / "model.stan").read_text()
@@ -85,4 +85,4 @@ def test_a_large_gp_basis_keeps_the_posterior():
 
 @pytest.mark.cmdstan
 def test_the_engines_agree_on_a_large_gp_basis():
-    assert_engines_agree(model_of(wave(5, 60), "y ~ gp(x, k = 60)"))
+    assert_engines_agree(model_of(wave(5, 60), "y ~ gp(x, k = 90)"))

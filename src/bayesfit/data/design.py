@@ -76,6 +76,7 @@ class Design:
         mistakes.check()
         # For each term, the variables that keep their first level.
         self.full = [self._uncontrasted(i) for i in range(len(products))]
+        self._full_by_product = dict(zip(products, self.full, strict=True))
         self.columns = [DesignColumn(INTERCEPT, INTERCEPT, ())] * intercept
         self._codings: dict[tuple[Tree, bool], Coding] = {}
         self.nests = [self._nest(product, full) for product, full in zip(products, self.full, strict=True)]
@@ -98,7 +99,7 @@ class Design:
 
     def is_cell_mean(self, column: DesignColumn) -> bool:
         """Whether it stands in for the intercept, as each level does in `0 + f`."""
-        return self.full[self.products.index(column.product)] == set(column.product)
+        return self._full_by_product[column.product] == set(column.product)
 
     def reference(self, column: DesignColumn) -> str | None:
         """The level that a factor's main effect is a difference from, in words."""

@@ -24,6 +24,10 @@ TURN_SLACK = 0.01  # so that uniform(-3.14, 3.14) goes round the circle
 
 
 class Scalar(Parameter):
+    # For a coefficient, in a table for readers: its term, and the level that it is a difference from.
+    words: str | None = None
+    reference: str | None = None
+
     def __init__(
         self,
         name: str,

@@ -3,11 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
 
 from bayesfit.model.model import Model
-from bayesfit.terms.linear import Linear
-from bayesfit.terms.predictor import Predictor
 
 # By the word that a parameter's name begins with. The braces take the rest of the name.
 WORDS = {
@@ -43,12 +40,6 @@ WORDS = {
 }
 
 
-def _linear_terms(model: Model) -> Iterator[tuple[str, Linear]]:
-    for predictor in (node for node in model.nodes if isinstance(node, Predictor)):
-        lead = f"{predictor.naming.tag}: " if predictor.naming.tag else ""
-        yield from ((lead, term) for term in predictor.terms if isinstance(term, Linear))
-
-
 def _by_first_word(name: str) -> str:
     key = next((key for key in WORDS if name == key or name.startswith((f"{key}_", f"{key}["))), None)
     if key is None:
@@ -71,8 +62,7 @@ def term_words(model: Model) -> dict[str, str]:
         for k, key in enumerate(likelihood.family.thresholds):
             if threshold := likelihood.inputs.get(key):
                 words[threshold.about] = f"{lead}Threshold {levels[k]} | {levels[k + 1]}"
-    for lead, term in _linear_terms(model):
-        words |= {s.name: lead + column.words for s, column in zip(term.scalars, term.columns, strict=True)}
+    words |= {name: scalar.words for name, scalar in model.parameters.scalars.items() if scalar.words}
     for block in dict.fromkeys(term.block for term in model.group_terms):
         by = block.grouping.name
         words |= {column.sd.name: f"SD of {column.label} by {by}" for column in block.columns}
@@ -87,9 +77,4 @@ def term_words(model: Model) -> dict[str, str]:
 
 def reference_levels(model: Model) -> dict[str, str]:
     """For each coefficient of a factor's main effect, the level that it is compared with, in words."""
-    found = {}
-    for lead, term in _linear_terms(model):
-        for scalar, column in zip(term.scalars, term.columns, strict=True):
-            if reference := term.design.reference(column):
-                found[scalar.name] = lead + reference
-    return found
+    return {name: scalar.reference for name, scalar in model.parameters.scalars.items() if scalar.reference}

@@ -61,6 +61,11 @@ class Naming:
     def tagged(self, text: str) -> str:
         return f"{self.tag}_{text}" if self.tag else text
 
+    @property
+    def lead(self) -> str:
+        """What a table for readers puts before a term."""
+        return f"{self.tag}: " if self.tag else ""
+
     def general(self, word: str) -> list[str]:
         return [word] * self.is_mean + [f"{word}_{tag}" for tag in self.tags]
 

@@ -51,6 +51,9 @@ class Linear(DenseTerm):
             name, keys = naming.coefficient(column)
             scalar = Scalar(name, keys, partial(self._default, index), stem="coefficient", rank=naming.rank)
             self.scalars.append(context.parameters.add(scalar, column.product[0].where if column.product else None))
+        for scalar, column in zip(self.scalars, self.columns, strict=True):
+            scalar.words = naming.lead + column.words
+            scalar.reference = (reference := design.reference(column)) and naming.lead + reference
         self.about = "columns of " + ", ".join(scalar.name for scalar in self.scalars)
         self.means = np.array(context.columns.memory.recall(f"means of {self.scalars[0].name}", self._means))
         intercepts = thresholds or self.scalars[: self.has_intercept]

@@ -18,7 +18,7 @@ from bayesfit.terms.node import Scope, Writer
 from bayesfit.terms.predictor import Predictor
 from bayesfit.terms.term import DenseTerm
 
-CHOLESKY_LIMIT = 50  # weights; beyond it, factoring their precision at every step costs more than it gives
+CHOLESKY_LIMIT = 80  # weights; beyond it, factoring their precision at every step costs more than it gives
 
 
 class Weights(Latent):

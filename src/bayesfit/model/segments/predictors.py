@@ -37,6 +37,10 @@ class SegmentNaming(Naming):
     def tagged(self, text: str) -> str:
         return f"{super().tagged(text)}_{self.number}"
 
+    @property
+    def lead(self) -> str:
+        return f"Segment {self.number}, {super().lead}"
+
     def coefficient(self, column: DesignColumn) -> tuple[str, list[str]]:
         if column.product:
             return self.tagged(column.label), [self.tagged(column.term)]
