@@ -276,7 +276,7 @@ def mixture(rng):
 
 @case("non-linear")
 def non_linear(rng):
-    t, x = rng.uniform(0, 5, 100), rng.lognormal(0, 2, 100)
+    t, x = rng.uniform(0, 5, 100), rng.lognormal(-1, 1.5, 100)
     y = rng.normal(10 * np.exp(-np.exp(-1 + np.minimum(2 * x, 20)) * t), 0.5)
     formula = ["y ~ top * exp(-exp(rate) * t)", "rate ~ x"]
     priors = {"top": "normal(10, 5)", "b_rate_Intercept": "normal(-1, 1)"}

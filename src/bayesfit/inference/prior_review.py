@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
@@ -16,11 +15,11 @@ from bayesfit.inference.result import Result
 from bayesfit.model.model import Model
 from bayesfit.parameters.base import Parameter
 from bayesfit.parameters.scalar import Scalar
-from bayesfit.parameters.widening import can_widen, standardised, width_key
+from bayesfit.parameters.widening import can_widen, penalty, standardised, widened, width_key
 from bayesfit.terms.node import Value
 
-# A widened prior's scale is at least this many times the posterior's distance from its centre.
-ROOM = 5
+# What a widened prior may do to the draws at hand, in sds. It is small, since the posterior will spread.
+SLIGHT_SHIFT, MOST_POWER = 0.015, 12
 # Under priors this much wider, the mode has an sd of over so many times its size if the likelihood rises for ever.
 FLAT_WIDTH, RUNAWAY = 1e5, 3
 FLAT_DRAWS = 1000
@@ -49,11 +48,13 @@ def width_of(model: Model, parameter: Parameter) -> float:
     return float(model.steps.memory.state.get(width_key(parameter), 1))
 
 
-def _factor(scalar: Scalar, values: Floats) -> float:
-    """A power of ten, so that the seed seldom changes it."""
-    standard = standardised(scalar.prior, values)
-    reach = 1.0 if standard is None else max(1.0, float(np.sqrt(np.mean(standard**2))))
-    return 10.0 ** math.ceil(math.log10(ROOM * reach))
+def _factor(scalar: Scalar, samples: list[Floats]) -> float:
+    """The least that frees these draws. It is a power of ten, so that the seed seldom changes it."""
+    for power in range(1, MOST_POWER):
+        prior = widened(scalar.prior, 10.0**power)
+        if all(penalty(prior, values).std() < SLIGHT_SHIFT for values in samples):
+            break
+    return 10.0**power
 
 
 def _runs_away(scalar: Scalar, mode: float, sd: float) -> bool:
@@ -68,6 +69,7 @@ class PriorReview:
 
     build: Callable[[dict[str, Any]], Model]
     unbounded: set[str] = field(default_factory=set)  # the parameters that are known to need their default
+    failed: set[str] = field(default_factory=set)  # those of them under whose wider prior a fit failed
     flat: dict[str, Floats] | None = None  # rough draws under flat priors, of the locations that the data bound
 
     def _open(self, model: Model) -> list[Scalar]:
@@ -91,7 +93,7 @@ class PriorReview:
                 self.unbounded.add(scalar.name)
         widths: dict[str, float] = {}
         for scalar in (scalar for scalar in found if scalar.name not in self.unbounded):
-            factor = max(_factor(scalar, each[scalar.name]) for each in (draws, self.flat or {}) if scalar.name in each)
+            factor = _factor(scalar, [each[scalar.name] for each in (draws, self.flat or {}) if scalar.name in each])
             widths[width_key(scalar)] = max(widths.get(width_key(scalar), 1), width_of(model, scalar) * factor)
         return widths
 
@@ -135,11 +137,13 @@ class PriorReview:
         followed = list(filter(has_followed, scalars))
         needed = {width_key(scalar) for scalar in scalars if scalar.above and scalar not in followed}
         self.unbounded |= {scalar.name for scalar in followed}
+        self.failed |= {scalar.name for scalar in followed if not result.diagnostics.trustworthy}
         return {key: 1 for key in map(width_key, followed) if key not in needed}
 
     def give_up(self, model: Model, keys: Iterable[str]) -> None:
         """These priors stay as they are, since no fit was to be had under wider ones."""
-        self.unbounded |= {scalar.name for scalar in _defaults(model) if width_key(scalar) in keys}
+        self.failed |= {scalar.name for scalar in _defaults(model) if width_key(scalar) in keys}
+        self.unbounded |= self.failed
 
 
 def moved_by(model: Model, widths: dict[str, float]) -> str:
@@ -151,7 +155,7 @@ def widened_note(model: Model) -> list[str]:
     return [f"Default priors that moved the answer were widened, to {listing(priors, SHOWN)}."] if priors else []
 
 
-def decided_warning(model: Model, result: Result) -> list[str]:
+def decided_warning(model: Model, result: Result, failed: set[str]) -> list[str]:
     """Names the results that a default prior still decides."""
     draws, narrow = model.parameters.centred(result.values), [s for s in _defaults(model) if width_of(model, s) == 1]
     deciding = [s for s in _defaults(model) if influence.shift([s], draws) > influence.MOST_SHIFT]
@@ -162,7 +166,9 @@ def decided_warning(model: Model, result: Result) -> list[str]:
     names = [name for name in model.parameters.names if name in own or influence.is_moved(result.values[name], logs)]
     names = names or [scalar.name for scalar in deciding]
     keys = listing((scalar.own_key for scalar in deciding), SHOWN)
+    has_failed = any(scalar.name in failed for scalar in deciding)
+    why = "could not be sampled under a wider one" if has_failed else "the data alone do not bound"
     return [
-        f"A default prior decides {listing(names, SHOWN)}, which the data alone do not bound. "
+        f"A default prior decides {listing(names, SHOWN)}, which {why}. "
         f"Under priors, give {keys} what you know, or report that the result rests on the default."
     ]

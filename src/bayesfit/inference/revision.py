@@ -59,7 +59,7 @@ def infer_revised(
     for text in widened_note(last.model):
         last.model.notes.append(text)
         reporter.note(text)
-    last.result.diagnostics.warnings.extend(decided_warning(last.model, last.result))
+    last.result.diagnostics.warnings.extend(decided_warning(last.model, last.result, review.failed))
     return last.model, last.result
 
 
