@@ -11,6 +11,7 @@ from functools import partial
 
 import psutil
 import pytest
+from dying import DiesWhileSent
 
 from bayesfit.errors import BayesfitError, InputError
 from bayesfit.many.task import OtherVersion, perform
@@ -39,6 +40,11 @@ def test_a_task_that_crashes_or_raises_costs_no_other():
     assert isinstance(error, BayesfitError) and error.cause.startswith("ZeroDivisionError")
     assert found == {k: 2**k for k in (0, 2, 3, 4, 6, 7)}
     assert not multiprocessing.active_children()
+
+
+def test_a_worker_that_dies_while_it_sends_is_tried_again(tmp_path):
+    found = Workers(1).completed(operator.call, [(0, partial(DiesWhileSent, tmp_path, 1))])
+    assert list(found) == [(0, "sent")]
 
 
 def test_no_tasks_reach_no_scheduler():

@@ -108,7 +108,8 @@ class Cluster:
         key = f"bayesfit-{os.urandom(12).hex()}"
         with self._connected():
             self.pending[key] = self.client.submit(_perform_counted, self.topic, key, own_version(), payload, key=key)
-        return asyncio.run_coroutine_threadsafe(self._fetched(key), self.client.loop.asyncio_loop)
+        loop: Any = self.client.loop
+        return asyncio.run_coroutine_threadsafe(self._fetched(key), loop.asyncio_loop)
 
     async def _count_start(self, event: tuple[float, str]) -> None:
         if (key := event[1]) in self.pending:
