@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 
 from bayesfit.model.model import Model
+from bayesfit.parameters.scalar import Scalar
 
 # By the word that a parameter's name begins with. The braces take the rest of the name.
 WORDS = {
@@ -48,6 +49,12 @@ def _by_first_word(name: str) -> str:
     return WORDS[key].format(rest[1:-1] if rest.startswith("[") else rest).strip()
 
 
+def _scalars(model: Model) -> list[Scalar]:
+    """With the slopes that a shrinkage prior has taken in."""
+    table = model.parameters
+    return [*table.scalars.values(), *(scalar for slopes in table.slopes.values() for scalar in slopes.scalars)]
+
+
 def term_words(model: Model) -> dict[str, str]:
     """A parameter that the user named keeps its name."""
     parameters, own = model.parameters.parameters, {name.partition("[")[0] for name in model.named}
@@ -62,7 +69,7 @@ def term_words(model: Model) -> dict[str, str]:
         for k, key in enumerate(likelihood.family.thresholds):
             if threshold := likelihood.inputs.get(key):
                 words[threshold.about] = f"{lead}Threshold {levels[k]} | {levels[k + 1]}"
-    words |= {name: scalar.words for name, scalar in model.parameters.scalars.items() if scalar.words}
+    words |= {scalar.name: scalar.words for scalar in _scalars(model) if scalar.words}
     for block in dict.fromkeys(term.block for term in model.group_terms):
         by = block.grouping.name
         words |= {column.sd.name: f"SD of {column.label} by {by}" for column in block.columns}
@@ -77,4 +84,4 @@ def term_words(model: Model) -> dict[str, str]:
 
 def reference_levels(model: Model) -> dict[str, str]:
     """For each coefficient of a factor's main effect, the level that it is compared with, in words."""
-    return {name: scalar.reference for name, scalar in model.parameters.scalars.items() if scalar.reference}
+    return {scalar.name: scalar.reference for scalar in _scalars(model) if scalar.reference}
