@@ -30,7 +30,7 @@ def _library(module: str, extra: str, program: str, source: str) -> Iterator[Any
     try:
         library = importlib.import_module(module)
     except ImportError:
-        remedy = f'Install it with: pip install "bayesfit-cli[{extra}]"'
+        remedy = f"Install the extra {extra}, or that library alone: pip install {module}"
         raise InputError(f"reading files of {program} needs {module}", Location(source), remedy) from None
     try:
         with warnings.catch_warnings(action="ignore"):
