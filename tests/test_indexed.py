@@ -11,12 +11,14 @@ from support import (
     command,
     fit,
     model_of,
+    scattered,
     spec_of,
     summary,
 )
 
 import bayesfit
 from bayesfit.errors import InputError
+from bayesfit.terms.node import Tuning
 
 RNG = np.random.default_rng(3)
 ROWS = pd.DataFrame({"sex": np.tile(["male", "female"], 40), "g": np.repeat(range(1, 9), 10), "x": RNG.random(80)})
@@ -52,6 +54,15 @@ MIXED = {
 
 def test_the_twin_matches_stan():
     assert_twin_matches_stan(model_of(ROWS, **MIXED))
+
+
+def test_stan_truncates_the_prior_of_every_level():
+    model = model_of(ROWS, "z ~ a[g]", nonlinear=True, priors=POOLED | {"a[g]": "normal(m, s) T[-1, ]"})
+    prepared, points = scattered(model, Tuning(enabled=False, groups="centred", with_likelihood=False), spread=5)
+    values = [prepared.values_at(point) for point in points]
+    jacobians = [np.log([at["s"], at["sigma"], *(at[f"a[{g}]"] + 1 for g in range(1, 9))]).sum() for at in values]
+    stan = np.array([prepared.density(point)[0] for point in points]) - jacobians
+    assert np.ptp(stan) > 0.1 and np.ptp(stan - [model.parameters.log_prior(at)[0] for at in values]) < 1e-8
 
 
 @pytest.mark.cmdstan

@@ -276,8 +276,8 @@ class Scalar(Parameter):
         program.results[self.name] = (vector, (index,))
         program.once(self, lambda: f"{vector}[{index + 1}]")
 
-    def add_prior(self, program: Program, name: str, low: str = "", high: str = "") -> None:
-        """On Stan's variable `name`, which has these bounds."""
+    def add_prior(self, program: Program, name: str, low: str = "", high: str = "", size: str = "") -> None:
+        """On Stan's variable `name`, which has these bounds, and this size if it is a vector."""
         variable = name
         if self.circle:
             if self.prior.kind == "uniform":
@@ -293,6 +293,8 @@ class Scalar(Parameter):
         # Only a truncation that moves with other parameters changes the posterior.
         is_cut = self.prior.low or self.prior.high or math.isfinite(self.low) or math.isfinite(self.high)
         cut = f" T[{low}, {high}]" if self.referents and is_cut else ""
+        if cut and size:  # the embedded engine would count a vector's truncation only once
+            variable = f"for (k in 1:{size}) {variable}[k]"
         program.add("model", f"{variable} ~ {self.prior.kind}({', '.join(given)}){cut};")
 
     def _is_far_below_one(self) -> bool:
@@ -325,7 +327,7 @@ def declare_alike(scalars: list[Scalar], program: Program, about: str) -> str:
     low, high = (first._limit_code(side, program, name) for side in (0, 1))
     program.add("parameters", f"vector{first._constraint(program, name, low, high)}[{size}] {name};", about)
     program.starters.append(lambda known: {name: np.array([scalar.typical(known)[0] for scalar in scalars])})
-    first.add_prior(program, name, low, high)
+    first.add_prior(program, name, low, high, size)
     for index, scalar in enumerate(scalars):
         scalar.place(program, name, index)
     return name
