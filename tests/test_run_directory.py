@@ -232,7 +232,7 @@ def edit_record(**changes):
         (edit_record(parameters=["nothing"]), "damaged"),
         (edit_record(draws=7), "damaged"),
         (edit_record(encoders={}), "damaged"),
-        (edit_record(spec={"data": "x", "formula": "y ~ I(__import__('os').abort())"}), "unexpected"),
+        (edit_record(spec={"data": "x", "formula": "y ~ I(__import__('os').abort())"}), "spec.yaml:2"),
     ],
 )
 def test_a_damaged_or_newer_run_gets_a_message(home, harm, message):
