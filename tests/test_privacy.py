@@ -45,6 +45,7 @@ def people():
         "consent": np.where(withheld, f"no {MARK}", f"yes {MARK}"),
         "sex": np.where(row % 2, f"f {MARK}", f"m {MARK}"),
         "income": NUMBER,
+        "savings": "987,654",  # which cannot be read without data.decimal
         "age": 20 + row,
         "person": pd.Categorical([f"{MARK} p{i}" if unused[i] else f"p{i % 6}" for i in row]),
         "arm": np.where(unused, f"{MARK} arm", np.where(row % 3, "a", "b")),
@@ -55,7 +56,7 @@ def people():
 
 
 def marks(content):
-    traces = (MARK.encode(), MARK.encode("utf-16-le"), b"987654", struct.pack("<d", NUMBER))
+    traces = (MARK.encode(), MARK.encode("utf-16-le"), b"987654", b"987,654", struct.pack("<d", NUMBER))
     return [trace for trace in traces if trace in content]
 
 

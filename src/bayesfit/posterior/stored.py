@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from typing import Any
 
 from bayesfit.data.table import Table
@@ -30,7 +31,7 @@ class Stored:
             if name in needed:
                 needed = needed - {name} | names_in(tree).keys()
                 steps.add(name)
-        rows = model.source_rows.without(model.source_rows.columns.keys() - needed)
+        rows = _only(model.source_rows, needed)
         with located(model.document.at("data", "keep")):
             kept = {name: model.rows.column(name) for name in data.keep if name not in rows and name not in steps}
         rows, unused = rows.with_columns(kept), [name for name in data.derive if name not in steps]
@@ -50,7 +51,13 @@ class Stored:
 
 def used_rows(model: Model) -> Table:
     """`Model.rows` with only the columns that the model reads: all that a refit needs."""
-    return model.rows.without(model.rows.columns.keys() - model.used).compacted()
+    return _only(model.rows, model.used).compacted()
+
+
+def _only(table: Table, names: Collection[str]) -> Table:
+    """The faults of the other columns go too, since they quote cells."""
+    faults = {name: fault for name, fault in table.faults.items() if name in names}
+    return replace(table.without(table.columns.keys() - names), faults=faults)
 
 
 def _sayable(model: Model, unused: list[str]) -> dict[str, str | None]:
