@@ -24,7 +24,7 @@ RNG = np.random.default_rng(3)
 ROWS = pd.DataFrame({"sex": np.tile(["male", "female"], 40), "g": np.repeat(range(1, 9), 10), "x": RNG.random(80)})
 ROWS["y"] = np.where(ROWS.sex == "male", 142, 135) + RNG.normal(0, 5, 80)
 ROWS["z"] = RNG.normal(0, 1, 8)[ROWS.g - 1] + RNG.normal(0, 1, 80)
-POOLED = {"a[g]": "normal(m, s)", "m": "normal(0, 2)", "s": "exponential(1)", "sigma": "exponential(1)"}
+POOLED = {"a[g]": "normal(m, s)", "m": "normal(0, 2)", "s": "normal(0, 1)", "sigma": "exponential(1)"}
 
 
 def test_each_level_has_its_conjugate_posterior():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Mapping
 from functools import reduce
@@ -93,6 +94,7 @@ class Scalar(Parameter):
         if self.circle and not self._goes_round():
             self.circle = None
         if prior.references:
+            self._bound_scales()
             return
         span = f"{self.name} lies between {spell(self.low)} and {spell(self.high)}."
         if self.is_fixed:
@@ -104,6 +106,14 @@ class Scalar(Parameter):
             limited = math.isfinite(self.low) or math.isfinite(self.high)
             remedy = span * limited + " " * limited + "A lower limit must be below the upper one."
             raise InputError(f"{prior} leaves {self.name} no values", prior.where, remedy)
+
+    def _bound_scales(self) -> None:
+        """A parameter that this prior takes as a scale is positive, so that `s: normal(0, 1)` is half-normal."""
+        marks = () if self.is_fixed else self.prior.distribution.marked("+")
+        for argument in itertools.compress(self.prior.call.arguments, marks):
+            if isinstance(argument, Name) and argument.name in self.referents:
+                scale = self.referents[argument.name]
+                scale.low = max(scale.low, 0)
 
     def _goes_round(self) -> bool:
         """Whether the prior has no limits, or limits that are one turn apart."""
