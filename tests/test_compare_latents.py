@@ -91,6 +91,8 @@ def test_a_true_value_is_integrated_out_given_its_measurement():
     np.testing.assert_allclose(bayesfit.compare(run, table="rows").elpd, normal_loo(rest, covariance), atol=0.04)
     whole = stats.multivariate_normal.logpdf(rest, cov=covariance) + stats.norm.logpdf(x, 0, np.hypot(1, se)).sum()
     assert bayesfit.compare(run, criterion="marginal").log_marginal[0] == pytest.approx(whole, abs=0.05)
+    serial = fit({"y": y, "x": x, "se": se}, "y ~ me(x, se) + ar()", priors=priors | {"ar": "constant(0)"})
+    assert bayesfit.compare(serial, criterion="marginal").log_marginal[0] == pytest.approx(whole, abs=0.05)
     folds = bayesfit.compare(run, kfold=2, jobs=1, table="rows").elpd
     for fold in make_folds(np.ones(30), None, 2, 0):
         at = np.r_[fold.rows[0], np.setdiff1d(np.arange(30), fold.rows)]

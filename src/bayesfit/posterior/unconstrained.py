@@ -20,6 +20,7 @@ from bayesfit.parameters.scalar import Scalar
 from bayesfit.parameters.shrinkage import R2D2, Horseshoe, Shrinkage
 from bayesfit.parameters.simplex import Simplex
 from bayesfit.terms.group_block import Deviations, GroupBlock
+from bayesfit.terms.noisy import NoisyBlock, TrueValues
 from bayesfit.terms.penalised import Weights
 
 TINY = 1e-300  # for a draw that has rounded to its bound
@@ -134,6 +135,12 @@ def _log_normal(standard: Floats, sds: Numeric) -> Floats:
     return np.asarray((-(standard**2 + math.log(math.tau)) / 2 - np.log(sds)).reshape(len(standard), -1).sum(axis=1))
 
 
+def _log_joint_normal(gaps: Floats, factor: Floats) -> Floats:
+    """Of vectors (draws, levels, columns) about zero, with a square root of each draw's covariance."""
+    standard = np.linalg.solve(factor, gaps.swapaxes(1, 2))
+    return np.asarray(_log_normal(standard, 1.0) - gaps.shape[1] * np.linalg.slogdet(factor)[1])
+
+
 class ShrunkSlopes(Scaled):
     def __init__(self, prior: Shrinkage, values: Values) -> None:
         self.prior = prior
@@ -176,9 +183,7 @@ class GroupDeviations(Scaled):
         return np.asarray(np.linalg.norm(self.block.factor(values), axis=2)[:, None])
 
     def results(self, found: Floats, values: Values) -> Bound:
-        factor = self.block.factor(values)
-        standard = np.linalg.solve(factor, found.swapaxes(1, 2))
-        log_prior = _log_normal(standard, 1.0) - self.block.size * np.linalg.slogdet(factor)[1]
+        log_prior = _log_joint_normal(found, self.block.factor(values))
         return {array.name: array.part_of(found) for array in self.block.arrays}, log_prior
 
 
@@ -198,6 +203,23 @@ class ChangePointShifts(Scaled):
 
     def results(self, found: Floats, values: Values) -> Bound:
         return {self.shifts.name: found @ self.basis.T}, _log_normal(found / self.sds(values), self.sds(values))
+
+
+@dataclass
+class NoisyPredictors:
+    """The true values of `me()`, where they cannot be integrated row by row. The measurements' density is added."""
+
+    block: NoisyBlock
+
+    def free(self, values: Values) -> Floats:
+        found = np.stack([values[member.name][:, :] for member in self.block.members], axis=2)
+        return found.reshape(len(found), -1)
+
+    def bound(self, free: Floats, values: Values) -> Bound:
+        (measured, se), (means, factor) = self.block.read(self.block.context.rows), self.block.spread(values)
+        true = free.reshape(len(free), *se.shape)
+        results = {member.name: true[..., k] for k, member in enumerate(self.block.members)}
+        return results, _log_joint_normal(true - means[:, None], factor) + _log_normal((true - measured) / se, se)
 
 
 def _limits(scalar: Scalar, values: Values) -> tuple[Numeric, Numeric]:
@@ -220,6 +242,8 @@ def _transforms(unknown: Parameter | Latent, values: Values) -> list[Transform]:
             return [Interval(unknown.r2, lambda _: (0, 1)), LogRatios(unknown.shares), ShrunkSlopes(unknown, values)]
         case Deviations():
             return [GroupDeviations(unknown.block, values)] if unknown is unknown.block.arrays[0] else []
+        case TrueValues():
+            return [NoisyPredictors(unknown.block)] if unknown is unknown.block.members[0] else []
         case Weights():
             return [BasisWeights(unknown, values)]
         case Shifts():
