@@ -42,6 +42,11 @@ def curve(*names, **keys):
         ("y ~ d", {"steps": {"derive": {"d": "y - z"}}}, "explained by itself, in d"),
         (["y ~ y2", "y2 ~ y"], {}, "explain each other"),
         (["y ~ x", "y2 ~ y + x"], {"rescor": True}, "an instrument"),
+        ("y ~ mean(y, by = g)", {}, "on its own right side"),
+        (["y ~ c * x", "y2 ~ x + z"], curve("c"), r"exactly x \+ z"),
+        ("y ~ c * x", curve("c", mixture={"lo": {}, "hi": {"formula": "~ 1"}}), "exactly 1"),
+        ("k | trials(k) ~ x", {"family": "binomial"}, "its own number of trials"),
+        ("n | trunc(lb = 0) ~ x", {"family": "poisson"}, r"trunc\(lb = 1\)"),
         ("y ~ x - z", {}, "no term z to remove"),
         ("y ~ -x", {}, "no term x to remove"),
         ("y ~ x - offset(z)", {}, "to remove"),
@@ -90,6 +95,8 @@ def test_a_misreading_is_refused(formula, keys, message):
         (["y ~ c * x", "y2 ~ d * y"], curve("c", "d"), "d"),
         ("y ~ x * z - z - 1", {}, "b_x:z"),
         ("y ~ g / x", {}, "b_g[a]:x"),
+        ("y ~ lag(y)", {"steps": {"missing": "drop"}}, "b_lag(y)"),
+        ("y ~ c * x", curve("c", mixture={"lo": {}, "hi": {"formula": "sigma ~ s(z)"}}), "sds_sigma_hi_z"),
         ("y ~ (x | g)", {}, "sd_g__x"),
         ("t | cens(status == 1) ~ x", {"family": "weibull"}, "shape"),
         ("k ~ x + offset(I(n))", {"family": "poisson"}, "b_x"),
@@ -111,7 +118,10 @@ def test_its_neighbour_is_accepted(formula, keys, parameter):
     [
         *((f"y ~ {term}", {}) for term in ("mi(x)", "(1 | mm(g, n))", "(1 | gr(g, cov = A))", "t2(x, z)", "s(x, z)")),
         *((f"y ~ {term}", {}) for term in (".", "car(W, gr = g)", "0 + Intercept + x", 's(x, bs = "cc")')),
-        *((f"{left} ~ x", {}) for left in ("y | mi()", "Surv(t, status)", "k | rate(n)", "y | subset(lost)")),
+        *(
+            (f"{left} ~ x", {})
+            for left in ("factor(k)", "y | mi()", "Surv(t, status)", "k | rate(n)", "y | subset(lost)")
+        ),
         ("rating | thres(4) ~ cs(x)", {"family": "acat"}),
         ("t ~ x", {"family": "cox"}),
         ("t ~ x", {"family": "mixture(gaussian, gaussian)"}),

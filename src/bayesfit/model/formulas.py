@@ -105,7 +105,8 @@ class Formulas(Outline):
 
     def linear_sides(self) -> list[Tree]:
         lines = [*self.lines.values(), *([] if self.nonlinear else self.responses)]
-        lines += [] if self.nonlinear else [line for latent in self.classes for line in latent.lines.values()]
+        means = {"", *(label(formula.response) for formula in self.responses)} if self.nonlinear else set()
+        lines += [line for latent in self.classes for name, line in latent.lines.items() if name not in means]
         return [line.right for line in lines]
 
     def sides_of(self, response: Formula) -> list[Tree]:

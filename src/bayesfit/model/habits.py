@@ -6,6 +6,7 @@ from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 from bayesfit.data.bases import BASES
+from bayesfit.data.design import FACTOR_CALLS
 from bayesfit.errors import InputError
 from bayesfit.formula.expand import without_links
 from bayesfit.formula.indexed import indexed
@@ -68,7 +69,12 @@ def refuse_habits(outline: Formulas, context: Context) -> None:
         if isinstance(formula.response, Binary) and formula.response.op == "|":
             remedy = "Join what follows the bar with +, as in y | se(s) + weights(w) ~ x."
             raise InputError("the left side takes one bar", formula.response.where, remedy)
-        if outline.nonlinear:
-            _check_expression(formula.right, outline, context)
-    for right in outline.linear_sides():
+        if isinstance(formula.response, Call) and formula.response.function in FACTOR_CALLS:
+            remedy = "Name the column alone. A family of categories takes its values as levels."
+            raise not_supported(f"{formula.response.function}() on the left", formula.response.where, remedy)
+    linear = outline.linear_sides()
+    for tree in outline.expressions() if outline.nonlinear else ():
+        if not any(tree is right for right in linear):
+            _check_expression(tree, outline, context)
+    for right in linear:
         _check_terms(right, context, outline.nonlinear)

@@ -13,13 +13,11 @@ from bayesfit.model.model import Model
 if TYPE_CHECKING:
     from bayesfit.model.outline import Outline
 
-OTHER_ROWS = tuple(SUMMARIES)
-
 
 def _cells(tree: Tree, derived: dict[str, Tree]) -> dict[str, Name]:
     """The file's columns of which the tree reads the row's own cell, each with the name that leads to it."""
-    if isinstance(tree, Call) and tree.function in OTHER_ROWS:
-        return {}
+    if isinstance(tree, Call) and tree.function in SUMMARIES and not tree.options:
+        return {}  # of the whole column; one by group holds much of the row's own cell
     if isinstance(tree, Name) and tree.name in derived:
         earlier = dict(list(derived.items())[: list(derived).index(tree.name)])
         return dict.fromkeys(_cells(derived[tree.name], earlier), tree)

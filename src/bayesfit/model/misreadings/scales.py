@@ -46,6 +46,18 @@ def _check_censoring(likelihood: Likelihood, model: Model) -> None:
             raise InputError(cause, whole.where, remedy)
 
 
+def _check_counts(likelihood: Likelihood, model: Model) -> None:
+    response, calls = likelihood.response, likelihood.response.additions.calls
+    if "trials" in calls and calls["trials"]["n"] == response.tree:
+        remedy = "trials() takes the successes plus the failures."
+        raise InputError(f"{response.name} is its own number of trials", calls["trials"].call.where, remedy)
+    if "trunc" in calls and likelihood.family.support.discrete and response.is_measured:
+        low = calls["trunc"].get("lb")
+        if low == Number(0) and "ub" not in calls["trunc"] and response.observed(model.rows).all():
+            remedy = "For counts that cannot be zero, write trunc(lb = 1)."
+            raise InputError("a bound is itself allowed, so this cuts off nothing", calls["trunc"].call.where, remedy)
+
+
 def _is_logarithmic(likelihood: Likelihood) -> bool:
     return likelihood.link.name == "log" or likelihood.family.is_of_logarithm
 
@@ -106,6 +118,7 @@ def check(model: Model, outline: Outline) -> None:
     families = model.document.spec.family
     for index, (likelihood, formula) in enumerate(zip(model.likelihoods, outline.responses, strict=False)):
         _check_censoring(likelihood, model)
+        _check_counts(likelihood, model)
         _check_logarithm(likelihood)
         if not isinstance(likelihood.predictor, Expression):
             _check_offsets(likelihood, formula.right, model)

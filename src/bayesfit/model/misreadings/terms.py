@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING
 from bayesfit.errors import InputError
 from bayesfit.formula.expand import expand, is_group
 from bayesfit.formula.tree import Binary, Call, Name, Number, Sum, Tree, Unary, show, summands
+from bayesfit.likelihoods.likelihood import Likelihood
 from bayesfit.model.model import Model
+from bayesfit.terms.expression import Expression
 
 if TYPE_CHECKING:
     from bayesfit.model.outline import Outline
@@ -63,7 +65,19 @@ def _check_brackets(right: Tree) -> None:
         raise InputError("a group term needs its own brackets", right.where, remedy)
 
 
+def _check_parameters(likelihood: Likelihood) -> None:
+    """Under `nonlinear`, `y ~ x + z` has no slopes and `y ~ 1` no intercept. A class may have a known mean."""
+    for mean in (node for node in likelihood.nodes if isinstance(node, Expression)):
+        is_meant = mean.written != Number(1) if likelihood.classes else mean.written == Number(0)
+        if not is_meant and all(node.is_data for node in mean.inputs()):
+            cause = f"in a non-linear spec, this makes the mean of {likelihood.name} exactly {show(mean.written)}"
+            remedy = "Name its parameters, as in a + b * x, or one with a line of its own: a, and then a ~ x + z."
+            raise InputError(cause, mean.written.where, remedy)
+
+
 def check(model: Model, outline: Outline) -> None:
+    for likelihood in model.likelihoods:
+        _check_parameters(likelihood)
     for right in outline.linear_sides():
         _check_brackets(right)
         _check_removals([("+", right)])
