@@ -97,6 +97,7 @@ def test_a_misreading_is_refused(formula, keys, message):
         ("y ~ g / x", {}, "b_g[a]:x"),
         ("y ~ lag(y)", {"steps": {"missing": "drop"}}, "b_lag(y)"),
         ("y ~ c * x", curve("c", mixture={"lo": {}, "hi": {"formula": "sigma ~ s(z)"}}), "sds_sigma_hi_z"),
+        ("y ~ log(t^3)", curve(), "sigma"),
         ("y ~ (x | g)", {}, "sd_g__x"),
         ("t | cens(status == 1) ~ x", {"family": "weibull"}, "shape"),
         ("k ~ x + offset(I(n))", {"family": "poisson"}, "b_x"),

@@ -65,11 +65,12 @@ def _check_brackets(right: Tree) -> None:
         raise InputError("a group term needs its own brackets", right.where, remedy)
 
 
-def _check_parameters(likelihood: Likelihood) -> None:
-    """Under `nonlinear`, `y ~ x + z` has no slopes and `y ~ 1` no intercept. A class may have a known mean."""
+def _check_parameters(likelihood: Likelihood, is_alone: bool) -> None:
+    """Under `nonlinear`, `y ~ x + z` has no slopes and `y ~ 1` no intercept. A theory such as `h^3` needs none."""
     for mean in (node for node in likelihood.nodes if isinstance(node, Expression)):
-        is_meant = mean.written != Number(1) if likelihood.classes else mean.written == Number(0)
-        if not is_meant and all(node.is_data for node in mean.inputs()):
+        terms = [sign == "+" and (isinstance(part, Name) or part == Number(1)) for sign, part in summands(mean.written)]
+        is_prediction = isinstance(mean.written, Name) and is_alone
+        if all(terms) and not is_prediction and all(node.is_data for node in mean.inputs()):
             cause = f"in a non-linear spec, this makes the mean of {likelihood.name} exactly {show(mean.written)}"
             remedy = "Name its parameters, as in a + b * x, or one with a line of its own: a, and then a ~ x + z."
             raise InputError(cause, mean.written.where, remedy)
@@ -77,7 +78,7 @@ def _check_parameters(likelihood: Likelihood) -> None:
 
 def check(model: Model, outline: Outline) -> None:
     for likelihood in model.likelihoods:
-        _check_parameters(likelihood)
+        _check_parameters(likelihood, len(model.likelihoods) == 1)
     for right in outline.linear_sides():
         _check_brackets(right)
         _check_removals([("+", right)])
