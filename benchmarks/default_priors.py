@@ -22,7 +22,7 @@ WIDE = 100  # times the size of the default fit's estimate, or of the first defa
 RUNAWAY = 2  # a parameter is unbounded if its sd grows this much
 ROUGH = {"draws": 200, "warmup": 150, "adapt_delta": 0.8, "max_treedepth": 7}
 SHOWN = 10
-FLAT = {"lognormal": "lognormal(0, 30)", "inv_gamma": "inv_gamma(0.001, 0.00001)", "gamma": "exponential(0.0001)"}
+FLAT = {"lognormal": "lognormal(0, 30)", "inv_gamma": "inv_gamma(0.001, 0.00001)", "gamma": "exponential(0.01)"}
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ def wide_priors(start, result):
 
 def compare(case, seed, draws):
     spec, data = case.spec_and_data(seed)
-    spec["sampler"] = {"draws": draws, "cores": 1}
+    spec["sampler"] = {"draws": draws, "cores": 1, "max_treedepth": 8}
     result = bayesfit.fit(spec, data=data, seed=seed, plots=False, reporter=Reporter())
     if not result.diagnostics.trustworthy:
         return Outcome(case.name, "not sampled", detail=result.diagnostics.problems[0])

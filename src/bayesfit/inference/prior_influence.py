@@ -14,11 +14,8 @@ from bayesfit.inference.prepare import prepare
 from bayesfit.inference.result import Result
 from bayesfit.model.model import Model
 from bayesfit.parameters.scalar import Scalar
-from bayesfit.parameters.widening import penalty
+from bayesfit.parameters.widening import MOST_SHIFT, MOST_STRETCH, PROMISED_SHIFT, PROMISED_STRETCH, penalty
 
-# How far a default may move a mean, in sds, and an sd; and the limits that leave room for the error of an estimate.
-PROMISED_SHIFT, PROMISED_STRETCH = 0.25, 0.15
-MOST_SHIFT, MOST_STRETCH = 0.17, 0.1
 BY_CHANCE = 8  # standard errors of independent draws, since a chain's are fewer
 # A plateau of the likelihood this far out and this high would hold the mean of a posterior under a very wide prior.
 FAR, LEAST_PLATEAU, PLATEAU_DRAWS = 1e4, 1e-4, 50

@@ -15,7 +15,7 @@ from bayesfit.inference.result import Result
 from bayesfit.model.model import Model
 from bayesfit.parameters.base import Parameter
 from bayesfit.parameters.scalar import Scalar
-from bayesfit.parameters.widening import can_widen, penalty, standardised, widened, width_key
+from bayesfit.parameters.widening import MOST_SHIFT, MOST_STRETCH, can_widen, penalty, standardised, widened, width_key
 from bayesfit.terms.node import Value
 
 # What a widened prior may do to the draws at hand, in sds. It is small, since the posterior will spread.
@@ -36,7 +36,7 @@ def _defaults(model: Model) -> list[Scalar]:
 
 def open_defaults(model: Model) -> list[Scalar]:
     """The parameters whose priors a fit may widen."""
-    return [scalar for scalar in _defaults(model) if scalar not in model.parameters.unbounded]
+    return [scalar for scalar in _defaults(model) if scalar not in model.parameters.never_widened]
 
 
 def _is_location(scalar: Scalar) -> bool:
@@ -78,9 +78,10 @@ class PriorReview:
     def widenings(self, model: Model, result: Result) -> dict[str, float]:
         if not result.diagnostics.trustworthy:
             return {}
+        self.unbounded |= {scalar.name for node in model.nodes for scalar in node.unbounded(result.values)}
         draws, scalars = model.parameters.centred(result.values), self._open(model)
         # One that is already wide has passed `retractions`, and only the stray draws of a heavy tail are left.
-        scalars = [s for s in scalars if width_of(model, s) == 1 or influence.shift([s], draws) > influence.MOST_SHIFT]
+        scalars = [s for s in scalars if width_of(model, s) == 1 or influence.shift([s], draws) > MOST_SHIFT]
         found = influence.influential(scalars, draws)
         if self.flat is None and any(map(_is_location, found)):
             self.flat = self._under_flat_priors(model, result)
@@ -132,7 +133,7 @@ class PriorReview:
                 return scalar.name not in flat
             standard = standardised(scalar.prior, draws[scalar.name])
             fills = standard is None or not standard.std() < FILLS
-            return fills and influence.shift([scalar], draws) > influence.MOST_SHIFT
+            return fills and influence.shift([scalar], draws) > MOST_SHIFT
 
         followed = list(filter(has_followed, scalars))
         needed = {width_key(scalar) for scalar in scalars if scalar.above and scalar not in followed}
@@ -158,8 +159,8 @@ def widened_note(model: Model) -> list[str]:
 def decided_warning(model: Model, result: Result, failed: set[str]) -> list[str]:
     """Names the results that a default prior still decides."""
     draws, narrow = model.parameters.centred(result.values), [s for s in _defaults(model) if width_of(model, s) == 1]
-    deciding = [s for s in _defaults(model) if influence.shift([s], draws) > influence.MOST_SHIFT]
-    deciding += [s for s in narrow if s not in deciding and influence.stretch(s, draws) > influence.MOST_STRETCH]
+    deciding = [s for s in _defaults(model) if influence.shift([s], draws) > MOST_SHIFT]
+    deciding += [s for s in narrow if s not in deciding and influence.stretch(s, draws) > MOST_STRETCH]
     if not deciding or not result.diagnostics.trustworthy:
         return []
     logs, own = influence.total_penalty(deciding, draws), [s.name for s in deciding if not s.centring]

@@ -43,7 +43,7 @@ class ParameterTable:
         self.scalars: dict[str, Scalar] = {}
         self.slopes: dict[Hashable, Slopes] = {}  # by formula
         self.covariances: list[CentredCovariance] = []
-        self.unbounded: set[Scalar] = set()  # by any data, so that their default priors are never widened
+        self.never_widened: set[Scalar] = set()  # of those with default priors
         self.conditions: list[Callable[[Values], Bools]] = []  # on results; they cut the joint prior
         self.lacking: list[Parameter] = []  # with no prior but a placeholder
         self._taken = set(RESERVED)

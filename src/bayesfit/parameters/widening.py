@@ -15,6 +15,10 @@ from bayesfit.parameters.base import Parameter
 from bayesfit.parameters.scalar import Scalar
 from bayesfit.priors.prior import Prior
 
+# How far a default may move a mean, in sds, and an sd; and the limits that leave room for the error of an estimate.
+PROMISED_SHIFT, PROMISED_STRETCH = 0.25, 0.15
+MOST_SHIFT, MOST_STRETCH = 0.17, 0.1
+
 
 @dataclass(frozen=True)
 class Shape:

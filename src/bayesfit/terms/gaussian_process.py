@@ -13,12 +13,15 @@ from bayesfit.data.table import Table
 from bayesfit.errors import InputError
 from bayesfit.formula.tree import Call, Text, show
 from bayesfit.parameters.base import Values
+from bayesfit.parameters.scalar import Scalar
+from bayesfit.parameters.widening import MOST_SHIFT, penalty
 from bayesfit.priors.prior import rounded
 from bayesfit.streams import stream
 from bayesfit.terms.basis_size import WorkingData, simplest_adequate
 from bayesfit.terms.by import By
 from bayesfit.terms.context import Context
 from bayesfit.terms.gp_forecast import ANCHORS, continued
+from bayesfit.terms.linear import Linear
 from bayesfit.terms.node import Model, Node, Scope, Writer
 from bayesfit.terms.penalised import Penalised
 from bayesfit.terms.predictor import Predictor
@@ -31,7 +34,9 @@ RESOLUTION = 1.75
 # A boundary d beyond a place takes exp(-2 (d / lscale)^2) of the variance there: a tenth at this ratio.
 MARGIN = 1.07
 # The scale of lscale's default prior, in ranges: 1% of it lies below a twentieth of the range, and 1% above the range.
-LENGTH_PRIOR_SCALE = 0.42
+LENGTH_PRIOR_SHAPE, LENGTH_PRIOR_SCALE = 3, 0.42
+SAME_SCALE = 0.1  # a change in its logarithm that is not worth another fit
+FEW_LENGTHS = 5  # length scales in the range
 SHORT_LENGTHS = 0.1 * 2 ** (-np.arange(10) / 2)  # in ranges: those that this prior, or the basis, may hide
 
 
@@ -59,8 +64,11 @@ class Waves(Penalised):
         part = process.by.parts[index]
         self.process, self.index = process, index
         self.sd = process.positive("sdgp", part, partial(process.spread_prior, process.by.unit))
-        scale = process.settled("lscale", LENGTH_PRIOR_SCALE) * process.span
-        self.length = process.positive("lscale", part, f"inv_gamma(3, {rounded(scale)})")
+        self.prior_scale = process.settled(f"lscale{part}", process.settled("lscale", LENGTH_PRIOR_SCALE))
+        default = f"inv_gamma({LENGTH_PRIOR_SHAPE}, {rounded(self.prior_scale * process.span)})"
+        self.length = process.positive("lscale", part, default)
+        # Its prior is moved instead. A wider one would open a ridge along which sdgp grows with it.
+        process.context.parameters.never_widened.add(self.length)
         super().__init__(process.named("gp", part)[0], process.size, process.predictor, process.context)
 
     def matrix(self, rows: Table) -> Floats:
@@ -94,6 +102,21 @@ class Waves(Penalised):
         sd, length = self.sd.stan(program), self.length.stan(program)
         decay = program.data("gp_decay", -(self.process.rates**2) / 4, size)
         return f"({sd} * sqrt(sqrt(2 * pi()) * {length}) * exp(square({length}) * {decay}))"
+
+    def unbounded(self, values: Values) -> list[Scalar]:
+        """A few length scales of a curve, like a few groups, bound neither its spread nor its level."""
+        if self.process.span > FEW_LENGTHS * np.quantile(values[self.length.name], 0.9):
+            return []
+        levels = [term.scalars[0] for term in self.predictor.terms if isinstance(term, Linear) and term.has_intercept]
+        return [self.sd, self.length, *levels]
+
+    def freer_scale(self, values: Values) -> float | None:
+        """In ranges: a scale at which lscale's default prior is level across the draws, if it now moves them."""
+        drawn = values[self.length.name]
+        if self.length.key or self.unbounded(values) or penalty(self.length.prior, drawn).std() <= MOST_SHIFT:
+            return None
+        scale = LENGTH_PRIOR_SHAPE * float(np.median(drawn)) / self.process.span
+        return scale if abs(math.log(scale / self.prior_scale)) > SAME_SCALE else None
 
     def needed(self, values: Values) -> tuple[int, float]:
         """The k and c that the drawn length scales call for: the present ones, if they will do."""
@@ -187,4 +210,6 @@ class GaussianProcess(Special):
                 size, boundary = max(self.size, _size_for(0.7 * length, self.boundary)), self.boundary
             return self.revised(k=size, c=boundary, lscale=2.7 * length)
         size, boundary = (max(each) for each in zip(*(curve.needed(values) for curve in self.curves), strict=True))
-        return self.revised(k=size, c=boundary) if (size, boundary) != (self.size, self.boundary) else {}
+        scales = {f"lscale{self.by.parts[curve.index]}": curve.freer_scale(values) for curve in self.curves}
+        basis = {"k": size, "c": boundary} if (size, boundary) != (self.size, self.boundary) else {}
+        return self.revised(**basis, **{word: scale for word, scale in scales.items() if scale})

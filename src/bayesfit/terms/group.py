@@ -53,7 +53,7 @@ class GroupTerm(Node):
             sd = Spread(name, keys, partial(self._default, index), stem="sd", rank=1, low=0)
             context.parameters.add(sd, written.tree.where)
             if self.block.size <= FEW_GROUPS:
-                context.parameters.unbounded.add(sd)
+                context.parameters.never_widened.add(sd)
             clique = (written.link or self) if written.correlated else (self, index)
             array, array_label = naming.deviations(grouping, column)
             self.block.columns.append(GroupColumn(sd, naming.tagged(column.label), array, array_label, clique))

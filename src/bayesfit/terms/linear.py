@@ -141,7 +141,7 @@ class Linear(DenseTerm):
     def _default(self, index: int) -> str | None:
         units = self.units()
         if units.is_periodic:
-            self.parameters.unbounded.add(self.scalars[index])
+            self.parameters.never_widened.add(self.scalars[index])
         if not self.columns[index].product:
             return intercept_prior(units)
         response = units.spread if self.design.intercept else units.size

@@ -54,6 +54,10 @@ class Node(ABC):
         """New entries for the model's `Memory`, where a pilot's draws show that a default decides the answer."""
         return {}
 
+    def unbounded(self, values: Values) -> list[Scalar]:
+        """The parameters that a pilot's draws show the data cannot bound, so that their default priors must stay."""
+        return []
+
     def group_names(self) -> set[str]:
         """What `--groups` may call these deviations."""
         return set()

@@ -19,6 +19,7 @@ from bayesfit.terms.predictor import Predictor
 from bayesfit.terms.term import DenseTerm
 
 CHOLESKY_LIMIT = 80  # weights; beyond it, factoring their precision at every step costs more than it gives
+LOOSE = 3  # an sd of the weights, in their median standard errors, at which most of them follow the rows
 
 
 class Weights(Latent):
@@ -32,7 +33,7 @@ class Weights(Latent):
 
 class Penalised(DenseTerm):
     is_guided = True
-    has_one_sd = False  # for all the weights, which spares a Cholesky factor at every step
+    one_sd: Scalar | None = None  # for all the weights, which spares a Cholesky factor at every step
 
     def __init__(self, name: str, width: int, predictor: Predictor, context: Context) -> None:
         self.about, self.width, self.predictor = name, width, predictor
@@ -94,8 +95,11 @@ class Penalised(DenseTerm):
         *crosses, gram, pull = np.split(own - own[:, places] @ solved, np.cumsum([t.width for t in given]), axis=1)
         # Rounding must not leave it with a negative eigenvalue, which a large sd would blow up.
         gram = (gram + gram.T) / 2 + 1e-10 * np.trace(own[:, -self.width - 1 : -1]) * np.eye(self.width)
-        if self.has_one_sd:
+        if self.one_sd:
             information, axes = np.linalg.eigh(gram)
+            if (middle := np.median(information)) > 0:
+                # Fast wiggles have a mode of their own, which no climb from a nearly straight line would reach.
+                program.other_starts.append({self.one_sd.name: LOOSE / np.sqrt(middle)})
             pull, crosses = axes.T @ pull, [axes.T @ cross for cross in crosses]
             slots["information"] = program.data("information", information, size)
             slots["axes"] = program.data("axes", axes, size, size)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from bayesfit.arrays import Floats
+from bayesfit.data import weighted
 from bayesfit.data.design import chunks
 from bayesfit.data.table import Table
 from bayesfit.errors import InputError
@@ -16,6 +17,7 @@ from bayesfit.parameters.base import Values
 from bayesfit.terms.basis_size import WorkingData, doublings, simplest_adequate
 from bayesfit.terms.by import By
 from bayesfit.terms.context import Context
+from bayesfit.terms.group import FEW_GROUPS
 from bayesfit.terms.node import Model, Node, Writer
 from bayesfit.terms.penalised import Penalised
 from bayesfit.terms.predictor import Predictor
@@ -88,13 +90,19 @@ def _complement(constraints: Floats) -> Floats:
 
 
 class Wiggles(Penalised):
-    has_one_sd = True
-
     def __init__(self, smooth: Smooth, index: int) -> None:
         part = smooth.by.parts[index]
         self.smooth, self.index = smooth, index
-        self.sd = smooth.positive("sds", part, partial(smooth.spread_prior, smooth.by.unit))
+        self.sd = self.one_sd = smooth.positive("sds", part, self._default)
+        self.row_weights = smooth.context.weights
         super().__init__(smooth.named("s", part)[0], smooth.basis.taylor[0].shape[1], smooth.predictor, smooth.context)
+        if self.width <= FEW_GROUPS:
+            self.parameters.never_widened.add(self.sd)
+
+    def _default(self) -> str | None:
+        rows = self.smooth.context.rows
+        squares = [(self.matrix(rows.take(part)) ** 2).sum(axis=1) for part in chunks(len(rows), self.width)]
+        return self.smooth.spread_prior(float(np.sqrt(weighted.mean(np.concatenate(squares), self.row_weights))) or 1)
 
     def matrix(self, rows: Table) -> Floats:
         smooth = self.smooth

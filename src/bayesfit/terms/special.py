@@ -22,7 +22,7 @@ from bayesfit.parameters.scalar import Scalar
 from bayesfit.priors.prior import Default, rounded
 from bayesfit.stancode.code import Code
 from bayesfit.terms.context import Context
-from bayesfit.terms.linear import Linear
+from bayesfit.terms.linear import SLOPE_WIDTH, Linear
 from bayesfit.terms.node import Node, Scope, Writer
 from bayesfit.terms.predictor import Predictor
 
@@ -94,8 +94,9 @@ class Special(ABC):
         return self.context.parameters.add(scalar, self.call.where)
 
     def spread_prior(self, unit: float = 1.0) -> str | None:
-        scale = self.predictor.units().scale
-        return f"student_t(3, 0, {rounded(scale / unit)})" if scale else None
+        """As wide as a slope's, for the sd of a curve that is about `unit` high when that sd is one."""
+        spread = self.predictor.units().spread
+        return f"student_t(3, 0, {rounded(SLOPE_WIDTH * spread / unit)})" if spread else None
 
 
 class WiderDesign(Design):
