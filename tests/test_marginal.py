@@ -56,7 +56,7 @@ def test_crossed_groups_with_an_unknown_spread():
 
 
 FEW = {name: values[:12] for name, values in DATA.items()} | {"g": np.arange(12) % 2, "y": Y[:12] - 2.5}
-FEW |= {"rating": [1, 2, 3, 4, 2, 3, 1, 4, 3, 2, 2, 3], "o": np.arange(12) % 3}
+FEW |= {"rating": [1, 2, 3, 4, 2, 3, 1, 4, 3, 2, 2, 3], "o": np.arange(12) % 3, "angle": Y[:12] % 6 - 3}
 PLAIN = {"Intercept": "normal(0, 1)", "sigma": "lognormal(0.5, 0.3)"}
 SEGMENTS = {"Intercept_1": "normal(0, 1)", "t_2": "normal(0, 0.3)", "sigma_1": "constant(2)"}
 KINDS = {
@@ -83,6 +83,16 @@ KINDS = {
         "priors": PLAIN | {"b_x": "normal(0, 1)", "b_z": "normal(0, 1) T[b_x, ]"},
     },
     "stationary series": {"formula": "y ~ ar(t, p = 2)", "priors": PLAIN | {"ar": "normal(0, 0.7)"}},
+    "flat series": {"formula": "y ~ ar(t, p = 2)", "priors": PLAIN | {"ar": "uniform(-2, 2)"}},
+    "angle": {
+        "formula": "angle ~ z",
+        "family": "von_mises",
+        "priors": {"Intercept": "normal(2, 2)", "b": "normal(0, 0.3)", "kappa": "lognormal(0, 0.5)"},
+    },
+    "spread at the means": {
+        "formula": "y ~ (1 + x | g)",
+        "priors": PLAIN | {"sd_g__Intercept_centred": "normal(0, 1)", "sd_g__x": "normal(0, 1)", "cor": "lkj(2)"},
+    },
     "change points": {
         "segments": ["y ~ 1", "~ 0 + t", "~ 1"],
         "priors": SEGMENTS | {"Intercept_3": "normal(0, 1)", "cp_1": "normal(6, 3)", "cp_2": "uniform(0, 11)"},

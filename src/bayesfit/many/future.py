@@ -104,7 +104,7 @@ class _Scores:
         return len(steps)
 
 
-def _given_the_past(run: Run, refit: Refit, past: Ints, refitter: Refitter) -> Scope:
+def _given_the_past(run: Run, refit: Refit, past: Ints) -> Scope:
     """Draws from a fit to these rows, for the run's own model on all its rows."""
     model, seed = run.model, seed_for(run.seed, len(past))
     try:
@@ -113,8 +113,9 @@ def _given_the_past(run: Run, refit: Refit, past: Ints, refitter: Refitter) -> S
     except BayesfitError as error:
         cause = f"could not fit {run.path} to its first {plural(len(past), 'row')}: {error.cause}"
         raise type(error)(cause, remedy=error.remedy) from error
-    for text in result.diagnostics.problems[:1]:
-        refitter.workers.reporter.note(f"Do not trust the fit of {run.path} to its first {len(past):,} rows. {text}")
+    if problems := result.diagnostics.problems:
+        cause = f"the fit of {run.path} to its first {plural(len(past), 'row')} cannot be trusted"
+        raise InputError(cause, remedy=f"{problems[0]} Or use --criterion loo.")
     width = 1 + sum(int(np.prod(latent.shape)) for latent in model.parameters.latents)
     count = min(result.chains * result.draws, max(FEWEST_DRAWS, HELD_CELLS // width))
     values, rng = thinned(earlier, result, count), stream(seed, "future latents")
@@ -134,7 +135,7 @@ def leave_future_out(run: Run, timeline: Timeline, refitter: Refitter) -> Pointw
     for refits_left in range(MAX_REFITS, 0, -1):
         if step > last:
             break
-        scope = _given_the_past(run, refit, np.flatnonzero(timeline.steps < step), refitter)
+        scope = _given_the_past(run, refit, np.flatnonzero(timeline.steps < step))
         steps = np.arange(step, last + 1)
         # Early times need the most refits. The later half of them are spread out, so that all times are reached.
         at_least = 1 if refits_left > MAX_REFITS // 2 else -(-len(steps) // refits_left)

@@ -135,7 +135,7 @@ class Refitter:
     workers: Workers
     engine: str | None = None  # by default each run's own
     # Whether the user asked for refits. Those that nobody asked for are few, run in this process on the embedded
-    # engine, which starts at once, and never end the comparison.
+    # engine, which starts at once, and are dropped if they fail or cannot be trusted.
     is_asked: bool = True
 
     def _refit(self, run: Run) -> Refit:
@@ -183,8 +183,9 @@ class Refitter:
                     remedy = "Check those rows, or choose a family that allows them."
                     result = InputError("it finds a held-out response impossible", remedy=remedy)
                 if isinstance(result, Predicted):
-                    sums[i, held.rows] += held.copies * _sharpened(runs[i], result)
-                    copies[i, held.rows] += held.copies
+                    if self.is_asked or not result.problems:
+                        sums[i, held.rows] += held.copies * _sharpened(runs[i], result)
+                        copies[i, held.rows] += held.copies
                     if result.problems:
                         doubts[number] = f"Do not trust the fit of {which}. {result.problems[0]}"
                 elif self.is_asked:

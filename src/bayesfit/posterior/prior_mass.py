@@ -11,15 +11,19 @@ from bayesfit.errors import InputError
 from bayesfit.model.model import Model
 from bayesfit.parameters.base import Parameter, Values
 from bayesfit.parameters.change_point import Shifts
+from bayesfit.parameters.circle import Circle
 from bayesfit.parameters.correlation import Correlation
+from bayesfit.parameters.lags import Lag
 from bayesfit.parameters.ordered_draws import _chains as ordered_chains
 from bayesfit.parameters.scalar import Scalar
 from bayesfit.parameters.shrinkage import R2D2, Horseshoe
 from bayesfit.parameters.simplex import Simplex
+from bayesfit.posterior.integrated import log_mean
 from bayesfit.posterior.unconstrained import is_allowed
 from bayesfit.streams import stream
 
 QUANTILES = 4000  # of each prior in an ordered chain
+DIRECTIONS = 10**5  # over which the prior of an angle is summed
 # Of draws from the uncut prior. This many that pass leave an error of 0.005.
 BATCH, BATCHES, ENOUGH, FEWEST = 20_000, 100, 40_000, 10
 
@@ -37,6 +41,12 @@ def _log_mass(parameter: Parameter, draw: Values) -> float:
     match parameter:
         case Scalar() if parameter.is_fixed:
             return 0.0
+        case Lag() if parameter.lags.is_flat:  # it is normalised over the stationary region, and drawn within it
+            return 0.0
+        case Scalar(circle=Circle() as circle):
+            angles = circle.ends[0] + math.tau * (np.arange(DIRECTIONS) + 0.5) / DIRECTIONS
+            logs = parameter.log_prior({**draw, parameter.name: angles - parameter.offset(draw)})
+            return float(log_mean(logs)) + math.log(math.tau)
         case Scalar():
             law, low, high = parameter._law(draw)
             within = np.maximum(law.cdf(high) - law.cdf(low), law.sf(low) - law.sf(high))
@@ -64,7 +74,7 @@ def _plain_chains(model: Model) -> list[list[Scalar]]:
     """Ordered scalars on whose values no other prior depends, and whose own priors are plain numbers."""
     table = model.parameters
     tied = {each for scalar in table.scalars.values() for each in scalar.referents.values()}
-    tied |= {scalar for scalar in table.scalars.values() if scalar.referents or scalar.is_fixed}
+    tied |= {scalar for scalar in table.scalars.values() if scalar.referents or scalar.is_fixed or scalar.circle}
     tied |= {latent.point for latent in table.latents if isinstance(latent, Shifts)}
     return [chain for chain in ordered_chains(table.in_order) if tied.isdisjoint(chain)]
 
