@@ -201,6 +201,14 @@ class Scalar(Parameter):
         drawn = np.where(low < high, np.clip(drawn, low, high), np.nan)
         return {self.name: self.circle.wrap(drawn) if self.circle else drawn}
 
+    def as_stated(self, values: Values) -> Floats:
+        """The value that the prior's distribution is for: centred, or for an angle within the prior's own turn."""
+        value = values[self.name] + self.offset(values)
+        if not self.circle:
+            return value
+        turn, low, high = self._turn()
+        return np.clip(turn.wrap(value), low, high)
+
     def log_prior(self, values: Values) -> Floats:
         """Up to a constant."""
         value = values[self.name] + self.offset(values)
@@ -211,8 +219,7 @@ class Scalar(Parameter):
         if self.above:
             inside &= value > values[self.above.name] + self.above.offset(values)
         if self.circle:
-            turn, low, high = self._turn()
-            value = np.clip(turn.wrap(value), low, high)
+            value, (low, high) = self.as_stated(values), self._turn()[1:]
         with np.errstate(all="ignore"):
             if distribution.density and not self.referents:  # spares the import of scipy.stats
                 given = dict(zip(distribution.arguments, map(self.at({}), self.prior.call.arguments), strict=True))
