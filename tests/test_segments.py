@@ -297,7 +297,12 @@ def test_a_stored_spec_refits_to_the_same_draws(tmp_path):
         (["B ~ 1", "~ x + sigma(1)"], {"family": "bernoulli"}, "no sigma", "sigma(1)"),
         (["g ~ 1", "~ x"], {"family": "cumulative"}, "a family with a mean", "cumulative"),
         (["y ~ 1", "~ 0", "~ x"], {}, "nothing changes at cp_1", "~ 0"),
-        (["y ~ 1", "~ x"], {"priors": {"cp_1": "uniform(200, 300)"}}, "leaves cp_1 no values", "uniform(200, 300)"),
+        (
+            ["y ~ 1", "~ x", "~ x"],
+            {"priors": {"cp_1": "uniform(60, 80)", "cp_2": "uniform(cp_1 + 40, 90)"}},
+            "cp_2 must come 40 after cp_1",
+            "uniform(cp_1 + 40, 90)",
+        ),
         (
             ["y ~ 1", "~ x", "~ 1", "~ x"],
             {"priors": {"cp_1": "uniform(60, 80)", "cp_3": "constant(50)"}},

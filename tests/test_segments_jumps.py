@@ -41,8 +41,9 @@ def log_posterior(model, values, count):
         if array:
             sd = np.abs(values[f"{name}_sd"])
             total = total - (shifts.shape[1] - 1) * np.log(sd) - 0.5 * (shifts**2).sum(axis=1) / sd**2
-    x = model.rows.numbers(model.axis.column)
-    valid = (chain[0][1].min(axis=1) > x.min()) & (chain[-1][1].max(axis=1) < x.max())
+    points = [model.parameters.scalars[name] for name in model.axis.change_points]
+    inside = (((point.low < at) & (at < point.high)).all(axis=1) for point, (_, at) in zip(points, chain, strict=True))
+    valid = np.all(list(inside), axis=0)
     for (first, low), (second, high) in itertools.pairwise(chain):
         valid &= (low < high).all(axis=1) if first == second else low.max(axis=1) < high.min(axis=1)
     return np.nan_to_num(np.where(valid, total + model.log_likelihood(values, count), -np.inf), nan=-np.inf)
@@ -140,6 +141,45 @@ ROUTES = {
         {"priors": {"Intercept_1": NEAR, "x_2": "normal(0.4, 0.1)", "cp_1_sd": SD, "cp_2_sd": SD}},
         "",
     ),
+    "least gaps that bind": (
+        ["y ~ 1", "~ 1", "~ 1 + x", "~ 1"],
+        {
+            "priors": LEVELS
+            | {"Intercept_3": NEAR, "x_3": "normal(0, 0.3)", "Intercept_4": NEAR}
+            | {"cp_2": "uniform(cp_1 + 3.2, 9)", "cp_3": "normal(7, 3) T[1.3 + cp_2, ]"}
+        },
+        "summed out: cp_1, cp_2, cp_3",
+    ),
+    "a bend within a window after a jump": (
+        ["y ~ 1", "~ 1", "~ 0 + x"],
+        {"priors": LEVELS | {"x_3": "normal(0, 0.3)", "cp_2": "normal(cp_1 + 2, 2) T[cp_1 + 1, cp_1 + 4]"}},
+        "summed out: cp_1",
+    ),
+    "a future jump at the pace of two others": (
+        ["y ~ 1", "~ 1", "~ 1", "~ 1"],
+        {
+            "priors": LEVELS
+            | {"Intercept_3": NEAR, "Intercept_4": NEAR, "cp_3": "normal(2 * cp_2 - cp_1, 3) T[max(x), ]"}
+        },
+        "summed out: cp_1, cp_2",
+    ),
+    "a jump that may lie beyond the rows": (
+        ["y ~ 1 + x", "~ 1"],
+        {"priors": LEVELS | {"x_1": "normal(0, 0.3)", "cp_1": "normal(11, 3)"}},
+        "summed out: cp_1",
+    ),
+    "groups whose jumps may lie beyond the rows": (
+        ["y ~ 1", "(1 | id) ~ 1"],
+        {
+            "priors": {
+                "Intercept_1": "normal(1, 0.3)",
+                "Intercept_2": "normal(1.5, 0.3)",
+                "cp_1": "uniform(-3, 14)",
+                "cp_1_sd": SD,
+            }
+        },
+        "summed out: cp_1",
+    ),
     "autoregression across a jump": (
         ["y ~ 1 + ar(1)", "~ 1 + t + ar(1)"],
         {"along": "t", "priors": LEVELS | {"t_2": "normal(0, 0.3)", "ar": "normal(0.5, 0.1)"}},
@@ -219,7 +259,7 @@ def test_merged_rows_keep_their_weight():
     ("segments", "keys"),
     [
         (["y ~ 1", "~ 1"], {"priors": {"cp_1": "constant(4)"}}),
-        (["y ~ 1", "~ 1", "~ 0 + x"], {"priors": {"cp_2": "normal(cp_1 + 2, 1)"}}),
+        (["y ~ 1", "~ 1", "~ 0 + x"], {"priors": {"cp_2": "uniform(2 * cp_1, 20)"}}),
         (["y ~ 1 + x", "~ 1"], {"family": {"name": "poisson", "link": "identity"}}),
     ],
 )

@@ -11,9 +11,9 @@ from functools import partial
 
 import numpy as np
 
-from bayesfit.arrays import Floats, Ints, Numeric
+from bayesfit.arrays import Bools, Floats, Ints, Numeric
 from bayesfit.formula.parse import template
-from bayesfit.formula.tree import Name, Number, Tree, total
+from bayesfit.formula.tree import Name, Number, Tree, names_in, total
 from bayesfit.likelihoods.jumps.plan import Jump
 from bayesfit.parameters.base import Values
 from bayesfit.parameters.change_point import ChangePoint, Shifts, law_at
@@ -22,6 +22,7 @@ from bayesfit.stancode.code import Code
 from bayesfit.terms.node import Writer
 from bayesfit.terms.segments.layout import Layout
 from bayesfit.terms.segments.ledger import Ledger
+from bayesfit.terms.segments.nodes import places_code
 from bayesfit.terms.segments.piecewise import times
 from bayesfit.terms.segments.sampled import edge_code, neighbours
 
@@ -39,30 +40,41 @@ class Placed:
 
 
 class Cells:
-    """A group of n rows has n + 1 gaps, some perhaps of no width. Without groups, all the rows are one."""
+    """A group of n rows has n + 1 gaps, some perhaps of no width. Without groups, all the rows are one.
+
+    Jumps that must lie some distance apart are in plain order once each is moved back by its `offset`. The gaps then
+    lie between the rows as moved back by every offset, and each jump passes only the copies that have its own.
+    """
 
     def __init__(self, writer: Writer, layout: Layout, jumps: list[Jump], unknown: Collection[ChangePoint]) -> None:
-        self.known = [point for point in layout.points if point not in unknown]
+        self.known = [point for point in layout.fitted if point not in unknown]
+        self.left_out = layout.left_out(writer)
         self.writer, self.program, self.layout, self.jumps = writer, writer.program, layout, jumps
         first, x = jumps[0].point, layout.axis.read(writer.rows)
         self.grouping = first.grouping
         self.count = len(self.grouping.levels) if self.grouping else 1
         codes = self.grouping.match(writer.rows)[0] if self.grouping else np.zeros(len(x), dtype=np.int64)
-        self.order = np.lexsort((x, codes))
+        points = [jump.point for jump in jumps]
+        self.offsets = np.cumsum([point.spacing[0] if point.previous in points else 0.0 for point in points])
+        moves, rows = (each.ravel() for each in np.meshgrid(np.unique(self.offsets), np.arange(len(x))))
+        order = np.lexsort((x[rows] - moves, codes[rows]))
+        self.order, self.moves = rows[order], moves[order]
         self.firsts = np.searchsorted(codes[self.order], np.arange(self.count + 1))
-        # The rows on either side of each gap, or -1.
-        self.before, self.after = (np.insert(self.order, at, -1) for at in (self.firsts[:-1], self.firsts[1:]))
-        low, high = np.append(x, first.low)[self.before], np.append(x, first.high)[self.after]
+        edges, ends = x[self.order] - self.moves, np.array([[p.low, p.high] for p in points]) - self.offsets[:, None]
+        low, high = np.insert(edges, self.firsts[:-1], ends.min()), np.insert(edges, self.firsts[1:], ends.max())
         self.codes = np.repeat(np.arange(self.count), np.diff(self.firsts) + 1)
         self.size = self.program.size("G", len(low), "gaps between rows")
         self.groups = self.program.size("J_gaps", self.count, "groups, each with gaps of its own")
         self.ledger = ledger = Ledger(self.program, self.size)
-        self.low, self.high = ledger.data("gap_low", low), ledger.data("gap_high", high)
+        moved = {at: (ledger.data("gap_low", low + at), ledger.data("gap_high", high + at)) for at in set(self.offsets)}
+        self.edges = {point: moved[offset] for point, offset in zip(points, self.offsets, strict=True)}
         # Shares run up and down by turns, so that neighbouring gaps meet at the same share.
         self.is_reversed = ledger.data("gap_reversed", np.cumsum(high > low) % 2)
         # For numpy: from the draws and a group, the values that are no plain parameter.
         self.readers: dict[str, Callable[[Values, int], Numeric]] = {}
         self.uniforms: list[str] = []
+        for point in (point for point in self.known if not point.shifts):
+            ledger.given(point.name, partial(places_code, point, writer))
         # By the first jump in a gap, and then by each that may share the gap with it.
         self.runs: dict[tuple[int, int], Placed] = {}
         for begin in range(len(jumps)):
@@ -71,6 +83,15 @@ class Cells:
 
     def rows_of(self, group: int) -> Ints:
         return self.order[self.firsts[group] : self.firsts[group + 1]]
+
+    def passed_by(self, jump: int, group: int) -> Bools:
+        """Which of `rows_of` this jump passes."""
+        return np.asarray(self.moves[self.firsts[group] : self.firsts[group + 1]] == self.offsets[jump])
+
+    def beside(self, jump: int, side: int) -> Ints:
+        """The row that this jump has before (0) or after (1) each gap, or -1."""
+        rows = np.where(self.moves == self.offsets[jump], self.order, -1)
+        return np.insert(rows, self.firsts[1:] if side else self.firsts[:-1], -1)
 
     def gaps_of(self, group: int) -> slice:
         return slice(self.firsts[group] + group, self.firsts[group + 1] + group + 1)
@@ -123,14 +144,31 @@ class Cells:
         self.readers[key] = read
         return self.ledger.given(key, lambda: self._by_gap(edge_code(other, point, self.writer)))
 
+    def _own_limits(self, point: ChangePoint, side: int) -> list[Tree]:
+        """Those from its prior, and from the spacing that priors ask between it and its neighbours."""
+        ledger = self.ledger
+        if point.shifts:
+            differ = any(jump.point.leaves_axis for jump in self.jumps)
+            return [ledger.data("cp_end", (point.low, point.high)[side])] if differ else []
+        found: list[Tree] = [ledger.data("cp_end", (point.floor, point.ceiling)[side])]
+        found += [ledger.of_prior(point.limit(side), point)] if names_in(point.limit(side)) else []
+        distances = [(point.previous, point.spacing[side])]
+        distances += [(point.next, -point.next.spacing[1 - side])] if point.next else []
+        for other, distance in distances:
+            if other in self.known and 0 < abs(distance) < np.inf:
+                found.append(total(ledger.parameter(other), ledger.data("spacing", distance)))
+        return found
+
     def _limits(self, point: ChangePoint, earlier: Placed | None) -> tuple[Name, Name]:
         """Of the part of each gap that is open to it."""
         ledger = self.ledger
-        found: list[Tree] = [self.low, self.high]
+        found: list[Tree] = list(self.edges[point])
         for side, other in enumerate(neighbours(point, self.known)):
-            limits = [] if point.shifts else [ledger.of_prior(point.limit(side), point)]
+            limits = self._own_limits(point, side)
             limits += [self._neighbour(other, point)] if other else []
-            limits += [earlier.place] if earlier and not side else []
+            if earlier and not side:
+                least = point.spacing[0] if point.previous in self.edges else 0
+                limits.append(total(earlier.place, ledger.data("spacing", least)) if least else earlier.place)
             for limit in limits:
                 found[side] = template(("pmax(a, b)", "pmin(a, b)")[side], a=found[side], b=limit)
         return ledger.define("open_low", found[0]), ledger.define("open_high", found[1])
@@ -138,12 +176,13 @@ class Cells:
     def _placed(self, jump: Jump, earlier: Placed | None) -> Placed:
         point, ledger = jump.point, self.ledger
         low, high = self._limits(point, earlier)
-        beyond, anchor = ledger.data("beyond", 4 * point.span), ledger.data("anchor", jump.anchor)
+        beyond, anchor = ledger.data("beyond", 4 * (point.high - point.low)), ledger.data("anchor", jump.anchor)
         # -1 where nothing is open, and otherwise 0.
         shut = ledger.define(
             "shut", template("floor(pmax((high - low) / b, -0.5) - 1e-300)", low=low, high=high, b=beyond)
         )
-        place, weight = self._normal(point.shifts, low, high) if point.shifts else self._even(point, low, high)
+        spread = self._open_ended if point.is_open_ended else self._even
+        place, weight = self._normal(point.shifts, low, high) if point.shifts else spread(point, low, high)
         # Priors are evaluated in shut gaps too, so those get a harmless place.
         place = ledger.define("gap_place", template("x + shut * (x - anchor)", x=place, shut=shut, anchor=anchor))
         terms = [template(f"x + {-IMPOSSIBLE} * shut", x=weight, shut=shut), *self._priors(jump, place, anchor)]
@@ -163,13 +202,25 @@ class Cells:
         ledger, key = self.ledger, f"`centre of {shifts.point.name}"
         self.readers[key] = lambda values, group: values[key]
         named = {"sd": ledger.parameter(shifts.sd), "centre": ledger.given(key, partial(self._centre, shifts, key))}
+        place, z, turn = self._by_angle(shifts.point, low, high, named)
+        return place, template("log(turn * (1 + z^2)) - 0.5 * z^2", turn=turn, z=z)
+
+    def _open_ended(self, point: ChangePoint, low: Name, high: Name) -> tuple[Name, Tree]:
+        """An even share of the outermost gap would hardly ever fall near the rows."""
+        centre, unit = self.ledger.data("axis_centre", point.extent.low + point.span / 2), point.span / 2
+        named = {"sd": self.ledger.data("axis_unit", unit), "centre": centre}
+        place, z, turn = self._by_angle(point, low, high, named)
+        return place, template("log(turn * (1 + z^2))", turn=turn, z=z)
+
+    def _by_angle(self, point: ChangePoint, low: Name, high: Name, named: dict[str, Name]) -> tuple[Name, Name, Name]:
+        """The place at a share of the gap's angle, its distance from `centre` in units of `sd`, and that angle."""
+        ledger = self.ledger
         begin = ledger.define("angle", template("atan((low - centre) / sd)", low=low, **named))
         turn = template("pmax(atan((high - centre) / sd) - begin, 1e-300)", high=high, begin=begin, **named)
         turn = ledger.define("turn", turn)
-        angle = template("tan(begin + share * turn)", begin=begin, share=self._share(shifts.point), turn=turn)
+        angle = template("tan(begin + share * turn)", begin=begin, share=self._share(point), turn=turn)
         z = ledger.define("standard", angle)
-        weight = template("log(turn * (1 + z^2)) - 0.5 * z^2", turn=turn, z=z)
-        return ledger.define("inside", template("centre + sd * z", z=z, **named)), weight
+        return ledger.define("inside", template("centre + sd * z", z=z, **named)), z, turn
 
     def _centre(self, shifts: Shifts, key: str) -> Code:
         program, spread = self.program, self.layout.start.spreads[shifts.point.index]
@@ -195,8 +246,7 @@ class Cells:
         if point.shifts:
             return []
         terms = [] if (kernel := point.kernel(place)) == Number(0) else [ledger.of_prior(kernel, point)]
-        if point.next and point.next.follows and point.next.normaliser:
-            terms.append(template("-x", x=ledger.of_prior(point.next.normaliser, point.next, {point.name: place})))
+        terms += self._dependent_priors(point, place)
         distance = ledger.define("distance", template("x - anchor", x=place, anchor=anchor))
         for scalar in jump.affected(self.layout):
             mix = [(scalar, Number(1)), *((other, ledger.data("centring", w)) for other, w in scalar.centring)]
@@ -206,6 +256,18 @@ class Cells:
             terms.append(
                 template("a - b", **dict(zip("ab", (ledger.of_prior(law, scalar) for law in laws), strict=True)))
             )
+        return terms
+
+    def _dependent_priors(self, point: ChangePoint, place: Name) -> list[Tree]:
+        """The terms of change points' priors that name a jump, where this is the last jump that they need."""
+        ledger, terms = self.ledger, list[Tree]()
+        for other in self.layout.fitted[point.index :]:
+            named = [each for each in self.left_out if each.name in other.referents]
+            is_jump = other in self.left_out
+            if named and point is (other if is_jump and not other.follows else named[-1]):
+                parts = [] if is_jump else [other.kernel(ledger.parameter(other))]
+                parts += [template("-x", x=other.normaliser)] if other.normaliser else []
+                terms += [ledger.of_prior(part, other, {point.name: place}) for part in parts if part != Number(0)]
         return terms
 
     def _mixing(self, jump: Jump, place: Name) -> list[Tree]:

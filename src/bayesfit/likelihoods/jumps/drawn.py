@@ -74,10 +74,15 @@ def _draw_group(summed: JumpSum, values: Values, group: int, picks: Floats) -> F
     if count > 1:
         best = reduce(np.maximum, leading + trailing)
         leading[1:] = [np.maximum(each, best - DEPTH) for each in leading[1:]]
-    passed, tails = [_running(each) for each in leading], [_running(each[:, ::-1])[:, ::-1] for each in trailing]
+    passes = [cells.passed_by(jump, group) for jump in range(count)]
+    passed = [_running(each * own) for each, own in zip(leading, passes, strict=True)]
+    tails = [_running((each * passes[-1])[:, ::-1])[:, ::-1] for each in trailing]
     # For each jump: by the first jump in its gap, its log weight in each gap.
     reached, ways = [passed[0]], list[list[Floats]]()
     for last in range(count):
+        if last and cells.offsets[last] > cells.offsets[last - 1]:
+            held = passed[last] - _running(leading[last] * passes[last - 1])
+            ways[-1], reached = ([each + held for each in logs] for logs in (ways[-1], reached))
         if last:
             earlier = np.logaddexp.accumulate(reduce(np.logaddexp, ways[-1]) - passed[last], axis=1)
             reached.append(passed[last] + np.column_stack([np.full(draws, IMPOSSIBLE), earlier[:, :-1]]))

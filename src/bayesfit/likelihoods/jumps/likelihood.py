@@ -30,9 +30,10 @@ def _write_jumps(writer: Writer, layout: Layout, plan: tuple[list[Jump], list[Ju
     program, (summed, proposed) = writer.program, plan
     unknown = [jump.point for jump in summed + proposed]
     layout.declare(writer, unknown)
-    sampled = [point for point in layout.points if point not in unknown and (point.shifts or not point.is_fixed)]
+    writer.recoveries += [layout.held_future] if layout.future else []
+    sampled = [point for point in layout.fitted if point not in unknown and (point.shifts or not point.is_fixed)]
     program.has_kinks |= bool(sampled or proposed) or any(point.shifts for point in unknown)
-    program.has_steps |= any(layout.jumps(point) for point in sampled)
+    program.has_steps |= any(layout.is_stepped(point) for point in sampled)
     program.mode_misleads |= program.has_steps
     for places in layout.start.rivals:
         known = layout.guesses(places)
@@ -46,6 +47,7 @@ def _write_jumps(writer: Writer, layout: Layout, plan: tuple[list[Jump], list[Ju
         route = "summed out" if jumps is summed else "proposed from a sum"
         writer.used(f"jumps {route}: {', '.join(point.name for point in points)}")
         unknown = [point for point in unknown if point not in points]
+    writer.recoveries += [layout.drawn_future] if layout.future else []
     return bool(summed)
 
 

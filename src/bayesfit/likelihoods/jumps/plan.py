@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from bayesfit.arrays import Floats
-from bayesfit.formula.tree import Binary, Number, Tree, total
+from bayesfit.formula.tree import Binary, Number, Tree, names_in, total
 from bayesfit.parameters.change_point import ChangePoint
 from bayesfit.parameters.scalar import Scalar
 from bayesfit.terms.segments.design import Part
@@ -88,10 +88,21 @@ def _moves(point: ChangePoint, layout: Layout) -> Moves | None:
 
 def _can_leave_out(point: ChangePoint, layout: Layout) -> bool:
     """Whether Stan can do without it as a parameter."""
-    if point.is_fixed or not layout.jumps(point) or layout.is_named(point):
+    if point.is_fixed or not layout.is_stepped(point):
         return False
-    is_followed = point.next and point.next.follows
-    return not (point.shifts and (point.referents or is_followed or layout.start.spreads[point.index].is_pressed))
+    if point.shifts:
+        is_named = layout.naming(point) or (point.next and point.next.follows)
+        return not (point.referents or is_named or layout.start.spreads[point.index].is_pressed)
+    later = [other for other in layout.points[point.index + 1 :] if not (other.is_fixed or other.shifts)]
+    # A parameter's bounds cannot name what is no parameter.
+    free = [p for p in later if point.name not in names_in(p.limit(0), p.limit(1)) or _can_leave_out(p, layout)]
+    return set(layout.naming(point)) <= set(free)
+
+
+def _must_be_picked(point: ChangePoint, layout: Layout) -> bool:
+    """Whether another sum needs its place: that of a jump whose prior names it, or names one in the same prior."""
+    later = [other for other in layout.points[point.index + 1 :] if _can_leave_out(other, layout)]
+    return any(each in later or any(other.name in each.referents for other in later) for each in layout.naming(point))
 
 
 def _exact(point: ChangePoint, layout: Layout, is_quadratic: bool) -> Jump | None:
@@ -125,7 +136,7 @@ def _largest(sets: list[list[Jump]], layout: Layout, is_quadratic: bool) -> tupl
 
 
 def _summable(layout: Layout, is_quadratic: bool) -> list[Jump]:
-    points = (point for point in layout.points if _can_leave_out(point, layout))
+    points = (point for point in layout.points if _can_leave_out(point, layout) and not _must_be_picked(point, layout))
     return [jump for point in points if (jump := _exact(point, layout, is_quadratic))]
 
 

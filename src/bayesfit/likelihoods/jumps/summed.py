@@ -44,12 +44,15 @@ class JumpSum:
         self._pick_code = self.cells.uniform(self.pick, f"picks a gap for {last.point.name}") if self.pick else str
         self._lines: list[str] = []
 
-    def _by_gap(self, regimes: list[Regime], side: str) -> list[str]:
-        """The density of the row on this side of each gap."""
-        program, cells = self.program, self.cells
-        index = program.indexes(f"row_{side}", getattr(cells, side) + 1, cells.size, about="1 more, after a zero")
-        values = [f"append_row(0, {regime.stan(self.writer)})[{index}]" for regime in regimes]
-        return [program.define("model", f"vector[{cells.size}]", side, value) for value in values]
+    def _by_gap(self, regime: Regime, jump: int, side: int) -> str:
+        """The density of the row that this jump has before (0) or after (1) each gap."""
+        program, cells, word = self.program, self.cells, ("before", "after")[side]
+        index = program.once(
+            (cells, side, cells.offsets[jump]),
+            lambda: program.indexes(f"row_{word}", cells.beside(jump, side) + 1, cells.size, about="after a zero"),
+        )
+        densities = program.once(regime, lambda: regime.stan(self.writer))
+        return program.define("model", f"vector[{cells.size}]", word, f"append_row(0, {densities})[{index}]")
 
     def _here(self, tree: Tree) -> str:
         return f"{self.cells.ledger.code(tree)}{HERE}"
@@ -62,7 +65,8 @@ class JumpSum:
 
     def write(self) -> None:
         program, cells, lines = self.program, self.cells, self._lines
-        before, after = self._by_gap(self.leading, "before"), self._by_gap(self.trailing, "after")
+        before = [self._by_gap(regime, jump, 0) for jump, regime in enumerate(self.leading)]
+        after = [self._by_gap(regime, -1, 1) for regime in self.trailing]
         firsts = program.indexes("first_gap", cells.firsts + np.arange(cells.count + 1), f"{cells.groups} + 1")
         lines += [f"int gap_from = {firsts}[j];", f"int gap_to = {firsts}[j + 1] - 1;"]
         lines.append("int n_gaps = gap_to - gap_from + 1;")
@@ -70,6 +74,11 @@ class JumpSum:
         # The log density of all before each gap, by the number of jumps passed.
         reached, found = [self._define("reached", f"cumulative_sum({before[0]}{HERE})")], ""
         for last, jump in enumerate(self.jumps):
+            if last and cells.offsets[last] > cells.offsets[last - 1]:
+                # The rows within the least distance of the jump before.
+                earlier = self._by_gap(self.leading[last], last - 1, 0)
+                held = self._define("held", f"cumulative_sum({before[last]}{HERE} - {earlier}{HERE})")
+                found, *reached = (self._define("with_held", f"{name} + {held}") for name in (found, *reached))
             if last:
                 reached.append(name := self._define("reached", f"rep_vector({IMPOSSIBLE}, n_gaps)"))
                 step = f"log_sum_exp({name}[g - 1], {found}[g - 1]) + {before[last]}[gap_from + g - 1]"

@@ -24,7 +24,7 @@ from bayesfit.model.model import Axis
 from bayesfit.model.outline import Outline
 from bayesfit.model.segments.notation import LAGS, Lags, Segment, read_segment, sides
 from bayesfit.model.segments.predictors import PieceBuilder, SegmentNaming
-from bayesfit.parameters.change_point import ChangePoint, Shifts
+from bayesfit.parameters.change_point import ChangePoint, Extent, Shifts
 from bayesfit.parameters.scalar import Scalar
 from bayesfit.spec.document import Document
 from bayesfit.terms.arma import lag_scalars
@@ -126,9 +126,10 @@ class Segments(Outline):
         if len(distinct) < len(self.segments):
             cause = f"{len(self.segments)} segments, but {along.name} has {plural(len(distinct), 'distinct value')}"
             raise InputError(cause, self.segments[len(distinct)].where, "Use fewer segments, or another axis.")
+        extent = self._extent(along, float(distinct[0]), float(distinct[-1]))
         points, groupings = list[ChangePoint](), dict[frozenset[Tree], Grouping]()
         for segment in self.segments[1:]:
-            point = ChangePoint(points[-1] if points else None, float(distinct[0]), float(distinct[-1]))
+            point = ChangePoint(points[-1] if points else None, extent, context.notes)
             points.append(table.add(point, segment.where))
             if group := segment.varying:
                 grouping = groupings.setdefault(frozenset(group.grouping), Grouping(group.grouping, columns))
@@ -140,6 +141,13 @@ class Segments(Outline):
         self.restated["along"] = along.name
         axis = Data(lambda rows: columns.on(rows).finite(along), "x", along.name)
         return Layout(points, axis, context.rows, table)
+
+    def _extent(self, along: Name, low: float, high: float) -> Extent:
+        """A refit on fewer rows keeps the range of them all. Runs of format 1 hold none."""
+        memory, key = self.context.columns.memory, f"extent of {along.name}"
+        confines = memory.is_closed and key not in memory.state
+        ends = [low, high, *([] if confines else memory.recall(key, lambda: [low, high]))]
+        return Extent(along.name, min(ends), max(ends), self.context.rows.column(along.name).is_date, confines)
 
     def _builder(self, naming: SegmentNaming) -> PieceBuilder:
         return PieceBuilder(self.layout, self.along, self.context, naming)

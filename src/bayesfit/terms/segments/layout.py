@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from bayesfit.arrays import Floats, Ints, Numeric
 from bayesfit.data.table import Table
+from bayesfit.parameters.base import Values
 from bayesfit.parameters.change_point import ChangePoint
+from bayesfit.parameters.scalar import Scalar
 from bayesfit.parameters.table import ParameterTable
 from bayesfit.terms.context import Units
 from bayesfit.terms.node import Curvature, Data, Node, Value, Writer
@@ -51,16 +53,48 @@ class Layout:
         return [(name, piece) for name, changing in self.parameters.items() for piece in changing.node.pieces]
 
     def jumps(self, point: ChangePoint) -> bool:
-        """Whether the likelihood is a step function of it."""
+        """Whether a parameter changes abruptly there."""
         return any(piece.jumps_at(point.index) for _, piece in self.pieces())
+
+    @cached_property
+    def future(self) -> list[ChangePoint]:
+        """The last change points, if they bear on no row and no other parameter. They are drawn after the fit."""
+        found = list[ChangePoint]()
+        for point in reversed(self.points):
+            if not point.is_future or any(
+                point.name in s.referents for s in self.table.scalars.values() if s not in found
+            ):
+                break
+            found.insert(0, point)
+        return found
+
+    @cached_property
+    def fitted(self) -> list[ChangePoint]:
+        return [point for point in self.points if point not in self.future]
+
+    def held_future(self, values: Values, rng: np.random.Generator | None = None) -> dict[str, Floats]:
+        """Places beyond the rows, which serve until the future change points are drawn."""
+        draws = len(next(iter(values.values())))
+        return {point.name: np.full(draws, self.start.centres[point.index]) for point in self.future}
+
+    def drawn_future(self, values: Values, rng: np.random.Generator | None) -> dict[str, Floats]:
+        found = self.held_future(values)
+        for point in self.future if rng else ():
+            found |= point.draw(rng, len(found[point.name]), {**values, **found})
+        return found
+
+    def is_stepped(self, point: ChangePoint) -> bool:
+        """Whether the likelihood is a step function of it."""
+        return self.jumps(point) and not point.is_off_axis
+
+    def naming(self, point: ChangePoint) -> list[Scalar]:
+        """The parameters whose priors name it, other than as the lower limit of the next change point."""
+        scalars = (scalar for scalar in self.table.scalars.values() if scalar not in self.future)
+        naming = (scalar for scalar in scalars if point.name in scalar.referents)
+        return [scalar for scalar in naming if not (point.next and scalar is point.next and point.next.follows)]
 
     def bending(self, point: ChangePoint) -> list[tuple[str, Piece]]:
         return [(name, piece) for name, piece in self.pieces() if piece.bends_at(point.index)]
-
-    def is_named(self, point: ChangePoint) -> bool:
-        """By another's prior, other than as the lower limit of the next change point."""
-        naming = (scalar for scalar in self.table.scalars.values() if point.name in scalar.referents)
-        return any(not (point.next and scalar is point.next and point.next.follows) for scalar in naming)
 
     def _regression(self, name: str, target: Floats, part: Ints | slice = slice(None)) -> Regression:
         changing, rows = self.parameters[name], self.rows.take(part)
@@ -101,15 +135,22 @@ class Layout:
         """The first call decides which change points Stan leaves out."""
         writer.program.once(self, lambda: self._declare(writer, summed))
 
+    def left_out(self, writer: Writer) -> list[ChangePoint]:
+        """The change points that are no parameters of Stan's, once declared."""
+        return writer.program.once((self, "left out"), list)
+
     def _declare(self, writer: Writer, summed: Collection[ChangePoint]) -> None:
         program, start = writer.program, self.start
+        self.left_out(writer).extend(point for point in self.points if point in summed)
         for point in self.points:
             point.guess = float(start.centres[point.index])
             if point.shifts:
                 point.shifts.sd.guess = start.spreads[point.index].sd
         for point in summed:
             program.once(point, str)
-        Sampled(writer, self.points, start).declare(summed, [point for point in self.points if self.is_named(point)])
+        for point in self.future:
+            program.once(point, partial(program.data, "cp_future", point.guess, about=f"stands for {point.name}"))
+        Sampled(writer, self.fitted, start).declare(summed, [point for point in self.points if self.naming(point)])
         places = start.by_row(self.points, self.rows)
         variances = self._variances(places)
         for name, changing in self.parameters.items():

@@ -56,6 +56,7 @@ class Place(Node):
         while later and later.grouping is point.grouping:
             later = later.next
         high = later.edge(later.places(scope.values), point) if later else point.high
+        low, high = np.maximum(low, point.low), np.minimum(high, point.high)
         centre, sd = scope.values[point.name][:, None], scope.values[shifts.sd.name][:, None]
         below, above = ndtr((low - centre) / sd), ndtr((high - centre) / sd)
         share = below + np.take(shares, (codes - shifts.size).clip(0), axis=1) * (above - below)
@@ -85,5 +86,6 @@ class Past(Node):
     def stan(self, writer: Writer) -> Code:
         """Stan compares no vectors, but a distance under the divisor has the floor -1 or 0."""
         beyond = writer.program.data("beyond_axis", 2.0 * self.place.point.span)
-        code = Code(f"1 + floor(({writer.of(self.axis)} - {writer.of(self.place)}) / {beyond})", True)
-        return writer.local("past", code, self.about)
+        share = f"({writer.of(self.axis)} - {writer.of(self.place)}) / {beyond}"
+        share = f"fmin(fmax({share}, -0.5), 0.5)" if self.place.point.leaves_axis else share
+        return writer.local("past", Code(f"1 + floor({share})", True), self.about)

@@ -63,18 +63,17 @@ class Sampled:
             self._walled(point, neighbours(point, direct)[0])
         for point in mapped:
             self._mapped(point, neighbours(point, sampled)[0], neighbours(point, direct)[1])
-        for point in sampled:
-            if not point.is_fixed:
+        # A prior that names a summed jump is part of that sum.
+        for point in (p for p in self.points if not any(other.name in p.referents for other in summed)):
+            if point in sampled and not point.is_fixed:
                 self._prior(point)
-        for point in self.points:
-            follows_summed = point.follows and point.previous in summed
-            if point.normaliser and not follows_summed:
+            if point.normaliser:
                 mass = self.ledger.define("cp_mass", self.ledger.of_prior(point.normaliser, point))
                 self.program.add("model", f"target += -{self.ledger.code(mass)};", f"{point.name}'s prior moves")
 
     def value(self, point: ChangePoint, known: Mapping[str, float]) -> float:
         """A start inside the declared bounds."""
-        wanted = [known.get(other.name, at) for other, at in zip(self.points, self.start.centres, strict=True)]
+        wanted = [known.get(other.name, at) for other, at in zip(self.points, self.start.centres, strict=False)]
         allowed = dict(zip((other.name for other in self.points), in_order(self.points, wanted), strict=True))
         return point.typical({**known, **allowed})[0]
 
@@ -88,7 +87,12 @@ class Sampled:
         low, high = program.data("cp_floor", point.floor), program.data("cp_ceiling", point.ceiling)
         if point.referents:
             low, high = f"fmax({low}, {self._limit(point, 0)})", f"fmin({high}, {self._limit(point, 1)})"
-        low = f"fmax({low}, {previous.operand(program)})" if previous else low
+        if previous:
+            between = [each.spacing for each in self.points[previous.index + 1 : point.index + 1]]
+            least, most = map(sum, zip(*between, strict=True))
+            before = previous.operand(program)
+            low = f"fmax({low}, {before} + {program.data('cp_least', least)})" if least else f"fmax({low}, {before})"
+            high = f"fmin({high}, {before} + {program.data('cp_most', most)})" if most < np.inf else high
         name = program.define("parameters", f"real<lower={low}, upper={high}>", "cp", about=point.name)
         program.starters.append(lambda known: {name: self.value(point, known)})
         self._register(point, name)
@@ -100,7 +104,7 @@ class Sampled:
             guided = self._guided(shifts, None)
             self._set_places(point, f"{point.stan(program)} + {guided}")
         if shifts or (point.is_fixed and point.referents):
-            own, axis = places_code(point, self.writer), self._axis()
+            own, axis = places_code(point, self.writer), self._range(point)
             wall(program, Code.of(f"{{}} - {axis[0]}", own), Code.of(f"{axis[1]} - {{}}", own))
         if previous and (shifts or previous.shifts or (point.is_fixed and point.referents)):
             wall(
@@ -118,8 +122,8 @@ class Sampled:
         program.starters.append(lambda known: {centre: self.value(point, known)})
         wanted = f"{centre} + {self._guided(shifts, deviations)}"
         low, high = (
-            edge_code(other, point, self.writer) if other else end
-            for other, end in zip((previous, following), self._axis(), strict=True)
+            self._tighter(point, other, side) if other else self._range(point)[side]
+            for side, other in enumerate((previous, following))
         )
         softness = program.data("cp_softness", np.minimum(spread.errors, point.span / 30), size)
         slots = {word: program.name(f"cp_{word}") for word in ("over", "under", "places")}
@@ -138,9 +142,16 @@ class Sampled:
         self.program.once(point, lambda: name)
         self.program.results[point.name] = (name, ())
 
-    def _axis(self) -> tuple[str, str]:
-        first, data = self.points[0], self.program.data
-        return self.program.once("axis", lambda: (data("axis_low", first.low), data("axis_high", first.high)))
+    def _range(self, point: ChangePoint) -> tuple[str, str]:
+        key, data = ("axis", point if point.leaves_axis else None), self.program.data
+        return self.program.once(key, lambda: (data("axis_low", point.low), data("axis_high", point.high)))
+
+    def _tighter(self, point: ChangePoint, other: ChangePoint, side: int) -> Code:
+        """A neighbour, or the end of the range if the neighbour may lie beyond that."""
+        edge = edge_code(other, point, self.writer)
+        return (
+            Code.of(f"f{('max', 'min')[side]}({{}}, {self._range(point)[side]})", edge) if other.leaves_axis else edge
+        )
 
     def _size(self, shifts: Shifts) -> str:
         about = f"levels of {shifts.grouping.name}"

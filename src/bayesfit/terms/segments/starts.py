@@ -96,15 +96,16 @@ def in_order(points: list[ChangePoint], wanted: Sequence[float]) -> Floats:
     """The nearest places that the order and the numbers in the priors allow."""
     found = list[float]()
     for point, at in zip(points, wanted, strict=True):
-        low, high = max([point.floor, *found[-1:]]), point.ceiling
-        margin = (high - low) / (20 * (len(points) - point.index))
+        least, most = (found[-1] + distance for distance in point.spacing) if found else (-np.inf, np.inf)
+        low, high = max(point.floor, least), min(point.ceiling, most)
+        margin = min(high - low, point.span) / (20 * (len(points) - point.index))
         found.append(at if low < at < high - margin / 50 else float(np.clip(at, low + margin, high - margin)))
     return np.array(found)
 
 
 def even_start(points: list[ChangePoint]) -> Start:
     """For a program without data."""
-    start = Start(in_order(points, [p.low + p.span * (p.index + 1) / (len(points) + 1) for p in points]))
+    start = Start(in_order(points, [p.extent.low + p.span * (p.index + 1) / (len(points) + 1) for p in points]))
     for point in points:
         if point.shifts:
             places = np.full(point.shifts.size, start.centres[point.index])
@@ -202,7 +203,9 @@ class Search:
         coefficients, residuals = regression.fit(places)
         variances, spread = self.variances(self.runs(regression, places), residuals), start.spreads[point.index]
         low, high = (
-            np.broadcast_to(other.edge(start.of_groups(other), point) if other else end, spread.places.shape)
+            np.broadcast_to(other.edge(start.of_groups(other), point) if other else end, spread.places.shape).clip(
+                max(point.low, point.extent.low - point.span), min(point.high, point.extent.high + point.span)
+            )
             for other, end in ((point.previous, point.low), (point.next, point.high))
         )
 
