@@ -15,7 +15,7 @@ class Commands(TyperGroup):
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:
         """Refuses a second use of an option that takes one value, where the parser would keep only the last."""
         name, command, rest = super().resolve_command(ctx, args)
-        if command:
+        if command and not ctx.resilient_parsing:
             given = command.make_parser(command.context_class(command, ctx, name)).parse_args(list(rest))[2]
             for option, count in Counter(given).items():
                 if count > 1 and not (option.multiple or getattr(option, "is_flag", False)):
