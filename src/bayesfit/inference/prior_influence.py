@@ -53,10 +53,10 @@ def is_moved(values: Floats, logs: Floats) -> bool:
 
 
 def influential(scalars: list[Scalar], draws: Draws) -> list[Scalar]:
-    """None if together they leave the answer be. Otherwise all but the mildest, which have half the allowance."""
+    """Those that change their own sd, and if together they move a mean, all but the mildest."""
     stretched = [scalar for scalar in scalars if stretch(scalar, draws) > MOST_STRETCH]
-    if not stretched and shift(scalars, draws) <= MOST_SHIFT:
-        return []
+    if shift(scalars, draws) <= MOST_SHIFT:
+        return stretched
     shifts = np.array([shift([scalar], draws) for scalar in scalars])
     order = np.argsort(shifts)
     # Correlated parameters' shifts add up, and independent ones' squares do.

@@ -24,6 +24,7 @@ from bayesfit.terms.predictor import Predictor
 from bayesfit.terms.special import Slope, Special
 
 FIRST_SIZE, MAX_KNOTS = 10, 300
+TAIL_ROOM = 2.5  # a few weights leave their sd a long tail, which a narrower default would cut
 
 
 def _radial(x: Floats, knots: Floats) -> Floats:
@@ -102,7 +103,8 @@ class Wiggles(Penalised):
     def _default(self) -> str | None:
         rows = self.smooth.context.rows
         squares = [(self.matrix(rows.take(part)) ** 2).sum(axis=1) for part in chunks(len(rows), self.width)]
-        return self.smooth.spread_prior(float(np.sqrt(weighted.mean(np.concatenate(squares), self.row_weights))) or 1)
+        height = float(np.sqrt(weighted.mean(np.concatenate(squares), self.row_weights)))
+        return self.smooth.spread_prior((height or 1) / TAIL_ROOM)
 
     def matrix(self, rows: Table) -> Floats:
         smooth = self.smooth
