@@ -86,3 +86,11 @@ def test_a_large_gp_basis_keeps_the_posterior():
 @pytest.mark.cmdstan
 def test_the_engines_agree_on_a_large_gp_basis():
     assert_engines_agree(model_of(wave(5, 60), "y ~ gp(x, k = 90)"))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_basis_does_not_grow_to_pass_through_every_row(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.uniform(0, 6, 80)
+    data = {"x": x, "g": np.tile(["a", "b"], 40), "y": np.sin(x) + rng.normal(0, 0.2, 80)}
+    assert fit(data, "y ~ g + s(x, by = g)", sampler=QUICK).run.record["spec"]["formula"] == "y ~ g + s(x, by = g)"

@@ -79,8 +79,10 @@ class WorkingData:
         shrinkage = 1 + ratios * np.maximum(information, 1e-15 * information[-1])
         explained = (ratios * (axes.T @ products[:-1, -1]) ** 2 / shrinkage).sum(axis=1)
         squares = self.within + np.maximum(products[-1, -1] - explained, 1e-12 * products[-1, -1])
-        noise = np.clip(squares / self.count, 1e-300, 1)
-        return float(-(np.log(shrinkage).sum(axis=1) + squares / noise + self.count * np.log(noise)).min() / 2)
+        # Counting the free columns' rows would let a basis gain without end by passing through every row.
+        count = max(self.count - free.shape[1], 1)
+        noise = np.clip(squares / count, 1e-300, 1)
+        return float(-(np.log(shrinkage).sum(axis=1) + squares / noise + count * np.log(noise)).min() / 2)
 
 
 def doublings(size: int, most: int) -> list[int]:
