@@ -45,7 +45,7 @@ def test_a_grouping_of_numbers_is_a_category_and_the_response_may_be_absent():
 
 
 def test_the_figure_has_every_row_in_the_colour_of_its_level():
-    figure = data_figure(model_of(DATA, "y ~ x + (1 | id)"), by="g")
+    figure = data_figure(model_of(DATA, "y ~ x + (1 | id)", priors={"sd": "exponential(1)"}), by="g")
     assert sorted(legend(figure)) == sorted(f"g = {level}" for level in ODD)
     scatter = next(axes for axes in figure.axes if marks(axes, "data"))
     for points, name in zip(marks(scatter, "data"), legend(figure), strict=True):

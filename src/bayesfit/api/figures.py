@@ -2,32 +2,84 @@
 
 from __future__ import annotations
 
+import os
+from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from bayesfit.api.checking import Checked
+from bayesfit.api.checking import priors_frame
 from bayesfit.api.fitted import Fit, load
 from bayesfit.api.outputs import FIGURE_FORMATS, PathLike, format_of, write_figure, write_output
 from bayesfit.api.rows import rows_for
-from bayesfit.api.specs import DataLike, Settings
-from bayesfit.api.tables import as_pandas, listed
+from bayesfit.api.specs import DataLike, Settings, read_data
+from bayesfit.api.tables import Names, as_pandas, listed
+from bayesfit.data.read import ReadOptions
 from bayesfit.errors import InputError, suggest
+from bayesfit.posterior.new_rows import GridLike
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from pandas import DataFrame
 
+    from bayesfit.report.figures.appearance import Appearance
     from bayesfit.report.figures.sheet import Sheet
 
 REPEATABLE = ("pars", "probs", "groups", "of", "stat", "xlabel", "ylabel", "log")
+# The options of a figure that decide what is averaged.
+AVERAGING = ("by", "grid", "groups", "of", "type", "ndraws", "seed")
 
 
 def _opened(run: Fit | PathLike) -> Fit:
     return run if isinstance(run, Fit) else load(run)
 
 
-def drawn(kind: str, *runs: Fit | PathLike, new: DataLike = None, settings: Settings = (), **options: Any) -> Sheet:
+def is_run(source: Any) -> bool:
+    """Or else it is a table of results, or the file of one."""
+    if isinstance(source, str | os.PathLike):
+        return str(source) != "-" and (Path(source).is_dir() or not Path(source).exists())
+    return isinstance(source, Fit)
+
+
+def _results(
+    sources: Sequence[Any], average: bool, asked: dict[str, Any], given: dict[str, Any], appearance: Appearance
+) -> Sheet:
+    """`asked` holds the arguments that only averages and contrasts have."""
+    from bayesfit.api.averaging import averaged, contrasted
+    from bayesfit.report.figures.options import Options
+    from bayesfit.report.figures.registry import run_names
+    from bayesfit.report.figures.results import Results, results_sheet
+
+    if not (average or "vary" in asked):
+        if asked or any(map(is_run, sources)):
+            remedy = "Give tables alone, or runs alone with --average or --vary."
+            raise InputError("a table of results is drawn as it is", remedy=remedy)
+        options, tables = Options(**given, appearance=appearance), [read_data(each, ReadOptions()) for each in sources]
+        notes = [getattr(each, "attrs", {}).get("about", ()) for each in sources]
+        results = [Results.of_table(table, options, about) for table, about in zip(tables, notes, strict=True)]
+        names = [table.source for table in tables]
+        return results_sheet(
+            results, names if len(set(names)) == len(names) else [f"Table {i + 1}" for i in range(len(names))], options
+        )
+    if not (sources and all(map(is_run, sources))) or (average and asked.keys() & {"vary", "scale"}):
+        remedy = "Write plot forest RUN --average, or plot forest RUN --vary x with any --scale."
+        raise InputError("averages and contrasts are worked out from runs, one kind at a time", remedy=remedy)
+    asked |= {name: value for name in AVERAGING if (value := given.pop(name, None)) is not None}
+    options, runs = Options(**given, appearance=appearance), [_opened(each).run for each in sources]
+    found = [(averaged if average else contrasted)(run, **asked) for run in runs]
+    return results_sheet([Results.of_estimands(each, options) for each in found], run_names(runs), options)
+
+
+def drawn(
+    kind: str,
+    *runs: Any,
+    new: DataLike = None,
+    settings: Settings = (),
+    average: bool = False,
+    vary: GridLike = (),
+    scale: str | None = None,
+    **options: Any,
+) -> Sheet:
     """The figure together with its numbers."""
     from bayesfit.report.figures.appearance import Appearance
     from bayesfit.report.figures.options import Options
@@ -40,16 +92,25 @@ def drawn(kind: str, *runs: Fit | PathLike, new: DataLike = None, settings: Sett
     given = {name: value for name, value in options.items() if value is not None}
     given |= {name: tuple(listed(given[name])) for name in REPEATABLE if name in given}
     appearance = Appearance(**{name: given.pop(name) for name in shared if name in given})
+    if average or vary or not all(map(is_run, runs)):
+        if kind != "forest":
+            cause = "--average and --vary are" if average or vary else "a table of results is"
+            raise InputError(f"{cause} for plot forest", remedy=f"plot {kind} draws run directories.")
+        asked = {"new": new, "settings": settings, "vary": vary, "scale": scale}
+        return _results(runs, average, {name: value for name, value in asked.items() if value}, given, appearance)
+    if scale:
+        raise InputError("--scale says how the values of --vary are compared", remedy="Add --vary, or leave it out.")
     fits = [_opened(run) for run in runs]
     if fits and (new is not None or settings):
         given["new"] = rows_for(fits[0].run, new, (), settings).given
     return draw_sheet(kind, [fit.run for fit in fits], Options(**given, appearance=appearance))
 
 
-def plot(kind: str, *runs: Fit | PathLike, output: PathLike | None = None, **options: Any) -> Figure:
+def plot(kind: str, *runs: Any, output: PathLike | None = None, **options: Any) -> Figure:
     """One figure, with a panel for each run. It is also written to `output` (PNG, SVG or PDF), if that is given.
 
     The options are those of `bayesfit plot`, with `probs` for --prob. `new` is a path, a DataFrame or a mapping.
+    A run is a Fit or a path. A forest also takes the tables of `contrast` and `predict` in their place.
     """
     format_of(output, FIGURE_FORMATS)
     figure = drawn(kind, *runs, **options).figure
@@ -58,16 +119,31 @@ def plot(kind: str, *runs: Fit | PathLike, output: PathLike | None = None, **opt
     return figure
 
 
-def plot_table(kind: str, *runs: Fit | PathLike, **options: Any) -> DataFrame:
+def plot_table(kind: str, *runs: Any, **options: Any) -> DataFrame:
     """The numbers that `plot` draws, with a row for each point of each mark."""
     return as_pandas(drawn(kind, *runs, **options).numbers())
 
 
-def write_report(run: Fit | PathLike, output: PathLike | None = None) -> Path:
-    """Writes one self-contained HTML page, and gives its path: by default <run>-report.html, or the next free name."""
+def write_report(
+    run: Fit | PathLike,
+    output: PathLike | None = None,
+    *,
+    derive: Names = (),
+    contrasts: str | Sequence[str | Mapping[str, Any]] = (),
+) -> Path:
+    """Writes one self-contained HTML page, and gives its path: by default <run>-report.html, or the next free name.
+
+    `derive` is as in `Fit.summary`. A contrast is what to vary, or a mapping of the arguments of `Fit.contrast`.
+    """
+    from bayesfit.api.averaging import contrasted
     from bayesfit.report.page import html_page
 
     format_of(output, ("html", "htm"))
-    fit = _opened(run)
-    page = html_page(fit.run, Checked(fit.run.model, pandas=False).priors())
-    return write_output(page.encode(errors="replace"), output, f"{fit.run.name}-report.html")
+    opened = _opened(run).run
+    entries = [contrasts] if isinstance(contrasts, str | Mapping) else contrasts
+    asked = [each if isinstance(each, Mapping) else {"vary": each} for each in entries]
+    found = [contrasted(opened, **each) for each in asked]
+    with opened.damage():
+        priors = priors_frame(opened.model, opened.record["default_priors"])
+    page = html_page(opened, priors, listed(derive), found)
+    return write_output(page.encode(errors="replace"), output, f"{opened.name}-report.html")

@@ -8,12 +8,17 @@ import typer
 from bayesfit.cli.common import RunFolder, Seed, note, show, show_text
 from bayesfit.cli.opening import opened
 from bayesfit.cli.options import Effects, Grid, Groups, Interval, NDraws, Of, Pars, Probs, Reading
+from bayesfit.errors import InputError
 
 commands = typer.Typer()
 
 FigureFile = Annotated[
     Path | None,
     typer.Option("--output", "-o", metavar="FILE", help="A .png, .svg or .pdf; by default a new PNG in this folder."),
+]
+ContrastScale = Annotated[
+    Literal["difference", "ratio", "odds", "average"] | None,
+    typer.Option("--scale", help="How a contrast's averages are compared."),
 ]
 
 
@@ -28,7 +33,12 @@ def _label(side: str) -> object:
 @commands.command()
 def plot(
     kind: Annotated[str, typer.Argument(metavar="KIND", help="One of the kinds above.", show_default=False)],
-    runs: Annotated[list[Path], typer.Argument(metavar="RUN...", help="Run directories.", show_default=False)],
+    runs: Annotated[
+        list[Path],
+        typer.Argument(
+            metavar="RUN...", help="Run directories; for forest also tables of results, or -.", show_default=False
+        ),
+    ],
     output: FigureFile = None,
     pars: Pars = None,
     effects: Effects = None,
@@ -45,15 +55,17 @@ def plot(
     grid: Grid = None,
     groups: Groups = None,
     of: Of = None,
-    scale: Annotated[
-        Literal["predictive", "mean", "link", "residual", "class"] | None,
+    predicted: Annotated[
+        Literal["predictive", "mean", "link", "score", "at-least", "residual", "class"] | None,
         typer.Option("--type", help="What to predict, as in predict."),
     ] = None,
     lines: Annotated[int | None, typer.Option(metavar="N", help="Draw this many sampled lines.")] = None,
     style: Annotated[
         str | None,
         typer.Option(
-            metavar="NAME", help="For check: overlay, bars, survival, stat. For predictive: density, intervals."
+            metavar="NAME",
+            help="For check: overlay, bars, survival, stat. For predictive: density, intervals. "
+            "For basis: weighted, unweighted.",
         ),
     ] = None,
     stat: Annotated[
@@ -65,6 +77,11 @@ def plot(
     ndraws: NDraws = None,
     seed: Seed = None,
     exp: Annotated[bool, typer.Option("--exp", help="For forest: odds, rate or time ratios.")] = False,
+    average: Annotated[bool, typer.Option("--average", help="For forest: the results of predict --average.")] = False,
+    vary: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN[=A,B]", help="For forest: the results of contrast.")
+    ] = None,
+    scale: ContrastScale = None,
     title: Annotated[str | None, typer.Option(metavar="TEXT", help="A title above the figure.")] = None,
     xlabel: Annotated[list[str] | None, _label("horizontal")] = None,
     ylabel: Annotated[list[str] | None, _label("vertical")] = None,
@@ -85,7 +102,7 @@ def plot(
       trace       each chain's draws in order
       rank        each chain's ranks among all draws
       density     densities with intervals, or by chain
-      forest      points and intervals, one a row
+      forest      points and intervals: of parameters, studies or contrasts
       pairs       parameters against each other, with divergences
       prior       priors against posteriors
       grid        prior, likelihood and posterior of the grid method
@@ -94,18 +111,19 @@ def plot(
       effects     the mean along each predictor in turn
       predictive  densities or intervals for new rows
       shrinkage   groups' estimates against their raw means
-      basis       the weighted basis functions of a spline
+      basis       the basis functions of a spline
       classes     a mixture's rows by class
     Checks:
       check       simulated against observed responses
       residuals   residuals against the fitted mean or a column
+      funnel      a meta-analysis's estimates against their errors
       loo-pit     calibration of leave-one-out predictions
     """
     from bayesfit.api import figures
     from bayesfit.api.outputs import FIGURE_FORMATS, format_of, write_figure
 
     format_of(output, FIGURE_FORMATS, "For the plotted numbers, write --format csv > FILE.")
-    fits = [opened(path) for path in runs]
+    fits = [opened(path) if figures.is_run(path) else str(path) for path in runs]
     sheet = figures.drawn(
         kind,
         *fits,
@@ -124,7 +142,10 @@ def plot(
         grid=grid,
         groups=groups,
         of=of,
-        type=scale,
+        type=predicted,
+        average=average,
+        vary=vary or (),
+        scale=scale,
         lines=lines,
         style=style,
         stat=stat,
@@ -137,7 +158,7 @@ def plot(
         size=size,
         log=log,
     )
-    stem = kind if fits[1:] else f"{fits[0].run.name}-{kind}"
+    stem = kind if runs[1:] or not figures.is_run(runs[0]) else f"{runs[0].absolute().name}-{kind}"
     if not form:
         show_text(str(write_figure(sheet.figure, output, stem, dpi)))
         return
@@ -154,8 +175,19 @@ def report(
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="FILE", help="By default a new file in this folder.")
     ] = None,
+    derive: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=EXPRESSION", help="A quantity, as in summarize; may be repeated.")
+    ] = None,
+    contrast: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN[=A,B]", help="What to vary, as in contrast; may be repeated.")
+    ] = None,
+    by: Annotated[list[str] | None, _column("--by", "Each contrast for each of its values.")] = None,
+    scale: ContrastScale = None,
 ) -> None:
     """Write a run as one self-contained HTML page, and print its path."""
     from bayesfit.api.figures import write_report
 
-    show_text(str(write_report(opened(run), output)))
+    if (by or scale) and not contrast:
+        raise InputError("--by and --scale are for contrasts", remedy="Add --contrast COLUMN, or leave them out.")
+    contrasts = [{"vary": vary, "by": by or (), "scale": scale or "difference"} for vary in contrast or ()]
+    show_text(str(write_report(opened(run), output, derive=derive or (), contrasts=contrasts)))

@@ -12,10 +12,12 @@ from bayesfit.model.model import Model
 from bayesfit.posterior.new_rows import grouping_columns
 from bayesfit.posterior.run import Run
 from bayesfit.report.figures.basis import bases
+from bayesfit.report.figures.forest import QUICK_NAMED
 from bayesfit.report.figures.options import Options
 from bayesfit.report.figures.registry import draw_figure
 from bayesfit.report.figures.shrinkage import has_raw_means
-from bayesfit.report.figures.style import QUICK_DPI, render
+from bayesfit.report.figures.studies import is_meta_analysis
+from bayesfit.report.figures.style import QUICK_DPI, render, styled
 from bayesfit.report.figures.view import is_discrete, shown_predictors
 
 
@@ -28,7 +30,7 @@ class Choice:
 
 
 def _curves(run: Run, model: Model) -> Iterator[Choice]:
-    names, axis = shown_predictors(model), model.axis
+    names, axis = shown_predictors(run), model.axis
     numbers = [name for name in names if not is_discrete(model, name)]
     lines = "Regression lines drawn from the priors."
     # Raw data say little about one predictor's curve if several others vary.
@@ -55,7 +57,9 @@ def suited(run: Run) -> Iterator[Choice]:
             yield Choice("basis", "basis", "The spline's basis functions, each times its coefficient.")
         if any(likelihood.classes for likelihood in model.likelihoods):
             yield Choice("classes", "classes", "The rows, shared among the classes.")
-        if any(node.grouping for node in model.nodes):
+        if is_meta_analysis(run) and len(model.rows) <= QUICK_NAMED:
+            yield Choice("forest", "forest", "Each study as observed and as estimated, and the pooled effect.")
+        elif any(node.grouping for node in model.nodes):
             if all(map(has_raw_means, model.likelihoods)) and not model.axis:
                 yield Choice("shrinkage", "shrinkage", "Each group's estimate, against the raw mean of its rows.")
             else:
@@ -68,12 +72,23 @@ def suited(run: Run) -> Iterator[Choice]:
             yield Choice("pairs", "pairs", "The parameters against each other, with any steps that diverged.")
 
 
+def for_a_report(run: Run) -> Iterator[Choice]:
+    """With those that a fit has no time for."""
+    for choice in suited(run):
+        if choice.kind == "basis":
+            yield Choice("unweighted", "basis", "The spline's basis functions.", Options(style="unweighted"))
+        if choice.kind == "check" and is_meta_analysis(run):
+            yield Choice("funnel", "funnel", "Each study's estimate against its standard error.")
+        yield choice
+
+
 def write_default_figures(run: Run, folder: Path) -> None:
     """One that the model refuses does not cost the others."""
     folder.mkdir(exist_ok=True)
     mistakes = Mistakes()
-    for choice in suited(run):
-        with mistakes.caught():
-            figure = draw_figure(choice.kind, [run], replace(choice.options, is_quick=True))
-            (folder / f"{choice.name}.png").write_bytes(render(figure, "png", QUICK_DPI))
+    with styled():
+        for choice in suited(run):
+            with mistakes.caught():
+                figure = draw_figure(choice.kind, [run], replace(choice.options, is_quick=True))
+                (folder / f"{choice.name}.png").write_bytes(render(figure, "png", QUICK_DPI))
     mistakes.check()

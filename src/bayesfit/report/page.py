@@ -5,24 +5,29 @@ from __future__ import annotations
 import base64
 import contextlib
 import platform
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from importlib import resources
 
 import jinja2
 import matplotlib
 import numpy
+from matplotlib.figure import Figure
 
 from bayesfit.arrays import Frame
-from bayesfit.errors import InputError, plural
+from bayesfit.errors import InputError, listing, plural
+from bayesfit.posterior.comparison import loo_summary
+from bayesfit.posterior.estimands import Estimands
 from bayesfit.posterior.explained import r_squared, variance_shares
 from bayesfit.posterior.run import Run
-from bayesfit.posterior.select import Selection, select
+from bayesfit.posterior.select import Selection, everything, select
 from bayesfit.posterior.sensitivity import THRESHOLD, sensitivity
-from bayesfit.posterior.summary import summarize
-from bayesfit.report.default_figures import Choice, suited
-from bayesfit.report.description import describe
+from bayesfit.posterior.summary import SummaryOptions, summarize
+from bayesfit.report.default_figures import Choice, for_a_report
+from bayesfit.report.description import describe, weights_note
 from bayesfit.report.figures.registry import draw_figure
+from bayesfit.report.figures.results import Results, results_sheet
 from bayesfit.report.figures.style import render
 from bayesfit.report.notation import notation
 from bayesfit.report.tables import is_numeric, readable
@@ -62,15 +67,44 @@ class Picture:
     refusal: str = ""
 
 
-def _pictures(run: Run) -> Iterator[Picture]:
-    for choice in suited(run):
-        try:
-            figure = draw_figure(choice.kind, [run], choice.options)
-        except InputError as error:
-            yield Picture(choice, refusal=error.cause)
-        else:
-            png = base64.b64encode(render(figure, "png", DPI)).decode()
-            yield Picture(choice, png, round(figure.get_figwidth() * PIXELS_PER_INCH))
+def _picture(choice: Choice, draw: Callable[[], Figure]) -> Picture:
+    try:
+        figure = draw()
+    except InputError as error:
+        return Picture(choice, refusal=error.cause)
+    png = base64.b64encode(render(figure, "png", DPI)).decode()
+    return Picture(choice, png, round(figure.get_figwidth() * PIXELS_PER_INCH))
+
+
+@dataclass(frozen=True)
+class Section:
+    """A table, with what a reader must know of it."""
+
+    title: str
+    table: Shown | None
+    notes: Sequence[str] = ()
+    pictures: Sequence[Picture] = ()
+
+
+def _contrast(number: int, found: Estimands) -> Section:
+    choice = Choice(f"contrast-{number}", "forest", "The same as medians, with 50% and 95% intervals.")
+    picture = _picture(choice, lambda: results_sheet([Results.of_estimands(found)]).figure)
+    title = f"Contrast in {listing(dict.fromkeys(found.keys['vary']))}"
+    return Section(
+        title,
+        Shown.of(found.table(SummaryOptions())),
+        [*found.about, *found.notes],
+        [picture] if found.names[1:] else [],
+    )
+
+
+def _loo(run: Run) -> Section:
+    title = "Leave-one-out cross-validation"
+    try:
+        frame, notes = loo_summary(run)
+    except InputError as error:
+        return Section(title, None, [f"It could not be worked out: {error.cause}."])
+    return Section(title, Shown.of(frame), notes)
 
 
 def _estimates(selection: Selection) -> Shown:
@@ -79,7 +113,7 @@ def _estimates(selection: Selection) -> Shown:
     return Shown.of(summarize(shown), len(names) - len(shown.names))
 
 
-def _further(run: Run) -> Iterator[tuple[str, Shown]]:
+def _further(run: Run) -> Iterator[Section]:
     """The tables that this model has."""
     tables = {
         "Bayesian R²": r_squared,
@@ -92,14 +126,20 @@ def _further(run: Run) -> Iterator[tuple[str, Shown]]:
         except InputError:
             continue
         if "mean" in shown.header:
-            yield title, shown
+            yield Section(title, shown)
+    if not run.is_prior:
+        yield _loo(run)
     with contextlib.suppress(InputError):
         title = f"Prior sensitivity, by power-scaling ({THRESHOLD} or more matters)"
-        yield title, Shown.of(sensitivity(run, select(run)))
+        yield Section(title, Shown.of(sensitivity(run, select(run))))
 
 
-def html_page(run: Run, priors: Frame) -> str:
-    model, pictures = run.model, list(_pictures(run))
+def html_page(run: Run, priors: Frame, derive: Sequence[str] = (), contrasts: Sequence[Estimands] = ()) -> str:
+    """`derive` holds definitions, as `ratio=b_x/sigma`."""
+    model, asked = run.model, [_contrast(number, each) for number, each in enumerate(contrasts, 1)]
+    if derive:
+        asked.insert(0, Section("Derived quantities", _estimates(everything(run).derived(derive)), ["; ".join(derive)]))
+    pictures = [_picture(each, partial(draw_figure, each.kind, [run], each.options)) for each in for_a_report(run)]
     with run.damage():
         engine = f"{run.record['engine']['name']} {run.record['engine']['version']}"
         facts = {
@@ -112,9 +152,6 @@ def html_page(run: Run, priors: Frame) -> str:
             "This page": f"bayesfit {__version__}, Python {platform.python_version()}, "
             + ", ".join(f"{module.__name__} {module.__version__}" for module in (numpy, matplotlib)),
         }
-        # The stored spec states every prior, so only the record knows which were defaults.
-        defaults = set(run.record["default_priors"])
-        sources = ["default" if each.own_key in defaults else "the spec" for each in model.parameters.parameters]
         code = (run.path / "model.stan").read_text(encoding="utf-8")
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
@@ -124,10 +161,11 @@ def html_page(run: Run, priors: Frame) -> str:
         run=run,
         model=model,
         notation=notation(model),
-        priors=Shown.of({name: column for name, column in priors.items() if name != "keys"} | {"source": sources}),
+        priors=Shown.of({name: column for name, column in priors.items() if name != "keys"}),
         data=Shown.of(describe(model, columns=[name for name in model.used if name in model.rows])),
         estimates=_estimates(select(run)),
-        further=list(_further(run)),
+        further=[*asked, *_further(run)],
+        data_notes=[*model.notes, *weights_note(model)],
         pictures=[picture for picture in pictures if picture.choice.kind not in SAMPLING],
         sampling=[picture for picture in pictures if picture.choice.kind in SAMPLING],
         spec=write_yaml(run.record["spec"]),

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,62 +11,52 @@ import numpy as np
 from bayesfit.arrays import Floats, Ints
 from bayesfit.errors import InputError, Location, suggest
 from bayesfit.likelihoods.likelihood import Likelihood
+from bayesfit.posterior.integration import evaluate
 from bayesfit.posterior.intervals import interval_of
-from bayesfit.posterior.quantities import predictive_of
 from bayesfit.posterior.run import Run
 from bayesfit.report.description import split_rows
+from bayesfit.report.figures.angles import circular_mean, wrapped
 from bayesfit.report.figures.density import height
 from bayesfit.report.figures.distributions import density_curve
 from bayesfit.report.figures.forest import Forest, draw_forests, point_and_intervals
-from bayesfit.report.figures.observed import responses, rows_afforded, sample_of, scope_on, whole_groups
+from bayesfit.report.figures.observed import copies, note_groups, rows_afforded, samples_of, scope_on, whole_groups
 from bayesfit.report.figures.options import Options
+from bayesfit.report.figures.outcome import Outcome, outcomes
 from bayesfit.report.figures.panel import widths
 from bayesfit.report.figures.scale import Scale, bulk
 from bayesfit.report.figures.sheet import Sheet
+from bayesfit.report.figures.statistics import statistic
 from bayesfit.report.figures.style import BLUE, INK, SKY, Look, percent, tint
 from bayesfit.report.figures.survival import survival_curve
 from bayesfit.terms.node import Scope
 
 CURVES, QUICK_CURVES, DRAWS, QUICK_DRAWS = 50, 30, 1000, 400
 MOST_BARS = 30
-STATISTICS: dict[str, Callable[[Floats], Floats]] = {
-    "mean": lambda y: y.mean(axis=-1),
-    "sd": lambda y: np.sqrt(np.square(y.T - y.mean(axis=-1)).sum(axis=0) / (y.shape[-1] - 1)),
-    "median": lambda y: np.median(y, axis=-1),
-    "min": lambda y: y.min(axis=-1),
-    "max": lambda y: y.max(axis=-1),
-    "skew": lambda y: np.mean((y.T - y.mean(axis=-1)) ** 3, axis=0) / y.std(axis=-1) ** 3,
-    "zeros": lambda y: np.mean(y == 0, axis=-1),
-}
-
-
-def statistic(name: str) -> Callable[[Floats], Floats]:
-    """Over the last axis. `q90` is the 90% quantile."""
-    if match := re.fullmatch(r"q(\d\d?(\.\d+)?)", name):
-        return lambda y: np.quantile(y, float(match[1]) / 100, axis=-1)
-    if name not in STATISTICS:
-        raise InputError("no such statistic", Location.of_option("--stat", name), suggest(name, [*STATISTICS, "q90"]))
-    return STATISTICS[name]
+MOST_COPIES = 10**6  # of weighted rows, from which groups are then chosen
 
 
 @dataclass(frozen=True)
 class Check:
     """One response on some rows."""
 
-    likelihood: Likelihood
+    outcome: Outcome
     simulated: Floats  # (draws, rows), or (draws, rows, kinds) for a multinomial
-    observed: Floats | None
-    censoring: Floats | None  # each row's kind, and the end of its interval
-    is_prior: bool
+    weights: Floats
+    observed: Floats | None = None
+    censoring: Floats | None = None  # each row's kind, and the end of its interval
     title: str = ""
 
     @classmethod
-    def of(cls, run: Run, likelihood: Likelihood, scope: Scope) -> Check:
-        response, simulated = likelihood.response, predictive_of(run.model, likelihood)(scope)
+    def of(cls, outcome: Outcome, scope: Scope, weights: Floats) -> Check:
+        response, simulated = outcome.likelihood.response, evaluate(outcome.predictive, scope)
         if not response.is_measured:
-            return cls(likelihood, simulated, None, None, run.is_prior)
-        ends = [response.data[name].read(scope.rows) for name in ("censoring", "y2") if name in response.data]
-        return cls(likelihood, simulated, response.observed(scope.rows), np.array(ends) if ends else None, run.is_prior)
+            return cls(outcome, simulated, weights)
+        observed, *ends = outcome.censored(scope.rows)
+        return cls(outcome, simulated, weights, observed, np.array(ends) if "censoring" in response.data else None)
+
+    @property
+    def likelihood(self) -> Likelihood:
+        return self.outcome.likelihood
 
     def on(self, rows: Ints, title: str = "") -> Check:
         """Less the rows whose response is missing."""
@@ -75,7 +64,14 @@ class Check:
             rows = rows[~np.isnan(self.observed[rows])]
         observed = None if self.observed is None else self.observed[rows]
         censoring = None if self.censoring is None else self.censoring[:, rows]
-        return Check(self.likelihood, self.simulated[:, rows], observed, censoring, self.is_prior, title)
+        return Check(self.outcome, self.simulated[:, rows], self.weights[rows], observed, censoring, title)
+
+    @property
+    def floor(self) -> float:
+        """No value lies below it."""
+        if self.outcome.transform:
+            return 0 if np.nanmin(self.simulated) >= 0 else -np.inf
+        return self.likelihood.family.support.floor
 
     @cached_property
     def span(self) -> tuple[float, float]:
@@ -89,12 +85,12 @@ class Check:
 
     def style(self) -> str:
         """The one that suits the response."""
-        if (family := self.likelihood.family).response != "number":
+        if self.likelihood.family.response != "number":
             return "bars"
         low, high = self.span
         if self.censoring is not None and self.censoring[0].any():
             return "survival"
-        return "bars" if family.support.discrete and (high - low <= MOST_BARS or low <= 2) else "overlay"
+        return "bars" if self.outcome.is_count and low >= 0 and (high - low <= MOST_BARS or low <= 2) else "overlay"
 
 
 def _curve_keys(sheet: Sheet, check: Check, count: int, observed: str) -> None:
@@ -103,31 +99,49 @@ def _curve_keys(sheet: Sheet, check: Check, count: int, observed: str) -> None:
     sheet.line_key(f"{count} simulated data sets", color=SKY, linewidth=0.8)
 
 
-def _overlay(sheet: Sheet, check: Check, whole: Check, options: Options) -> None:
-    panel = sheet.panel(
-        Scale(check.likelihood.name, is_tight=True), height((check.likelihood.name, check.title)), check.title
-    )
+def _ranges(whole: Check, is_log: bool) -> tuple[tuple[float, float], Floats]:
+    """That of the curves, and that of the view."""
     low, high = whole.span
+    if whole.outcome.is_angle:
+        return (-np.pi, np.pi), np.array([-np.pi, np.pi])
+    if is_log:
+        values = whole.simulated if whole.observed is None else whole.observed
+        if (low := float(np.nanmin(values))) <= 0:
+            cause = f"{whole.outcome.name} has values of zero or less, so its density has no logarithmic axis"
+            raise InputError(cause, remedy="Leave out --log.")
+        factor = (high / low) ** 0.08
+        return (low / factor**6, high * factor**6), np.array([low / factor, high * factor])
     margin = 0.08 * (high - low) or 1
-    support, values = check.likelihood.family.support, whole.simulated
     # A curve is reflected at its ends, so they must be the response's own bounds, or lie well beyond it.
-    top = 1 if support.floor == 0 and high <= 1 and np.nanmax(values) <= 1 else np.inf
-    span = max(low - 6 * margin, support.floor), min(high + 6 * margin, top)
-    panel.cover(x=np.clip([low - margin, high + margin], *span))
+    top = 1 if whole.floor == 0 and high <= 1 and np.nanmax(whole.simulated) <= 1 else np.inf
+    span = max(low - 6 * margin, whole.floor), min(high + 6 * margin, top)
+    return span, np.clip([low - margin, high + margin], *span)
+
+
+def _overlay(sheet: Sheet, check: Check, whole: Check, options: Options) -> None:
+    outcome, is_prior = check.outcome, check.outcome.run.is_prior
+    panel = sheet.panel(outcome.scale(is_tight=True), height((outcome.name, check.title)), check.title)
+    span, ends = _ranges(whole, panel.x.is_log)
+    panel.cover(x=ends)
     view = panel.spans["x"]
+
+    def curve_of(values: Floats) -> tuple[Floats, Floats]:
+        weights = np.broadcast_to(check.weights, values.shape).ravel()
+        return density_curve(values.ravel(), span, weights, panel.x.is_log, outcome.is_angle)
+
     count = options.lines or (QUICK_CURVES if sheet.is_quick else CURVES)
     rows = np.unique(np.linspace(0, len(check.simulated) - 1, count).astype(int))
-    curves = [curve for curve in (density_curve(check.simulated[row], span) for row in rows) if len(curve[0])]
+    curves = [curve for curve in map(curve_of, check.simulated[rows]) if len(curve[0])]
     _curve_keys(sheet, check, len(rows), "Observed")
     if curves:
         heights = np.array([curve[1] for curve in curves])
         panel.lines(curves[0][0], heights, "simulated", False, color=SKY, alpha=0.45)
-        panel.cover(y=[np.quantile(heights.max(axis=1), 0.75 if check.is_prior else 0.95) * 1.1])
-    if check.observed is None or not curves or check.is_prior:
-        panel.line(*density_curve(check.simulated.ravel(), span), "all simulated", color=BLUE, linewidth=1.8)
+        panel.cover(y=[np.quantile(heights.max(axis=1), 0.75 if is_prior else 0.95) * 1.1])
+    if check.observed is None or not curves or is_prior:
+        panel.line(*curve_of(check.simulated), "all simulated", color=BLUE, linewidth=1.8)
         sheet.line_key("All simulations together", color=BLUE, linewidth=1.8)
     if check.observed is not None:
-        x, heights = density_curve(check.observed, span)
+        x, heights = curve_of(check.observed)
         panel.line(x, heights, "observed", color=INK, linewidth=1.8, zorder=3)
         if not len(x) and len(check.observed):
             panel.rule("observed", x=check.observed[0], color=INK, linewidth=1.8, linestyle="-")
@@ -162,11 +176,12 @@ def _bars(sheet: Sheet, check: Check, whole: Check, options: Options) -> None:
     def counts(values: Floats) -> Floats:
         """Shape (draws, bars)."""
         if is_totals:
-            return values.sum(axis=1)
+            return check.weights @ values
         cells = np.searchsorted(starts, values, "right") + len(labels) * np.arange(len(values))[:, None]
-        return np.bincount(cells[~np.isnan(values)], minlength=len(values) * len(labels)).reshape(len(values), -1)
+        weights = check.weights * ~np.isnan(values)
+        return np.bincount(cells.ravel(), weights.ravel(), len(values) * len(labels)).reshape(len(values), -1)
 
-    name, at = check.likelihood.name, np.arange(len(labels))
+    name, at = check.outcome.name, np.arange(len(labels))
     y = Scale("Total" if is_totals else "Rows", name, is_whole=True, from_zero=True)
     panel = sheet.panel(Scale(name, levels=tuple(labels)), y, check.title)
     if check.observed is not None:
@@ -182,21 +197,20 @@ def _bars(sheet: Sheet, check: Check, whole: Check, options: Options) -> None:
 
 
 def _survival(sheet: Sheet, check: Check, whole: Check, options: Options) -> None:
-    name, (low, high) = check.likelihood.name, whole.span
+    name, (low, high) = check.outcome.name, whole.span
     if whole.observed is not None:  # the data say nothing beyond their last time
         high = np.nanmax([whole.observed, whole.observed if whole.censoring is None else whole.censoring[1]])
-    low = 0 if check.likelihood.family.support.floor == 0 else low
+    low = 0 if whole.floor == 0 and not sheet.is_log("x") else low
     panel = sheet.panel(Scale(name, is_tight=True), Scale("Share surviving", from_zero=True), check.title)
-    x = np.linspace(low, high, 300)
+    x = (np.geomspace if panel.x.is_log and low > 0 else np.linspace)(low, high, 300)
     rows = np.unique(np.linspace(0, len(check.simulated) - 1, options.lines or CURVES).astype(int))
-    ordered = np.sort(check.simulated[rows], axis=1)
-    shares = np.array([1 - np.searchsorted(values, x, "right") / len(values) for values in ordered])
+    ended = [np.bincount(np.searchsorted(x, values), check.weights, len(x) + 1) for values in check.simulated[rows]]
+    shares = np.cumsum(np.array(ended)[:, :0:-1], axis=1)[:, ::-1] / check.weights.sum()
     panel.lines(x, shares, "simulated", color=SKY, alpha=0.45)
     _curve_keys(sheet, check, len(rows), "Observed, allowing for censoring")
     if check.observed is not None and len(check.observed):
-        times, left = survival_curve(
-            check.observed, *(np.zeros((2, len(check.observed))) if check.censoring is None else check.censoring)
-        )
+        kinds, ends = np.zeros((2, len(check.observed))) if check.censoring is None else check.censoring
+        times, left = survival_curve(check.observed, kinds, ends, check.weights)
         panel.line(np.r_[low, times], np.r_[1, left], "observed", color=INK, linewidth=1.8, drawstyle="steps-post")
 
 
@@ -210,26 +224,31 @@ def _comparable(check: Check) -> None:
         raise InputError(f"{response.name} is censored, so its statistics would mislead", remedy="Use --facet alone.")
 
 
-def _label(name: str, likelihood: Likelihood) -> str:
-    return f"share of zeros in {likelihood.name}" if name == "zeros" else f"{name} of {likelihood.name}"
+def _scale(name: str, outcome: Outcome) -> Scale:
+    if outcome.is_angle:
+        return Scale(f"circular {name} of {outcome.name}", is_angle=name == "mean")
+    return Scale(f"share of zeros in {outcome.name}" if name == "zeros" else f"{name} of {outcome.name}")
 
 
 def _values(check: Check, name: str) -> tuple[Floats, float]:
     """The statistic of each simulated data set, and of the observed one. Ordered categories count from 1."""
     if not check.simulated.shape[1]:
         return np.full(len(check.simulated), np.nan), np.nan
-    first, compute = check.likelihood.family.response == "ordered", statistic(name)
-    return compute(check.simulated + first), np.nan if check.observed is None else float(
-        compute(check.observed + first)
-    )
+    first, compute = check.likelihood.family.response == "ordered", statistic(name, check.outcome.is_angle)
+    simulated = compute(check.simulated + first, check.weights)
+    observed = np.nan if check.observed is None else compute(check.observed + first, check.weights)
+    if _scale(name, check.outcome).is_angle:
+        centre = circular_mean(simulated)
+        simulated, observed = wrapped(simulated, centre), wrapped(observed, centre)
+    return simulated, float(observed)
 
 
 def _statistics(sheet: Sheet, check: Check, whole: Check, options: Options) -> None:
     _comparable(whole)
     for name in options.stat or ["mean", "sd"]:
         simulated, observed = _values(check, name)
-        label = _label(name, check.likelihood)
-        panel = sheet.panel(Scale(label), height((label, check.title)), check.title)
+        scale = _scale(name, check.outcome)
+        panel = sheet.panel(scale, height((scale.label, check.title)), check.title)
         panel.histogram(simulated, "simulated", color=tint(SKY, 0.7))
         sheet.area_key("Simulated data sets", color=tint(SKY, 0.7))
         if not np.isnan(observed):
@@ -238,33 +257,29 @@ def _statistics(sheet: Sheet, check: Check, whole: Check, options: Options) -> N
             sheet.line_key("Observed", color=INK, linewidth=1.8)
 
 
-def _by_group(sheet: Sheet, run: Run, options: Options) -> list[Forest]:
-    codes, levels = split_rows(run.model, options.by)
-    kept, positions = whole_groups(sheet, codes, len(levels), rows_afforded(run, options))
-    scope, forests = scope_on(sheet, run, options, positions, DRAWS), []
-    members = np.split(np.arange(len(positions)), np.flatnonzero(np.diff(codes[positions])) + 1)
-    for likelihood in responses(run.model, options.of):
-        _comparable(whole := Check.of(run, likelihood, scope))
-        for name in options.stat or ["mean"]:
-            simulated, observed = zip(*(_values(whole.on(rows), name) for rows in members), strict=True)
-            point, intervals = point_and_intervals([np.array(simulated).T], options.widths(), options.interval)
-            marks = None if whole.observed is None else np.array(observed)
-            labels, quantity = [levels[code] for code in kept], _label(name, likelihood)
-            forests.append(
-                Forest(
-                    labels,
-                    point,
-                    intervals,
-                    quantity,
-                    options.by or "",
-                    "",
-                    "Simulated: median",
-                    marks,
-                    "Observed",
-                    run=sheet.run,
-                )
-            )
-    return forests
+def _by_group(sheet: Sheet, outcome: Outcome, options: Options) -> Iterator[Forest]:
+    run = outcome.run
+    codes, levels = split_rows(run.model, options.by, "--by", outcome.weights)
+    copied, weights = copies(sheet, outcome.weights, max(len(codes), MOST_COPIES))
+    kept, chosen = whole_groups(sheet, codes[copied], rows_afforded(run, options))
+    scope = scope_on(sheet, run, options, copied[chosen], DRAWS)
+    note_groups(sheet, run, scope, "Simulations")
+    members = np.split(np.arange(len(chosen)), np.flatnonzero(np.diff(codes[copied[chosen]])) + 1)
+    _comparable(whole := Check.of(outcome, scope, weights[chosen]))
+    for name in options.stat or ["mean"]:
+        simulated, observed = zip(*(_values(whole.on(rows), name) for rows in members), strict=True)
+        scale = _scale(name, outcome)
+        yield Forest(
+            [levels[code] for code in kept],
+            *point_and_intervals([np.array(simulated).T], options.widths(), options.interval),
+            scale.label,
+            options.by or "",
+            point_name="Simulated: median",
+            marks=None if whole.observed is None else np.array(observed),
+            mark_name="Observed",
+            run=sheet.run,
+            is_angle=scale.is_angle,
+        )
 
 
 STYLES = {"overlay": _overlay, "bars": _bars, "survival": _survival, "stat": _statistics}
@@ -289,18 +304,20 @@ def _style(options: Options) -> str | None:
 
 
 def draw(sheet: Sheet, runs: Sequence[Run], options: Options) -> None:
+    options.check_type("predictive", "link")
     asked = _style(options)
     if options.by:
-        draw_forests(sheet, [each for run in sheet.each(runs) for each in _by_group(sheet, run, options)], options.sort)
+        shown = (outcome for run in sheet.each(runs) for outcome in outcomes(run, options.of, options.type))
+        draw_forests(sheet, [each for outcome in shown for each in _by_group(sheet, outcome, options)], options.sort)
         return
     for run in sheet.each(runs):
-        likelihoods = responses(run.model, options.of)
-        panels = len(likelihoods) * (len(options.stat) or 1 + (asked == "stat"))
-        sample = sample_of(sheet, run, options, QUICK_DRAWS if sheet.is_quick else DRAWS, panels)
-        for likelihood in likelihoods:
-            whole = Check.of(run, likelihood, sample.scope)
+        chosen, draws = outcomes(run, options.of, options.type), QUICK_DRAWS if sheet.is_quick else DRAWS
+        panels = len(chosen) * (len(options.stat) or 1 + (asked == "stat"))
+        for outcome, sample in samples_of(sheet, chosen, options, draws, panels, is_copied=True):
+            likelihood, whole = outcome.likelihood, Check.of(outcome, sample.scope, sample.weights)
+            note_groups(sheet, run, sample.scope, "Simulations")
             style = asked or whole.style()
-            if style == "bars" and not likelihood.family.support.discrete:
+            if style == "bars" and not (outcome.is_count or likelihood.family.response != "number"):
                 raise InputError(f"{likelihood.name} is continuous, so it has no bars", remedy="Leave out --style.")
             if style in ("overlay", "survival") and likelihood.family.response != "number":
                 raise InputError(f"{likelihood.name} is in categories, so it has no curve", remedy="Leave out --style.")

@@ -11,8 +11,9 @@ from bayesfit.posterior.quantities import classes_of
 from bayesfit.posterior.run import Run
 from bayesfit.report.figures.data import placed
 from bayesfit.report.figures.distributions import bin_edges
-from bayesfit.report.figures.observed import require_response, responses, sample_of
+from bayesfit.report.figures.observed import require_response, samples_of
 from bayesfit.report.figures.options import Options
+from bayesfit.report.figures.outcome import outcomes
 from bayesfit.report.figures.scale import Scale
 from bayesfit.report.figures.sheet import Sheet
 from bayesfit.report.figures.style import colour
@@ -21,21 +22,26 @@ DRAWS = 200
 
 
 def draw(sheet: Sheet, runs: Sequence[Run], options: Options) -> None:
+    options.check_type("link")
     for run in sheet.each(runs):
         require_response(run, "classes")
-        if not (mixtures := [each for each in responses(run.model, options.of) if each.classes]):
+        if not (mixtures := [each for each in outcomes(run, options.of, options.type) if each.likelihood.classes]):
             raise InputError(f"{run.path} is not a mixture, so it has no classes", remedy="Try plot check.")
-        sample = sample_of(sheet, run, options, DRAWS)
-        for likelihood in mixtures:
+        for outcome, sample in samples_of(sheet, mixtures, options, DRAWS):
+            likelihood, weights = outcome.likelihood, sample.weights
             response, chances = likelihood.response, classes_of(likelihood)(sample.scope).mean(axis=0)
-            scale, x = Scale(likelihood.name, levels=tuple(response.levels)), response.observed(sample.scope.rows)
+            scale, x = outcome.scale(levels=tuple(response.levels)), outcome.observed(sample.scope.rows)
             if options.x:
                 scale, x, _ = placed(run.model, options.x, sample.positions, Location.of_option("--x", options.x))
-            edges = np.arange(len(scale.levels) + 1) - 0.5 if scale.levels else bin_edges(x)
+            edges = (
+                np.arange(len(scale.levels) + 1) - 0.5
+                if scale.levels
+                else bin_edges(x, is_log=sheet.is_log("x"), total=weights.sum())
+            )
             panel, gap = sheet.panel(scale, Scale("Rows", from_zero=True)), 0.1 * bool(scale.levels)
             base, look = np.zeros(len(edges) - 1), {"edgecolor": "white", "linewidth": 0.4}
             for k, name in enumerate(likelihood.classes):
-                counts = np.histogram(x, edges, weights=chances[:, k])[0]
+                counts = np.histogram(x, edges, weights=weights * chances[:, k])[0]
                 panel.bars(edges[:-1] + gap, edges[1:] - gap, counts, name, base, facecolor=colour(k), **look)
                 sheet.area_key(name, color=colour(k))
                 base = base + counts

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -9,91 +10,27 @@ import numpy as np
 
 from bayesfit.arrays import Floats, Ints
 from bayesfit.errors import InputError, listing
-from bayesfit.formula.tree import Name, show
-from bayesfit.likelihoods.likelihood import Likelihood
+from bayesfit.formula.tree import names_in, show
+from bayesfit.likelihoods.additions import NONE
 from bayesfit.posterior.new_rows import Rows, fitted_column
 from bayesfit.posterior.predict import Summary, draws_of, scope_for, summary_of, unseen_groups
-from bayesfit.posterior.quantities import Quantity, quantities
+from bayesfit.posterior.quantities import Quantity
 from bayesfit.posterior.run import Run
+from bayesfit.report.figures.angles import circular_mean, wrapped
 from bayesfit.report.figures.change_points import add_change_points
-from bayesfit.report.figures.observed import binned, facet_title, jitter, sampled
-from bayesfit.report.figures.options import Options
+from bayesfit.report.figures.observed import binned, facet_title, jitter, note_groups, sampled
+from bayesfit.report.figures.outcome import Outcome
 from bayesfit.report.figures.panel import Panel, widths
+from bayesfit.report.figures.ribbons import BANDWIDTH, COUNTS_BANDWIDTH, Ribbon, evened, with_errors
 from bayesfit.report.figures.scale import Scale, bulk
 from bayesfit.report.figures.sheet import Sheet
 from bayesfit.report.figures.style import BLUE, COLOURS, GREY, INK, MARKERS, Look, percent
+from bayesfit.report.figures.targets import Target
 from bayesfit.report.figures.view import View
 from bayesfit.terms.node import Scope
 
 CELLS, QUICK_CELLS, LEAST_DRAWS = 2**22, 2**20, 400
 PRIOR_LINES, SHARE_BINS, MOST_WIDE_RIBBONS = 50, 10, 3
-
-
-@dataclass
-class Target:
-    """What is on the vertical axis."""
-
-    label: str
-    centre: Quantity | None  # the mean, or a state or parameter
-    predictive: Quantity | None = None
-    likelihood: Likelihood | None = None  # if the data are on this scale
-
-    @property
-    def name(self) -> str:
-        return self.centre.name if self.centre else self.label
-
-    @property
-    def categories(self) -> list[str]:
-        return list(self.centre.labels) if self.centre else []
-
-
-def per_trial(likelihood: Likelihood, quantity: Quantity) -> Quantity:
-    """As shares, so that rows with different numbers of trials can be seen together."""
-
-    def compute(scope: Scope) -> Floats:
-        trials = likelihood.full(scope, Name("trials"))
-        return quantity(scope) / (trials[..., None] if quantity.labels else trials)
-
-    return replace(quantity, compute=compute) if likelihood.family.has_trials else quantity
-
-
-def response_label(likelihood: Likelihood) -> str:
-    response, family = likelihood.response, likelihood.family
-    if family.has_trials:
-        return f"{response.name} / {show(response.additions.calls['trials']['n'])}"
-    if family.response == "binary":
-        return f"Pr({response.name} = {(response.levels or ['1'])[-1]})"
-    return f"Pr({response.name})" if family.log_probabilities else response.name
-
-
-def shares(likelihood: Likelihood, scope: Scope) -> Floats:
-    """The observed response on the scale of its mean, per trial: (rows,) or (rows, categories)."""
-    response, values = likelihood.response, likelihood.response.observed(scope.rows)
-    if likelihood.family.has_trials:
-        return (values.T / response.data["trials"].read(scope.rows)).T
-    return values[:, None] == np.arange(len(response.levels)) if likelihood.family.log_probabilities else values
-
-
-def targets(run: Run, options: Options, usual: str | None) -> list[Target]:
-    """With no type, both the mean and new observations."""
-    model, kind, found = run.model, options.type or usual, []
-    if kind not in (None, "mean", "predictive", "link"):
-        raise InputError(f'this figure has no --type "{kind}"', remedy="Choose mean, predictive or link.")
-    known = {likelihood.name: likelihood for likelihood in model.likelihoods}
-    for centre in quantities(model, "link" if kind == "link" else "mean", options.of or None):
-        likelihood = known.get(centre.name)
-        if not likelihood or kind == "link":
-            found.append(Target(centre.name + " (link scale)" * (kind == "link"), centre))
-            continue
-        target = Target(response_label(likelihood), per_trial(likelihood, centre), None, likelihood)
-        if kind != "mean" and likelihood.family.response == "number":
-            target.predictive = per_trial(likelihood, quantities(model, "predictive", centre.name)[0])
-            target.centre = None if kind == "predictive" else target.centre
-        elif kind == "predictive":
-            cause = f"new values of {centre.name} are categories, which have no interval"
-            raise InputError(cause, remedy="Leave out --type to see their probabilities.")
-        found.append(target)
-    return found
 
 
 @dataclass(frozen=True)
@@ -117,12 +54,21 @@ class Series:
         """From an array that ends in the rows, or in the rows and categories."""
         return (values if self.category is None else values[..., self.category])[..., self.rows]
 
+    def ribbon(self, summary: Summary) -> Ribbon:
+        return Ribbon(self.of(summary.median), self.of(summary.lower), self.of(summary.upper))
+
 
 class Curves:
-    def __init__(self, sheet: Sheet, run: Run, view: View, with_data: bool, is_coloured: bool = False) -> None:
+    def __init__(
+        self, sheet: Sheet, run: Run, view: View, targets: Sequence[Target], with_data: bool, is_coloured: bool = False
+    ) -> None:
         """If the sheet `is_coloured` by some column, a series that is not split by it is grey."""
         self.plain = GREY if is_coloured else BLUE
         self.sheet, self.run, self.view, self.options = sheet, run, view, view.options
+        self.targets, self.probs = targets, [prob for prob, _ in widths(self.options.widths(0.95))]
+        self.ends = view.x.positions(view.x.values) if view.x and view.x.name in view.given else np.empty(0)
+        if len(self.ends):
+            self._keep_to_defined()
         self.x, self.by, self.facet = view.locate(partial(view.column, view.rows), len(view.rows.table))
         self.is_discrete = not view.x or view.x.is_discrete
         self.lines = self.options.lines
@@ -136,64 +82,135 @@ class Curves:
         self.scope = self._scope(view.rows, self.lines or self.options.ndraws)
         for text in (*view.rows.notes, *unseen_groups(run.model, self.scope)):
             sheet.caption(text)
-        if names := dict.fromkeys(node.grouping.name for node in view.rows.ungrouped if node.grouping):
-            sheet.caption(f"The mean is for a typical {listing(names)}.")
+        if self.scope.groups is not None:
+            note_groups(sheet, run, self.scope, "Means")
+        if view.rows.following:
+            sheet.caption(f"A change passes through {listing(view.rows.following)}, as the model predicts.")
+
+    def _keep_to_defined(self) -> None:
+        """A grid may start at zero where the model takes a logarithm."""
+        try:
+            self.targets[0].quantity(self._scope(self.view.rows, 1))
+        except InputError:
+            if not self.view.leave_out_undefined():
+                raise
 
     def _scope(self, rows: Rows, count: int | None) -> Scope:
         cells = QUICK_CELLS // (2 if self.run.model.axis else 1) if self.sheet.is_quick else CELLS
         count = count or max(LEAST_DRAWS, cells // len(rows.table))
         return scope_for(self.run, rows, self.options.groups, count, self.options.seed)
 
-    def _summary(self, scope: Scope, quantity: Quantity) -> Summary:
-        probs = [prob for prob, _ in widths(self.options.widths(0.95))]
+    def _summary(self, scope: Scope, quantity: Quantity, probs: Sequence[float]) -> Summary:
         return summary_of(self.run.model, scope, quantity, probs, self.options.interval)
 
-    def add(self, target: Target) -> None:
+    def _simulated(self, quantity: Quantity) -> Summary:
+        """Each width comes with the two that bound its error."""
+        rows, fresh = self.view.for_new_groups()
+        if fresh:
+            self.sheet.caption(f"Predictions are for a new {listing(fresh)}.")
+        scope = self._scope(rows, self.options.ndraws) if fresh else self.scope
+        return self._summary(scope, quantity, [each for p in self.probs for each in with_errors(p, scope.draws)])
+
+    def draw(self) -> None:
+        for target in self.targets:
+            self._add(target)
+
+    def _add(self, target: Target) -> None:
         """A panel for each facet."""
         view, sheet = self.view, self.sheet
-        centre = predictive = lines = None
         is_crowded = self.lines or (view.by and len(view.by.labels) > MOST_WIDE_RIBBONS and not self.is_discrete)
-        if target.predictive and not (is_crowded and target.centre):
-            rows, fresh = view.for_new_groups()
-            predictive = self._summary(
-                self._scope(rows, self.options.ndraws) if fresh else self.scope, target.predictive
-            )
-            if fresh:
-                sheet.caption(f"Predictions are for a new {listing(fresh)}.")
-        if target.centre and self.lines:
-            lines = draws_of(self.run.model, self.scope, target.centre)
-        elif target.centre:
-            centre = self._summary(self.scope, target.centre)
-        categories = target.categories
+        wide = self._simulated(target.predictive) if target.predictive and not (is_crowded and target.centre) else None
+        lines = draws_of(self.run.model, self.scope, target.centre) if target.centre and self.lines else None
+        centre = self._summary(self.scope, target.centre, self.probs) if target.centre and not self.lines else None
+        if target.outcome and target.outcome.transform and target.centre:
+            sheet.caption(f"Fitted as {target.outcome.likelihood.name}, and drawn as {target.centre.scale}.")
+        categories = target.quantity.labels
         is_split = bool(categories) and bool(view.by or len(categories) > len(COLOURS))
         x = view.x.scale if view.x else Scale(levels=("All rows",))
         for facet, level in enumerate(view.facet.labels if view.facet else [""]):
             for category in range(len(categories)) if is_split else [None]:
                 titles = (
                     facet_title(view.facet.name if view.facet else None, level),
-                    "" if category is None else facet_title(target.name, categories[category]),
+                    "" if category is None else facet_title(target.quantity.name, categories[category]),
                 )
-                panel = sheet.panel(
-                    x, Scale(target.label, None if self.is_over_data else x.label), ", ".join(filter(None, titles))
-                )
+                y = Scale(target.label, None if self.is_over_data else x.label, is_angle=target.quantity.is_angle)
+                panel = sheet.panel(x, y, ", ".join(filter(None, titles)))
+                panel.cover(x=self.ends)
                 for series in self._series(facet, category, target):
-                    if self.with_data and target.likelihood:
-                        self._data(panel, series, target.likelihood)
-                    if predictive:
-                        self._ribbons(panel, series, predictive, "predictive", with_line=not centre)
-                    if centre:
-                        self._ribbons(panel, series, centre, "mean" if target.likelihood else "value", with_line=True)
-                    if lines is not None:
-                        self._lines(panel, series, lines)
+                    panel.series = series.name
+                    self._draw_series(panel, series, target, centre, wide, lines)
+                panel.series = ""
                 add_change_points(sheet, panel, self.run, view, level, self.scope)
 
+    def _draw_series(
+        self,
+        panel: Panel,
+        series: Series,
+        target: Target,
+        centre: Summary | None,
+        wide: Summary | None,
+        lines: Floats | None,
+    ) -> None:
+        narrow, broad = (series.ribbon(each) if each else None for each in (centre, wide))
+        ys, course = None if lines is None else series.of(lines), None
+        if panel.y.is_angle:
+            known = narrow or broad
+            course = self._course(target, known.middle[None] if known else np.asarray(ys))
+            narrow, broad = (each and each.turned(course) for each in (narrow, broad))
+            ys = None if ys is None else wrapped(ys, course)
+            ys = ys if ys is None or self.is_discrete else np.unwrap(ys)
+        if self.with_data and target.outcome:
+            self._data(panel, series, target.outcome, course)
+        if broad and target.outcome:
+            self._ribbons(panel, series, self._evened(series, broad, narrow, target.outcome), "predictive", not narrow)
+        if narrow:
+            self._ribbons(
+                panel, series, narrow, "mean" if target.outcome and target.outcome.has_mean else "value", True
+            )
+        if ys is not None:
+            self._lines(panel, series, ys)
+
+    def _course(self, target: Target, angles: Floats) -> Floats:
+        """The mean of some curves of angles, without jumps, and as near as may be to the mean of the data."""
+        course, home = circular_mean(angles.T), 0.0
+        if (outcome := target.outcome) and self.run.model.is_measured:
+            home = float(circular_mean(outcome.observed(self.run.model.rows), outcome.weights))
+        if self.is_discrete:
+            return wrapped(course, home)
+        course = np.unwrap(course)
+        return course - course.mean() + wrapped(course.mean(), home)
+
+    def _evened(self, series: Series, broad: Ribbon, narrow: Ribbon | None, outcome: Outcome) -> Ribbon:
+        """From the three simulated edges of each width to one."""
+        sides = broad.lower, broad.upper
+        if outcome.divisor and names_in(outcome.divisor) and self.options.new is None:
+            self.sheet.caption(f"Prediction intervals depend on the value of {show(outcome.divisor)}.")
+        if self.is_discrete or self.options.new is not None:
+            return Ribbon(broad.middle, *(side[::3] for side in sides))
+        x = self.x[series.rows]
+        x = np.arange(len(x)) if self.sheet.is_log("x") else x
+        height, slack = np.subtract(*bulk(np.r_[sides], 4)[::-1]), np.zeros((2, 1))
+        if outcome.is_count:
+            slack = np.array([[-1], [1]]) / outcome.divisors(self.view.rows.table)[series.rows]
+            self.sheet.caption("Prediction intervals are smoothed between whole counts.")
+        width = COUNTS_BANDWIDTH if outcome.is_count else BANDWIDTH
+        guide = narrow.middle if narrow else np.zeros(len(x))
+
+        def edges(side: Floats) -> Floats:
+            triples = side.reshape(-1, 3, len(x))
+            return np.array([evened(x, t[0], guide, np.sort(t[1:], axis=0) + slack, height, width) for t in triples])
+
+        lower, upper = map(edges, sides)
+        middle = broad.middle if narrow else evened(x, broad.middle, guide, np.array([lower[-1], upper[-1]]), height)
+        return Ribbon(middle, lower, upper)
+
     def _series(self, facet: int, category: int | None, target: Target) -> list[Series]:
-        categories = target.categories
+        categories = target.quantity.labels
         view, order = self.view, np.argsort(self.x, kind="stable")
         rows, data = order[self.facet[order] == facet], np.flatnonzero(self.data_facet == facet)
         if categories and category is None:
             found = [
-                Series(rows, data, k, k, len(categories), facet_title(target.name, name), COLOURS[k])
+                Series(rows, data, k, k, len(categories), facet_title(target.quantity.name, name), COLOURS[k])
                 for k, name in enumerate(categories)
             ]
         else:
@@ -221,39 +238,58 @@ class Curves:
         first, last = np.searchsorted(x, seen.min(), "right") - 1, np.searchsorted(x, seen.max())
         return replace(series, rows=series.rows[max(first, 0) : last + 1])
 
-    def _data(self, panel: Panel, series: Series, likelihood: Likelihood) -> None:
-        scope = Scope({}, self.run.model.rows.take(self.positions[series.data]), 1)
-        if not len(scope.rows):
+    def _sizes(self, outcome: Outcome) -> Floats:
+        """How much each drawn row tells: its weight, times its exposure or its precision."""
+        rows, data = self.run.model.rows.take(self.positions), outcome.likelihood.response.data
+        factors = {"its weight": outcome.weights[self.positions]}
+        if outcome.divisor and not outcome.likelihood.family.has_trials:
+            factors[show(outcome.divisor)] = outcome.divisors(rows)
+        if "se" in data and (errors := data["se"].read(rows)).all():
+            factors["1 / se²"] = errors**-2.0
+        counted = factors["its weight"] > 0
+        if names := [name for name, values in factors.items() if len(np.unique(values[counted])) > 1]:
+            self.sheet.caption(f"The area of a point follows {' × '.join(names)}.")
+        return np.prod(list(factors.values()), axis=0)
+
+    def _data(self, panel: Panel, series: Series, outcome: Outcome, course: Floats | None) -> None:
+        shown = series.data[outcome.weights[self.positions[series.data]] > 0]
+        if not len(shown):
             return
-        x, y = self.data_x[series.data], shares(likelihood, scope).astype(float)
+        rows = self.run.model.rows.take(self.positions[shown])
+        x, y = self.data_x[shown], outcome.observed_per_unit(rows)
         y = y if series.category is None else y[:, series.category]
         look: Look = {"color": series.colour if series.name else INK, "marker": MARKERS[series.number], "zorder": 2.2}
-        if likelihood.family.response != "number":
-            x, y, _ = binned(x, y, len(x) if self.is_discrete else min(SHARE_BINS, max(2, len(x) // 10)))
+        if outcome.likelihood.family.response != "number":
+            weights = outcome.weights[self.positions[shown]] * outcome.divisors(rows)
+            bins = len(x) if self.is_discrete else min(SHARE_BINS, max(2, int(max(len(x), weights.sum())) // 10))
+            x, y, _ = binned(x[weights > 0], y[weights > 0], weights[weights > 0], bins)
             panel.points(x + (series.shift - 0.2 / series.count) * self.is_discrete, y, "data", **look)
-            self.sheet.caption("Points are observed shares" + ", in bins of equal count" * (not self.is_discrete) + ".")
+            self.sheet.caption(
+                "Points are observed shares" + ("." if self.is_discrete else ", in bins of equal count.")
+            )
             return
+        if course is not None:
+            y = wrapped(y, np.interp(x, self.x[series.rows], course))
         if self.is_discrete:
             x = x + series.shift - (0.14 + jitter(len(x), 0.12)) / series.count
-        censoring = likelihood.response.data.get("censoring")
-        exact = censoring.read(scope.rows) == 0 if censoring else np.ones(len(x), dtype=bool)
-        panel.points(x[exact], y[exact], "data", len(self.positions) // len(np.unique(self.data_facet)), **look)
+        sizes, exact = self._sizes(outcome), outcome.censored(rows)[1] == NONE
+        among, crowd = sizes[sizes > 0], len(self.positions) // len(np.unique(self.data_facet))
+        panel.bubbles(x[exact], y[exact], sizes[shown][exact], "data", among, crowd, **look)
         if not series.name:
             self.sheet.point_key("Observed", color=INK)
         if not exact.all():
             hollow = {"markerfacecolor": "none", "markeredgewidth": 0.8}
-            panel.points(x[~exact], y[~exact], "censored", len(x), **(look | hollow))
+            panel.bubbles(x[~exact], y[~exact], sizes[shown][~exact], "censored", among, len(x), **(look | hollow))
             self.sheet.point_key("Censored", color=INK, **hollow)
 
-    def _ribbons(self, panel: Panel, series: Series, summary: Summary, name: str, with_line: bool) -> None:
-        x, middle, is_wide = self.x[series.rows], series.of(summary.median), name == "predictive"
+    def _ribbons(self, panel: Panel, series: Series, ribbon: Ribbon, name: str, with_line: bool) -> None:
+        x, middle, is_wide = self.x[series.rows], ribbon.middle, name == "predictive"
         shade, plain = series.colour, GREY if series.name else self.plain
         words = {"predictive": "prediction interval", "mean": "interval of the mean", "value": "interval"}[name]
         if with_line:
             self.sheet.line_key("Mean" if name == "mean" else "Median", color=plain, **self._centre_look())
         clear = 1.0
-        for k, (prob, _) in enumerate(widths(self.options.widths(0.95))):
-            lower, upper = series.of(summary.lower[k]), series.of(summary.upper[k])
+        for k, (prob, lower, upper) in enumerate(zip(self.probs, ribbon.lower, ribbon.upper, strict=True)):
             alpha = (0.09 if series.name else 0.14) if is_wide else 0.3
             key, clear = f"{percent(prob)} {words}", clear * (1 - alpha)
             if self.is_discrete:
@@ -263,7 +299,7 @@ class Curves:
                 continue
             panel.band(x, lower, upper, f"{name} {prob:g}", False, color=shade, alpha=alpha)
             self.sheet.area_key(key, color=plain, alpha=1 - clear + 0.1 * (not is_wide))
-            panel.cover(y=bulk(np.r_[lower, upper], 4))
+            panel.reach(bulk(np.r_[lower, upper], 4))
         if with_line:
             at = self._beside(x, series) if self.is_discrete else x
             panel.line(at, middle, name, color=shade, zorder=2.5, **self._centre_look())
@@ -275,8 +311,8 @@ class Curves:
         """To the right of a level's data."""
         return x + series.shift + 0.14 / series.count * self.with_data
 
-    def _lines(self, panel: Panel, series: Series, draws: Floats) -> None:
-        x, ys = self.x[series.rows], series.of(draws)
+    def _lines(self, panel: Panel, series: Series, ys: Floats) -> None:
+        x = self.x[series.rows]
         if self.is_discrete:
             at = self._beside(x, series) + jitter(len(ys), 0.1 / series.count)[:, None]
             panel.points(
@@ -284,7 +320,7 @@ class Curves:
             )
         else:
             panel.lines(x, ys, "lines", False, color=series.colour, zorder=2.4)
-        panel.cover(y=bulk(ys, 3 if self.run.is_prior else 50))
+        panel.reach(bulk(ys, 3 if self.run.is_prior else 50))
         source = "prior" if self.run.is_prior else "posterior"
         self.sheet.line_key(
             f"{len(ys)} draws from the {source}", color=GREY if series.name else self.plain, linewidth=0.8

@@ -11,9 +11,9 @@ from bayesfit.arrays import Floats, Ints
 from bayesfit.errors import Location
 from bayesfit.formula.tree import names_in
 from bayesfit.model.model import Model
-from bayesfit.report.description import coded, described_columns, numbers_of, split_rows
+from bayesfit.report.description import coded, described_columns, is_angle, numbers_of, split_rows
 from bayesfit.report.figures.distributions import bin_edges
-from bayesfit.report.figures.observed import facet_title, jitter, sampled
+from bayesfit.report.figures.observed import facet_title, jitter, note_weights, sampled
 from bayesfit.report.figures.scale import Scale
 from bayesfit.report.figures.sheet import Sheet
 from bayesfit.report.figures.style import COLOURS, MARKERS, styled, tint
@@ -27,7 +27,7 @@ def placed(
     """A column's axis, the rows' places on it, and the same spread out around each level."""
     is_date = model.rows.column(name, where).is_date
     if (numbers := numbers_of(model, name)) is not None:
-        return Scale(name, is_date=is_date), numbers[positions], numbers[positions]
+        return Scale(name, is_date=is_date, is_angle=is_angle(model, name)), numbers[positions], numbers[positions]
     codes, levels = coded(model, name)
     x = np.where(codes < 0, np.nan, codes)[positions]
     scale = Scale(name, levels=tuple(levels))
@@ -45,34 +45,37 @@ def data_figure(model: Model, by: str | None = None, columns: Sequence[str] = ()
     names = known if columns else [name for name in known if name in model.used] or known
     outcomes = [name for name in names_in(*(each.response.tree for each in model.likelihoods)) if name in names]
     with styled():
-        sheet = Sheet()
+        sheet, weights = Sheet(), model.weights
+        note_weights(sheet, weights)
         names = list(sheet.first(names, "columns", "--column", 1 + len(outcomes)))
         for name in names:
             scale, x, _ = placed(model, name)
+            x = np.where(weights > 0, x, np.nan)
             if scale.is_bare:
-                sizes = np.bincount(x[~np.isnan(x)].astype(int))
+                sizes = np.bincount(x[~np.isnan(x)].astype(int), weights[~np.isnan(x)])
                 counted = Scale("Levels", name, is_whole=True, from_zero=True)
                 panel = sheet.panel(Scale(f"Rows per {name}", is_whole=True), counted)
                 panel.histogram(sizes, "sizes", color=tint(COLOURS[0], 0.75))
                 continue
-            edges = np.arange(len(scale.levels) + 1) - 0.5 if scale.levels else bin_edges(x)
+            edges = np.arange(len(scale.levels) + 1) - 0.5 if scale.levels else bin_edges(x, total=weights.sum())
             panel, gap = (
                 sheet.panel(scale, Scale("Rows", name, is_whole=True, from_zero=True)),
                 0.1 * bool(scale.levels),
             )
             base = np.zeros(len(edges) - 1)
             for k in range(len(levels)):
-                counts = np.histogram(x[groups == k], edges)[0]
+                counts = np.histogram(x[groups == k], edges, weights=weights[groups == k])[0]
                 panel.bars(edges[:-1] + gap, edges[1:] - gap, counts, "rows", base, color=tint(COLOURS[k], 0.75))
                 base = base + counts
         pairs = [(y, x) for y in outcomes for x in names if x not in outcomes]
-        positions = sampled(sheet, np.arange(len(model.rows))) if pairs else np.arange(0)
+        positions = sampled(sheet, np.flatnonzero(weights)) if pairs else np.arange(0)
         for outcome, name in pairs:
             (up, _, y), (across, _, x) = placed(model, outcome, positions), placed(model, name, positions)
             panel = sheet.panel(across, up)
             for k in range(len(levels)):
                 own = groups[positions] == k
-                panel.points(x[own], y[own], "data", 3 * len(x), color=COLOURS[k], marker=MARKERS[k])
+                look = {"color": COLOURS[k], "marker": MARKERS[k]}
+                panel.bubbles(x[own], y[own], weights[positions][own], "data", weights[positions], 3 * len(x), **look)
         for k, level in enumerate(levels if levels[1:] else []):
             sheet.point_key(facet_title(by, level), color=COLOURS[k], marker=MARKERS[k])
         return sheet.finish()

@@ -9,7 +9,7 @@ from bayesfit.posterior.run import Run
 from bayesfit.report.figures.distributions import density_curve
 from bayesfit.report.figures.options import Options
 from bayesfit.report.figures.panel import widths
-from bayesfit.report.figures.parameters import chain_colour, each_parameter
+from bayesfit.report.figures.parameters import chain_colour, each_parameter, note_scales
 from bayesfit.report.figures.scale import Scale, bulk
 from bayesfit.report.figures.sheet import Sheet
 from bayesfit.report.figures.style import BLUE, percent, tint
@@ -38,5 +38,7 @@ def draw(sheet: Sheet, runs: Sequence[Run], options: Options) -> None:
             shade = chain_colour(sheet, chain, run.chains)
             curve = density_curve(values, bulk(draws), is_log=panel.x.is_log and draws.min() > 0)
             panel.line(*curve, f"chain {chain + 1}", color=shade, linewidth=1.1)
+    for run in sheet.each(runs):
+        note_scales(sheet, run)
     if not options.chains:
         density_keys(sheet, options)

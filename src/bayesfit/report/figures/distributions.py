@@ -7,7 +7,8 @@ import math
 import numpy as np
 
 from bayesfit.arrays import Floats
-from bayesfit.report import weighted
+from bayesfit.data import weighted
+from bayesfit.report.figures.angles import circular_mean, wrapped
 from bayesfit.report.figures.scale import HUGE, bulk
 
 BINS = 512
@@ -39,7 +40,7 @@ def density_curve(
     low, high = (-math.pi, math.pi) if is_angle else span or bulk(finite)
     if len(finite) < 2 or not low < high or finite.min() == finite.max():
         return np.empty(0), np.empty(0)
-    together = weighted.wrapped(finite, weighted.circular_mean(finite, weights)) if is_angle else finite
+    together = wrapped(finite, circular_mean(finite, weights)) if is_angle else finite
     counts, edges = np.histogram((finite - low) / (high - low), BINS, (0, 1), weights=weights)
     width = max(_bandwidth(together, weights) / (high - low) * BINS, 0.5)
     kernel = np.exp(-0.5 * (np.arange(-BINS + 1, BINS) / width) ** 2)

@@ -5,16 +5,19 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from bayesfit.errors import InputError
+from bayesfit.errors import InputError, listing
 from bayesfit.formula.expand import is_group
 from bayesfit.formula.tree import names_in, summands
 from bayesfit.model.model import Model
 from bayesfit.posterior.new_rows import levels_of, read_grid, size_of
 from bayesfit.posterior.run import Run
-from bayesfit.report.figures.curves import Curves, targets
+from bayesfit.report.figures.curves import Curves
 from bayesfit.report.figures.options import Options
 from bayesfit.report.figures.sheet import Sheet
-from bayesfit.report.figures.view import FEW_VALUES, Roles, View, is_discrete, shown_predictors
+from bayesfit.report.figures.targets import targets
+from bayesfit.report.figures.view import FEW_VALUES, Roles, View, is_discrete, shown_predictors, varies_within
+
+MOST_HELD = 24
 
 
 def _partners(model: Model, name: str, names: Sequence[str]) -> list[str]:
@@ -29,9 +32,10 @@ def _partners(model: Model, name: str, names: Sequence[str]) -> list[str]:
 def draw(sheet: Sheet, runs: Sequence[Run], options: Options) -> None:
     for run in sheet.each(runs):
         model, shown = run.model, targets(run, options, "mean")
-        known, given = shown_predictors(model), read_grid(options.grid, model)
+        known, given = shown_predictors(run), read_grid(options.grid, model)
         fixed = [options.by, options.facet, *(name for name, values in given.items() if size_of(values) == 1)]
         names = [options.x] if options.x else [name for name in known if name not in fixed]
+        names = [name for name in names if options.x or varies_within(model, name, options.facet)]
         if not names:
             raise InputError(
                 f"{run.path} has no predictor to show the effect of", remedy="Try plot fit or plot shrinkage."
@@ -40,11 +44,11 @@ def draw(sheet: Sheet, runs: Sequence[Run], options: Options) -> None:
         # One legend serves all panels, so one column alone has colours.
         partners = (other for name in names for other in _partners(model, name, known) if other not in fixed)
         by = min(partners, key=lambda other: not is_discrete(model, other), default=None)
+        held: list[str] = []
         for name in names:
             own = by if by in _partners(model, name, known) and not options.by else None
             view = View(sheet, model, replace(options, x=name), Roles(name, own), len(shown) * len(names))
-            curves = Curves(sheet, run, view, with_data=False, is_coloured=bool(by))
-            for target in shown:
-                curves.add(target)
-            if view.held():
-                sheet.caption("Other predictors are at typical values.")
+            Curves(sheet, run, view, shown, with_data=False, is_coloured=bool(by)).draw()
+            held += view.held()
+        if held:
+            sheet.run_caption(f"Where not varied, held at {listing(dict.fromkeys(held), MOST_HELD)}.")

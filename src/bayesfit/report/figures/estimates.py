@@ -4,23 +4,31 @@ from __future__ import annotations
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
+from bayesfit.errors import InputError, listing
 from bayesfit.parameters.base import element_names
+from bayesfit.posterior.ratios import AS_FITTED, exponentiated, ratio_kinds
 from bayesfit.posterior.run import Run
 from bayesfit.posterior.select import Selection
+from bayesfit.report.figures import meta_forest
 from bayesfit.report.figures.forest import Forest, draw_forests, point_and_intervals
 from bayesfit.report.figures.observed import QUICK_GROUPS
-from bayesfit.report.figures.options import Options
-from bayesfit.report.figures.parameters import selections
+from bayesfit.report.figures.options import Options, flag
+from bayesfit.report.figures.parameters import note_scales, selections
 from bayesfit.report.figures.sheet import Sheet
+from bayesfit.report.figures.studies import is_meta_analysis
 
-POPULATION = ("Value", "")
+
+def _population(name: str, ratios: Mapping[str, str]) -> tuple[str, str]:
+    """With `ratios`, a panel for each kind of them."""
+    words = ratios.get(name, AS_FITTED) if ratios else "value"
+    return words[0].upper() + words[1:], ""
 
 
-def _places(run: Run, selection: Selection) -> Iterator[tuple[tuple[str, str], str]]:
+def _places(run: Run, selection: Selection, ratios: Mapping[str, str]) -> Iterator[tuple[tuple[str, str], str]]:
     """For each name, the quantity and the grouping of its panel, and its label there."""
     deviations = {}
     for array, coordinates in run.arrays.items() if set(selection.names) - set(run.parameters) else ():
@@ -32,12 +40,12 @@ def _places(run: Run, selection: Selection) -> Iterator[tuple[tuple[str, str], s
             notes = zip(block.notes["term"], block.notes["group"], block.notes["level"], strict=True)
             yield from (((term, group), level) for term, group, level in notes)
         else:
-            yield from (deviations.get(name, (POPULATION, name)) for name in block.names)
+            yield from (deviations.get(name, (_population(name, ratios), name)) for name in block.names)
 
 
 def _first_groups(sheet: Sheet, run: Run, selection: Selection) -> Selection:
     counts = defaultdict[object, Iterator[int]](itertools.count)
-    named = zip(selection.names, _places(run, selection), strict=True)
+    named = zip(selection.names, _places(run, selection, {}), strict=True)
     kept = {name for name, (kind, _) in named if next(counts[kind]) < QUICK_GROUPS}
     if len(kept) < len(selection.names):
         sheet.caption(f"The first {QUICK_GROUPS} groups; plot forest draws them all.")
@@ -45,24 +53,36 @@ def _first_groups(sheet: Sheet, run: Run, selection: Selection) -> Selection:
 
 
 def draw(sheet: Sheet, runs: Sequence[Run], options: Options) -> None:
+    if not (options.pars or options.effects) and all(map(is_meta_analysis, runs)):
+        meta_forest.draw(sheet, runs, options)
+        return
+    if others := [flag(name) for name in options.given() if name in ("by", "type", "ndraws", "seed")]:
+        raise InputError(
+            f"a forest of parameters does not take {listing(others)}", remedy="They are for a meta-analysis."
+        )
     forests = []
     for number, (run, selection) in enumerate(zip(runs, selections(runs, options), strict=True)):
         if not selection.blocks:
             continue
+        ratios = ratio_kinds(run.model) if options.exp else {}
+        if ratios and not (options.pars or options.effects):
+            selection = selection.only(ratios.__contains__)
+        selection = exponentiated(selection, ratios) if ratios else selection
         if sheet.is_quick:
             selection = _first_groups(sheet, run, selection)
         draws = (block.read() for block in selection.blocks)
         point, intervals = point_and_intervals(draws, options.widths(), options.interval)
-        kinds, labels = zip(*_places(run, selection), strict=True)
+        kinds, labels = zip(*_places(run, selection, ratios), strict=True)
         for kind in sheet.first(list(dict.fromkeys(kinds)), "coefficients", "--pars"):
             rows = np.flatnonzero([each == kind for each in kinds])
             bounds = {name: (lower[rows], upper[rows]) for name, (lower, upper) in intervals.items()}
             lower, upper = next(iter(bounds.values()))
             # Zero is marked only where it is in view anyway.
-            rule = (
-                0 if lower.min() - np.ptp([lower, upper]) / 5 <= 0 <= upper.max() + np.ptp([lower, upper]) / 5 else None
-            )
-            forests.append(
-                Forest([labels[i] for i in rows], point[rows], bounds, kind[0], kind[1], rule=rule, run=number)
-            )
+            slack, ratio = np.ptp([lower, upper]) / 5, ratios.get(selection.names[rows[0]], "")
+            rule = 0 if lower.min() - slack <= 0 <= upper.max() + slack else None
+            rule = rule if not ratio else 1 if ratio.endswith(" ratio") else None
+            names = [labels[i] for i in rows]
+            forests.append(Forest(names, point[rows], bounds, *kind, rule=rule, run=number, is_log=bool(ratio)))
+    for run in sheet.each(() if options.exp else runs):
+        note_scales(sheet, run)
     draw_forests(sheet, forests, options.sort)

@@ -39,6 +39,8 @@ class Forest:
     rule: float | None = None
     rule_name: str = ""
     run: int = 0
+    is_angle: bool = False
+    is_log: bool = False
     places: Ints = field(init=False)
 
     @property
@@ -107,7 +109,7 @@ def draw_forests(sheet: Sheet, forests: list[Forest], sort: bool = False) -> Non
         sheet.ncol = sheet.ncol or min(5, math.ceil(max(map(len, labels.values())) / TALLEST))
     for forest in forests:
         sheet.run, names = forest.run, labels[forest.kind]
-        value = Scale(forest.quantity, forest.kind)
+        value = Scale(forest.quantity, forest.kind, is_log=forest.is_log, is_angle=forest.is_angle)
         if not is_named:
             order = Scale(f"{forest.noun} ({len(names):,}, in rising order)".strip(), forest.kind, is_bare=True)
             panel = sheet.panel(order, value, forest.title, (6.2 if len(forests) == 1 else 3.4, 2.8))

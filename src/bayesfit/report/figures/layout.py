@@ -16,7 +16,7 @@ from bayesfit.arrays import Floats
 from bayesfit.errors import InputError
 from bayesfit.report.figures.panel import Panel
 from bayesfit.report.figures.scale import ZERO_GAP
-from bayesfit.report.figures.style import FONT, GREY, SMALL, TITLE, shortened, text_width
+from bayesfit.report.figures.style import FONT, GREY, SMALL, TITLE, Look, shortened, text_width
 from bayesfit.report.tables import one_line
 
 Grid = list[list[Panel | None]]
@@ -180,23 +180,16 @@ def _level_size(panel: Panel) -> float:
 
 
 def _write_margin(panel: Panel) -> None:
-    if panel.margin:
-        axes, right = panel.axes, 1 + _margin_width(panel) / panel.size[0]
-        for place, text in enumerate(panel.margin):
-            axes.text(
-                right,
-                place,
-                text,
-                size=_level_size(panel),
-                ha="right",
-                va="center",
-                transform=axes.get_yaxis_transform(),
-            )
-        axes.text(right, 1, panel.margin_title, size=SMALL, ha="right", va="bottom", transform=axes.transAxes)
+    axes, rights = panel.axes, 1 + np.cumsum(_margin_widths(panel)) / panel.size[0]
+    for right, (title, texts) in zip(rights, panel.margin.items(), strict=True):
+        axes.text(right, 1, title, size=SMALL, ha="right", va="bottom", weight=700, transform=axes.transAxes)
+        look: Look = {"size": _level_size(panel), "ha": "right", "va": "center"}
+        for place, text in enumerate(texts):
+            axes.text(right, place, text, transform=axes.get_yaxis_transform(), **look)
 
 
-def _margin_width(panel: Panel) -> float:
-    return text_width([*panel.margin, panel.margin_title], SMALL) + TICK if panel.margin else 0
+def _margin_widths(panel: Panel) -> list[float]:
+    return [text_width([*texts, title], SMALL) + 2 * TICK for title, texts in panel.margin.items()]
 
 
 def _dress(panel: Panel, shows_x: bool, shows_y: bool) -> Margins:
@@ -233,5 +226,5 @@ def _dress(panel: Panel, shows_x: bool, shows_y: bool) -> Margins:
     axes.set_title(title := _fitted(title, width + GAP / 2))
     for axis in (axes.xaxis, axes.yaxis):
         axis.get_major_ticks()  # made now, so that they keep this style wherever the figure is saved
-    top = LINE * _lines(title or panel.margin_title) + 0.03
-    return Margins(left + 0.19 * _lines(ylabel), _margin_width(panel), top, bottom + LINE * _lines(xlabel))
+    top = LINE * max(_lines(title), bool(panel.margin)) + 0.03
+    return Margins(left + 0.19 * _lines(ylabel), sum(_margin_widths(panel)), top, bottom + LINE * _lines(xlabel))

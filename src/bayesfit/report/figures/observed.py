@@ -8,14 +8,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesfit.arrays import Floats, Ints
-from bayesfit.errors import InputError, Location, suggest
-from bayesfit.likelihoods.likelihood import Likelihood
-from bayesfit.model.model import Model
+from bayesfit.data.weighted import unit_of
+from bayesfit.errors import InputError, listing
+from bayesfit.posterior.marginal import integrated_terms
 from bayesfit.posterior.new_rows import fitted_rows
 from bayesfit.posterior.predict import scope_for
 from bayesfit.posterior.run import Run
 from bayesfit.report.description import split_rows
 from bayesfit.report.figures.options import Options
+from bayesfit.report.figures.outcome import Outcome
 from bayesfit.report.figures.sheet import Sheet
 from bayesfit.terms.node import Scope
 
@@ -25,34 +26,66 @@ MOST_GROUPS, QUICK_GROUPS = 2000, 500
 MOST_CELLS = 2**24
 
 
-def responses(model: Model, of: Sequence[str] = ()) -> list[Likelihood]:
-    known = {likelihood.name: likelihood for likelihood in model.likelihoods}
-    for name in of:
-        if name not in known:
-            raise InputError(
-                f'no response named "{name}"', Location.of_option("--of", name), suggest(name, list(known))
-            )
-    return [known[name] for name in of or known]
-
-
 def require_response(run: Run, kind: str) -> None:
     if not run.model.is_measured:
         raise InputError(f"plot {kind} needs a measured response, and {run.path} has none", remedy="Try plot check.")
 
 
+def _chosen(sheet: Sheet, count: int, most: int) -> Ints:
+    """The same every time."""
+    if count <= most:
+        return np.arange(count)
+    sheet.caption(f"Drawn from a random {most:,} of {count:,} rows.")
+    return np.sort(np.random.default_rng(0).choice(count, most, replace=False))
+
+
+def _most_rows(sheet: Sheet, most: int | None) -> int:
+    return min(most or MOST_ROWS, QUICK_ROWS if sheet.is_quick else MOST_ROWS)
+
+
 def sampled(sheet: Sheet, positions: Ints, most: int | None = None) -> Ints:
-    """The same rows every time."""
-    most = min(most or MOST_ROWS, QUICK_ROWS if sheet.is_quick else MOST_ROWS)
-    if len(positions) <= most:
-        return positions
-    sheet.caption(f"Drawn from a random {most:,} of {len(positions):,} rows.")
-    return positions[np.sort(np.random.default_rng(0).choice(len(positions), most, replace=False))]
+    return positions[_chosen(sheet, len(positions), _most_rows(sheet, most))]
 
 
-def whole_groups(sheet: Sheet, codes: Ints, count: int, most: int) -> tuple[Ints, Ints]:
-    """Some groups and their rows, group after group. Only if there are too many rows do the largest lose some."""
+def note_weights(sheet: Sheet, weights: Floats) -> None:
+    if np.any((weights != 1) & (weights != 0)):
+        sheet.caption("Each row counts as often as its weight says.")
+
+
+def note_groups(sheet: Sheet, run: Run, scope: Scope, subject: str) -> None:
+    """Says of each grouping whether its deviations are the fitted ones, averaged over or zero."""
+    terms, averaged = [node for node in run.model.nodes if node.grouping], integrated_terms(scope)
+    kept = terms if scope.groups is None else scope.groups
+    left_out = [node for node in terms if node not in kept and node not in averaged]
+    ways = {
+        "include the deviations by": kept,
+        "are averaged over the population of": averaged,
+        "are for a typical": left_out,
+    }
+    for words, nodes in ways.items():
+        if names := dict.fromkeys(node.grouping.name for node in nodes if node.grouping):
+            sheet.run_caption(f"{subject} {words} {listing(names)}.")
+
+
+def copies(sheet: Sheet, weights: Floats, most: int) -> tuple[Ints, Floats]:
+    """Each row as often as its weight says, or a sample of those, and the weight that is left to each copy.
+
+    That is 1 for whole weights. A weight of 2.4 gives three copies of 0.8.
+    """
+    note_weights(sheet, weights)
+    counts = np.ceil(np.minimum(weights, 2**62 / len(weights))).astype(np.int64)
+    positions = np.searchsorted(np.cumsum(counts), _chosen(sheet, int(counts.sum()), most), "right")
+    return positions, np.minimum(weights[positions] / counts[positions], 1)
+
+
+def whole_groups(sheet: Sheet, codes: Ints, most: int) -> tuple[Ints, Ints]:
+    """Some of the groups that have rows, and those rows, group after group. A code of -1 is in no group.
+
+    Only if there are too many rows do the largest groups lose some.
+    """
     rng, most = np.random.default_rng(0), min(most, 4 * QUICK_ROWS if sheet.is_quick else MOST_ROWS)
-    kept = np.sort(rng.permutation(count)[: min(most, QUICK_GROUPS if sheet.is_quick else MOST_GROUPS)])
+    count = len(present := np.unique(codes[codes >= 0]))
+    kept = np.sort(rng.permutation(present)[: min(most, QUICK_GROUPS if sheet.is_quick else MOST_GROUPS)])
     if len(kept) < count:
         sheet.caption(f"A random {len(kept):,} of {count:,} groups.")
     rows = rng.permutation(np.flatnonzero(np.isin(codes, kept)))
@@ -70,6 +103,7 @@ class Sample:
 
     scope: Scope
     positions: Ints  # among the fitted rows
+    weights: Floats
     codes: Ints  # each row's facet
     titles: Sequence[str]
 
@@ -88,29 +122,46 @@ def rows_afforded(run: Run, options: Options) -> int:
     return max(100, MOST_CELLS // min(options.lines or options.ndraws or 1, run.draws))
 
 
-def sample_of(sheet: Sheet, run: Run, options: Options, draws: int, panels: int = 1) -> Sample:
-    """The rows of the first facets, at so many `panels` each."""
-    codes, levels = split_rows(run.model, options.facet, "--facet")
-    levels = list(sheet.first(levels, f"levels of {options.facet}", "data.filter", panels))
-    positions = sampled(sheet, np.flatnonzero(codes < len(levels)), rows_afforded(run, options))
-    titles = [facet_title(options.facet, level) for level in levels]
-    return Sample(scope_on(sheet, run, options, positions, draws), positions, codes[positions], titles)
+def samples_of(
+    sheet: Sheet, outcomes: Sequence[Outcome], options: Options, draws: int, panels: int = 1, is_copied: bool = False
+) -> Iterator[tuple[Outcome, Sample]]:
+    """The rows of the first facets, at so many `panels` each. Responses with the same weights share them.
+
+    Rows to simulate for must be `is_copied`, since each copy of a row has noise of its own.
+    """
+    run, most = outcomes[0].run, _most_rows(sheet, rows_afforded(outcomes[0].run, options))
+    for before, outcome in zip([None, *outcomes], outcomes, strict=False):
+        if not (before and np.array_equal(before.weights, outcome.weights)):
+            codes, levels = split_rows(run.model, options.facet, "--facet", outcome.weights)
+            levels = list(sheet.first(levels, f"levels of {options.facet}", "data.filter", panels))
+            weights = np.where(codes < len(levels), outcome.weights, 0)
+            if is_copied:
+                positions, weights = copies(sheet, weights, most)
+            else:
+                note_weights(sheet, weights)
+                weights = weights[positions := sampled(sheet, np.flatnonzero(weights), most)]
+            titles = [facet_title(options.facet, level) for level in levels]
+            sample = Sample(
+                scope_on(sheet, run, options, positions, draws), positions, weights, codes[positions], titles
+            )
+        yield outcome, sample
 
 
 def facet_title(column: str | None, level: str) -> str:
     return f"{column} = {level}" if column else ""
 
 
-def binned(x: Floats, y: Floats, bins: int) -> tuple[Floats, Floats, Floats]:
+def binned(x: Floats, y: Floats, weights: Floats, bins: int) -> tuple[Floats, Floats, Floats]:
     """The mean x, the mean y and its standard error: at each value of x if they are few, or in bins of equal count."""
     values, places = np.unique(x, return_inverse=True)
     if len(values) > bins:
-        edges = np.quantile(x, np.linspace(0, 1, bins + 1)[1:-1])
-        places = np.unique(np.searchsorted(edges, x), return_inverse=True)[1]
-    counts = np.bincount(places)
-    means = np.bincount(places, y) / counts
-    errors = np.sqrt(np.bincount(places, (y - means[places]) ** 2) / (counts - 1) / counts)
-    return np.bincount(places, x) / counts, means, errors
+        totals = np.bincount(places, weights)
+        middles = (np.cumsum(totals) - totals / 2) / totals.sum()
+        places = np.unique((middles * bins).astype(int), return_inverse=True)[1][places]
+    totals = np.bincount(places, weights)
+    means, counts = np.bincount(places, weights * y) / totals, totals / unit_of(weights)
+    errors = np.sqrt(np.bincount(places, weights * (y - means[places]) ** 2) / totals / (counts - 1))
+    return np.bincount(places, weights * x) / totals, means, errors
 
 
 def jitter(count: int, width: float, seed: int = 0) -> Floats:

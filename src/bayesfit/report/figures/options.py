@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 
 from bayesfit.data.table import Table
-from bayesfit.errors import InputError
+from bayesfit.errors import InputError, listing
 from bayesfit.posterior.intervals import check_widths
 from bayesfit.posterior.new_rows import GridLike
 from bayesfit.report.figures.appearance import Appearance
@@ -59,6 +59,10 @@ class Options:
     def given(self) -> list[str]:
         names = (each.name for each in fields(self) if getattr(self, each.name) != each.default)
         return [name for name in names if name not in ("appearance", "is_quick")]
+
+    def check_type(self, *known: str) -> None:
+        if self.type not in (None, *known):
+            raise InputError(f'this figure has no --type "{self.type}"', remedy=f"It has {listing(known)}.")
 
     def widths(self, *usual: float) -> Sequence[float]:
         return self.probs or usual or (0.5, 0.95)

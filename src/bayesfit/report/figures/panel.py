@@ -17,15 +17,15 @@ from matplotlib.lines import Line2D
 
 from bayesfit.arrays import Floats, Numeric
 from bayesfit.posterior.intervals import interval_of, quantile
+from bayesfit.report.figures.angles import circular_mean, wrapped
 from bayesfit.report.figures.distributions import bin_edges, density_curve
 from bayesfit.report.figures.plotted import Mark
 from bayesfit.report.figures.scale import HUGE, Scale, Span
 from bayesfit.report.figures.style import BLUE, GREY, INK, SMALL, Look, tint
-from bayesfit.report.weighted import circular_mean, wrapped
 
 DASHED: Look = {"color": GREY, "linewidth": 0.8, "linestyle": (0, (4, 3))}
 RASTER_POINTS = 3000  # more would make an SVG or PDF slow to open
-LARGEST_POINT, LEAST_AREA = 13, 2  # in points: across, and squared
+LARGEST_POINT, LEAST_AREA = 13, 5  # in points: across, and squared
 
 
 @dataclass(eq=False)
@@ -38,8 +38,8 @@ class Panel:
     spans: dict[str, Span] = field(default_factory=lambda: dict.fromkeys("xy", Span()))
     marks: list[Mark] = field(default_factory=list)
     series: str = ""  # the colour that is being drawn
-    margin: Sequence[str] = ()  # a text for each level of y, to the right of the axes
-    margin_title: str = ""
+    # Columns to the right of the axes, by their titles, with a text for each level of y.
+    margin: dict[str, list[str]] = field(default_factory=dict)
     texts: tuple[str, str, str] = ("", "", "")  # the title and the labels of x and y, as finally shown
 
     def cover(self, x: Numeric = (), y: Numeric = ()) -> None:
@@ -92,14 +92,14 @@ class Panel:
         }
         self.line(x, y, name, **(plain | look))
 
-    def bubbles(self, x: Floats, y: Floats, weights: Floats, name: str, among: Floats, **look: Any) -> None:
+    def bubbles(self, x: Floats, y: Floats, weights: Floats, name: str, among: Floats, crowd: int, **look: Any) -> None:
         """Points whose areas follow their weights, on a scale set by all the weights that they are `among`."""
         if among.min() == among.max():
-            self.points(x, y, name, len(among), **look)
+            self.points(x, y, name, crowd, **look)
             return
-        usual = np.clip(14 * len(among) ** -0.19, 2, 7) ** 2
+        usual = np.clip(14 * crowd**-0.19, 2, 7) ** 2
         areas = np.maximum(weights * min(usual / among.mean(), LARGEST_POINT**2 / among.max()), LEAST_AREA)
-        plain: Look = {"alpha": float(np.clip(1.5 * len(among) ** -0.25, 0.15, 0.55)), "linewidths": 0, "color": INK}
+        plain: Look = {"alpha": float(np.clip(1.5 * crowd**-0.25, 0.15, 0.55)), "linewidths": 0, "color": INK}
         if edge := look.pop("markeredgewidth", 0):
             look |= {"facecolors": look.pop("markerfacecolor"), "linewidths": edge}
         self.axes.scatter(x, y, areas, label=name, rasterized=len(among) > RASTER_POINTS, **(plain | look))
@@ -162,7 +162,7 @@ class Panel:
     def density(self, draws: Floats, probs: Sequence[float], interval: str = "eti", shade: str = BLUE) -> None:
         """A curve, shaded over each interval, with a line at the median."""
         finite = draws[np.abs(draws) < HUGE]
-        ordered = np.sort(wrapped(finite, circular_mean(finite, np.ones(len(finite)))) if self.x.is_angle else finite)
+        ordered = np.sort(wrapped(finite, circular_mean(finite)) if self.x.is_angle else finite)
         x, height = density_curve(ordered, is_log=self.x.is_log and bool(np.all(ordered > 0)))
         if not len(x):
             self.rule("fixed", x=ordered[0] if len(ordered) else None, color=shade, linestyle="-", linewidth=1.5)

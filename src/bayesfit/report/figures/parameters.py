@@ -9,6 +9,7 @@ from bayesfit.errors import InputError
 from bayesfit.posterior.run import Run
 from bayesfit.posterior.select import Selection, select
 from bayesfit.report.figures.options import Options
+from bayesfit.report.figures.outcome import Outcome, link_label
 from bayesfit.report.figures.sheet import Sheet
 from bayesfit.report.figures.style import colour
 
@@ -49,6 +50,14 @@ def each_parameter(sheet: Sheet, runs: Sequence[Run], options: Options) -> Itera
                 yield run, name, found[name].reshape(run.chains, -1)
             else:
                 sheet.skip()
+
+
+def note_scales(sheet: Sheet, run: Run) -> None:
+    """Where a linear formula's coefficients are not in the response's own units."""
+    for likelihood in () if run.model.document.spec.nonlinear else run.model.likelihoods:
+        name = Outcome(run, likelihood).name
+        if (scale := link_label(run, likelihood.name)) != name:
+            sheet.run_caption(f"Coefficients are of {scale}.")
 
 
 def chain_colour(sheet: Sheet, chain: int, chains: int) -> str:

@@ -8,22 +8,25 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesfit.arrays import Ints
-from bayesfit.errors import InputError, Location, suggest
+from bayesfit.arrays import Floats, Ints
+from bayesfit.errors import InputError, Location, listing, suggest
 from bayesfit.model.model import Model
 from bayesfit.posterior.new_rows import Rows, fitted_rows, grid_rows, new_rows, settable
 from bayesfit.posterior.predict import draws_of, notes_on, scope_for, summary_of
-from bayesfit.posterior.quantities import Quantity, mean_of, quantities
+from bayesfit.posterior.quantities import Quantity, quantities
 from bayesfit.posterior.run import Run
-from bayesfit.report.figures.curves import response_label
+from bayesfit.report.figures.angles import wrapped
 from bayesfit.report.figures.density import density_keys, height
 from bayesfit.report.figures.forest import Forest, draw_forests
 from bayesfit.report.figures.observed import sampled
 from bayesfit.report.figures.options import Options
+from bayesfit.report.figures.outcome import link_label, outcome_of
 from bayesfit.report.figures.panel import widths
+from bayesfit.report.figures.ribbons import Ribbon
 from bayesfit.report.figures.scale import Scale
 from bayesfit.report.figures.sheet import Sheet
 from bayesfit.report.figures.style import percent
+from bayesfit.report.figures.view import Split
 from bayesfit.terms.node import Scope
 
 STYLES = ("density", "intervals")
@@ -50,15 +53,24 @@ def _labels(model: Model, rows: Rows, positions: Ints) -> tuple[str, list[str]]:
     return ", ".join(varying), [", ".join(cells) for cells in zip(*short, strict=True)]
 
 
-def _chosen(model: Model, options: Options) -> Iterator[Quantity]:
-    """Named for an axis. A category has no interval, so its probability stands in for it."""
-    kind, known = options.type or "predictive", {likelihood.name: likelihood for likelihood in model.likelihoods}
-    for quantity in quantities(model, kind, options.of or None):
-        likelihood = known.get(quantity.name)
-        if likelihood and kind in ("predictive", "mean") and likelihood.family.response not in ("number", "counts"):
-            yield replace(mean_of(likelihood), name=response_label(likelihood))
+def _chosen(run: Run, rows: Rows, options: Options) -> Iterator[tuple[Quantity, Floats | None]]:
+    """Named for an axis, with what was observed. A category has no interval, so its probability stands in for it."""
+    kind = options.type or "predictive"
+    for quantity in quantities(run.model, kind, options.of or None):
+        outcome = outcome_of(run, quantity)
+        if kind == "link":
+            yield replace(quantity, name=link_label(run, quantity.name)), None
+        elif (
+            outcome
+            and kind in ("predictive", "mean")
+            and outcome.likelihood.family.response not in ("number", "counts")
+        ):
+            yield replace(outcome.mean, name=outcome.label), None
+        elif kind != "predictive":
+            yield replace(quantity, name=f"{quantity.name} ({kind})"), None
         else:
-            yield quantity if kind == "predictive" else replace(quantity, name=f"{quantity.name} ({kind})")
+            is_observed = outcome and not quantity.labels and outcome.likelihood.response.is_in(rows.table)
+            yield quantity, outcome.observed(rows.table) if outcome and is_observed else None
 
 
 def draw(sheet: Sheet, runs: Sequence[Run], options: Options) -> None:
@@ -69,20 +81,29 @@ def draw(sheet: Sheet, runs: Sequence[Run], options: Options) -> None:
     if options.sort and style == "density":
         raise InputError("--sort is for the style intervals", remedy="Leave out --sort or --style.")
     for run in sheet.each(runs):
-        model, chosen = run.model, list(_chosen(run.model, options))
-        rows = _rows(model, options)
+        model, rows = run.model, _rows(run.model, options)
+        chosen = list(_chosen(run, rows, options))
         positions = sampled(sheet, np.arange(len(rows.table)), MOST_ROWS)
         noun, labels = _labels(model, rows, positions)
         scope = scope_for(run, rows, options.groups, options.ndraws, options.seed)
         scope = scope if len(positions) == len(rows.table) else scope.chunk(positions)
+        if held := [
+            Split.of(name, column).held
+            for name, column in rows.given.columns.items()
+            if options.grid and len(set(column.texts())) == 1
+        ]:
+            sheet.run_caption(f"Held at {listing(held, 12)}.")
         for text in notes_on(model, rows, scope):
             sheet.caption(text)
-        style = style or ("density" if len(labels) <= FEW_ROWS and not any(q.labels for q in chosen) else "intervals")
-        for quantity in chosen:
+        style = style or (
+            "density" if len(labels) <= FEW_ROWS and not any(q.labels for q, _ in chosen) else "intervals"
+        )
+        for quantity, observed in chosen:
             if style == "density":
                 _densities(sheet, model, scope, quantity, [f"{noun} = {label}" for label in labels], options)
             else:
-                forests += _forests(sheet, model, scope, quantity, noun, labels, options)
+                marks = None if observed is None else observed[positions]
+                forests += _forests(sheet, model, scope, quantity, noun, labels, marks, options)
     if forests:
         draw_forests(sheet, forests, options.sort)
     else:
@@ -97,23 +118,31 @@ def _densities(
     scope = scope if len(titles) == len(scope.rows) else scope.chunk(np.arange(len(titles)))
     draws = draws_of(model, scope, quantity).reshape(scope.draws, -1)
     for (title, category), values in zip(itertools.product(titles, categories), draws.T, strict=True):
-        panel = sheet.panel(Scale(quantity.name), height((title, category)), title + category, is_wide=True)
+        panel = sheet.panel(
+            Scale(quantity.name, is_angle=quantity.is_angle), height((title, category)), title + category, is_wide=True
+        )
         panel.density(values, options.widths(), options.interval)
 
 
 def _forests(
-    sheet: Sheet, model: Model, scope: Scope, quantity: Quantity, noun: str, labels: list[str], options: Options
+    sheet: Sheet,
+    model: Model,
+    scope: Scope,
+    quantity: Quantity,
+    noun: str,
+    labels: list[str],
+    observed: Floats | None,
+    options: Options,
 ) -> Iterator[Forest]:
     probs = [prob for prob, _ in widths(options.widths())]
     found = summary_of(model, scope, quantity, probs, options.interval)
-    response = next((each.response for each in model.likelihoods if each.name == quantity.name), None)
-    observed = (
-        response.observed(scope.rows) if response and not quantity.labels and response.is_in(scope.rows) else None
-    )
     for k, category in enumerate(quantity.labels or [""]):
         median, lower, upper = (
             part[..., k] if quantity.labels else part for part in (found.median, found.lower, found.upper)
         )
+        if quantity.is_angle:
+            turned = Ribbon(median, lower, upper).turned(median)
+            lower, upper, observed = turned.lower, turned.upper, None if observed is None else wrapped(observed, median)
         intervals = {f"{percent(prob)} interval": (lower[i], upper[i]) for i, prob in enumerate(probs)}
         yield Forest(
             labels,
@@ -125,4 +154,5 @@ def _forests(
             marks=observed,
             mark_name="Observed",
             run=sheet.run,
+            is_angle=quantity.is_angle,
         )

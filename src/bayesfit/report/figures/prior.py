@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from bayesfit.arrays import Floats
 from bayesfit.model.model import Model
 from bayesfit.parameters.base import Parameter
+from bayesfit.parameters.centring import AT_MEANS
 from bayesfit.parameters.scalar import Scalar
 from bayesfit.posterior.run import Run
 from bayesfit.report.figures.density import height
@@ -34,7 +35,9 @@ class Priors:
 
     def label(self, name: str) -> str:
         owner = self.owners[name]
-        return f"{owner.own_key} (predictors at their means)" if getattr(owner, "centring", None) else name
+        if getattr(owner, "centring", None):
+            return f"{owner.own_key} (predictors at their means)"
+        return f"{name} (predictors at their means)" if AT_MEANS in owner.note() else name
 
     def span(self, name: str) -> tuple[float, float]:
         return bulk(self.draws[name], 4)
@@ -74,9 +77,9 @@ def _view(prior: tuple[float, float], posterior: tuple[float, float]) -> tuple[f
 
 def draw(sheet: Sheet, runs: Sequence[Run], options: Options) -> None:
     priors = {run: Priors(run.model, run.seed if options.seed is None else options.seed) for run in runs}
-    for run, name, draws in each_parameter(sheet, runs, Options(pars=options.pars, effects="population")):
-        scalar, own = run.model.parameters.scalars.get(name), priors[run]
-        values = draws.ravel() + (scalar.offset(run.values) if scalar else 0)
+    centred = {run: run.model.parameters.centred(run.values) for run in runs}
+    for run, name, _ in each_parameter(sheet, runs, Options(pars=options.pars, effects="population")):
+        own, values = priors[run], centred[run][name]
         panel = sheet.panel(Scale(own.label(name)), height(name), str(own.owners[name].prior))
         own.add(panel, name, own.span(name) if run.is_prior else _view(own.span(name), bulk(values)))
         x, heights = density_curve(values, is_log=panel.x.is_log and own.draws[name].min() > 0)

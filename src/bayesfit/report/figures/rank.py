@@ -12,9 +12,10 @@ from bayesfit.report.figures.panel import DASHED
 from bayesfit.report.figures.parameters import each_parameter
 from bayesfit.report.figures.scale import Scale
 from bayesfit.report.figures.sheet import Sheet
-from bayesfit.report.figures.style import INK, colour
+from bayesfit.report.figures.style import INK, Look, colour
 
 BINS = 20
+EVEN: Look = DASHED | {"color": INK, "zorder": 1.5}
 
 
 def draw(sheet: Sheet, runs: Sequence[Run], options: Options) -> None:
@@ -32,6 +33,6 @@ def draw(sheet: Sheet, runs: Sequence[Run], options: Options) -> None:
             mark = f"chain {chain + 1}"
             panel.boxes(edges[:-1] + 0.3, edges[1:] - 0.3, foot, foot + unit * own, mark, color=colour(chain))
             panel.record(mark, x_lower=edges[:-1], x_upper=edges[1:], y=chain, value=own)
-            panel.stroke([0, 100], [foot + unit * even] * 2, "even", **(DASHED | {"color": INK, "zorder": 1.5}))
+            panel.stroke([0, 100], [foot + unit * even] * 2, "even", **EVEN)
         panel.cover(x=edges)
-    sheet.line_key("Expected if the chains agree", **(DASHED | {"color": INK}))
+    sheet.line_key("Expected if the chains agree", **EVEN)

@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 
 from bayesfit.errors import InputError, listing, suggest
 from bayesfit.posterior.run import Run
+from bayesfit.posterior.source import with_columns
 from bayesfit.report.figures.options import Options, flag
 from bayesfit.report.figures.sheet import Sheet
 from bayesfit.report.figures.style import styled
@@ -23,20 +24,28 @@ KINDS = {
     "trace": ("trace", CHOICE),
     "rank": ("rank", CHOICE),
     "density": ("density", f"{CHOICE} {WIDTHS} chains"),
-    "forest": ("estimates", f"{CHOICE} {WIDTHS} sort"),
+    "forest": ("estimates", f"{CHOICE} {WIDTHS} {DRAWS} sort exp by type"),
+    "funnel": ("funnel", f"probs exp {DRAWS}"),
     "pairs": ("pairs", CHOICE),
     "prior": ("prior", "pars seed"),
     "fit": ("fit", f"{CURVES} new"),
     "effects": ("effects", CURVES),
     "predictive": ("predictive", f"new grid groups of type style sort {WIDTHS} {DRAWS}"),
-    "check": ("check", f"style stat by facet groups of lines sort {WIDTHS} {DRAWS}"),
+    "check": ("check", f"style stat by facet groups of type lines sort {WIDTHS} {DRAWS}"),
     "shrinkage": ("shrinkage", f"by of type sort {WIDTHS} {DRAWS}"),
-    "residuals": ("residuals", "x facet groups of ndraws"),
+    "residuals": ("residuals", "x facet groups of type ndraws"),
     "loo-pit": ("loo_pit", "of seed"),
-    "basis": ("basis", ""),
-    "classes": ("classes", "x of ndraws"),
+    "basis": ("basis", "style"),
+    "classes": ("classes", "x of type ndraws"),
     "grid": ("grid", "pars"),
 }
+# The kinds that split the fitted rows, and so by any column of the data file.
+ANY_COLUMN = ("check", "shrinkage", "residuals", "classes", "forest")
+
+
+def _with_column(run: Run, name: str | None, option: str) -> Run:
+    groupings = (node.grouping.name for node in run.model.nodes if node.grouping) if name else ()
+    return run if name is None or name in groupings else with_columns(run, [name], option)
 
 
 def run_names(runs: Sequence[Run]) -> list[str]:
@@ -63,6 +72,9 @@ def draw_sheet(kind: str, runs: Sequence[Run], options: Options) -> Sheet:
         )
     if not 0 < len(runs) <= MAX_RUNS:
         raise InputError(f"a figure shows 1 to {MAX_RUNS} runs, not {len(runs)}")
+    if kind in ANY_COLUMN:
+        for role in ("x", "by", "facet"):
+            runs = [_with_column(run, getattr(options, role), f"--{role}") for run in runs]
     with styled():
         sheet = Sheet(options.ncol, run_names(runs), options.is_quick, options.appearance)
         importlib.import_module(f"{__package__}.{module}").draw(sheet, runs, options)

@@ -6,50 +6,70 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from bayesfit.arrays import Floats
+from bayesfit.data import weighted
 from bayesfit.errors import Location
-from bayesfit.posterior.quantities import mean_of, residual_of
+from bayesfit.likelihoods.additions import NONE
+from bayesfit.posterior.integration import evaluate
 from bayesfit.posterior.run import Run
+from bayesfit.report.figures.angles import circular_mean, wrapped
 from bayesfit.report.figures.data import placed
-from bayesfit.report.figures.observed import binned, require_response, responses, sample_of
+from bayesfit.report.figures.observed import Sample, binned, note_groups, require_response, samples_of
 from bayesfit.report.figures.options import Options
-from bayesfit.report.figures.scale import Scale
+from bayesfit.report.figures.outcome import Outcome, outcomes
 from bayesfit.report.figures.sheet import Sheet
 from bayesfit.report.figures.style import BLUE, GREY
 
 DRAWS, MOST_BINS = 1000, 15
 
 
+def _fitted_and_residuals(outcome: Outcome, sample: Sample) -> tuple[Floats, Floats]:
+    """Each is (rows, categories). A censored row has no residual."""
+    draws, (y, censoring, _) = evaluate(outcome.mean, sample.scope), outcome.censored(sample.scope.rows)
+    if outcome.is_angle:
+        fitted = circular_mean(draws.T)
+        return fitted[:, None], wrapped(y - fitted)[:, None]
+    fitted, y = draws.mean(axis=0).reshape(len(y), -1), y.reshape(len(y), -1)
+    if y.shape != fitted.shape:
+        y = y == np.arange(fitted.shape[1])
+    return fitted, np.where(censoring[:, None] == NONE, y - fitted, np.nan)
+
+
+def _add(sheet: Sheet, outcome: Outcome, sample: Sample, options: Options) -> None:
+    (fitted, residuals), weights = _fitted_and_residuals(outcome, sample), sample.weights
+    if np.isnan(residuals).any():
+        sheet.caption("Rows whose response is censored or missing are left out.")
+    for k, category in enumerate(outcome.mean.labels or [""]):
+        scale, x, spread = outcome.scale(f"Fitted mean of {outcome.name}"), fitted[:, k], fitted[:, k]
+        if options.x:
+            where = Location.of_option("--x", options.x)
+            scale, x, spread = placed(outcome.run.model, options.x, sample.positions, where)
+        for title, rows in sample.facets():
+            panel = sheet.panel(
+                scale, outcome.scale(f"Residual of {outcome.name}"), ", ".join(filter(None, [title, category]))
+            )
+            panel.rule("zero", y=0)
+            if not len(rows := rows[np.isfinite(residuals[rows, k] + x[rows])]):
+                continue
+            # The residuals of categories lie on two lines, and only their averages say anything.
+            if outcome.likelihood.family.response in ("number", "counts"):
+                panel.bubbles(
+                    spread[rows], residuals[rows, k], weights[rows], "residuals", weights, len(rows), color=GREY
+                )
+                sheet.point_key("Row", color=GREY)
+            count = weights[rows].sum() / weighted.unit_of(weights)
+            bins = len(scale.levels) or int(np.clip(np.sqrt(count) / 2, 1, MOST_BINS))
+            at, means, errors = binned(x[rows], residuals[rows, k], weights[rows], bins)
+            panel.sticks(at, means - 2 * errors, means + 2 * errors, "errors", zorder=3)
+            panel.points(at, means, "binned", color=BLUE, alpha=1, markersize=5, zorder=3)
+
+
 def draw(sheet: Sheet, runs: Sequence[Run], options: Options) -> None:
+    options.check_type("link")
     for run in sheet.each(runs):
         require_response(run, "residuals")
-        likelihoods = responses(run.model, options.of)
-        sample = sample_of(sheet, run, options, DRAWS, sum(len(mean_of(each).labels) or 1 for each in likelihoods))
-        for likelihood in likelihoods:
-            mean, count = mean_of(likelihood), len(sample.positions)
-            fitted, residuals = (
-                q(sample.scope).mean(axis=0).reshape(count, -1) for q in (mean, residual_of(likelihood))
-            )
-            if np.isnan(residuals).any():
-                sheet.caption("Rows whose response is censored or missing are left out.")
-            for k, category in enumerate(mean.labels or [""]):
-                scale, x, spread = Scale(f"Fitted mean of {likelihood.name}"), fitted[:, k], fitted[:, k]
-                if options.x:
-                    scale, x, spread = placed(
-                        run.model, options.x, sample.positions, Location.of_option("--x", options.x)
-                    )
-                for title, rows in sample.facets():
-                    panel = sheet.panel(
-                        scale, Scale(f"Residual of {likelihood.name}"), ", ".join(filter(None, [title, category]))
-                    )
-                    panel.rule("zero", y=0)
-                    if not len(rows := rows[np.isfinite(residuals[rows, k] + x[rows])]):
-                        continue
-                    # The residuals of categories lie on two lines, and only their averages say anything.
-                    if likelihood.family.response in ("number", "counts"):
-                        panel.points(spread[rows], residuals[rows, k], "residuals", color=GREY)
-                        sheet.point_key("Row", color=GREY)
-                    bins = len(scale.levels) or int(np.clip(np.sqrt(len(rows)) / 2, 1, MOST_BINS))
-                    at, means, errors = binned(x[rows], residuals[rows, k], bins)
-                    panel.sticks(at, means - 2 * errors, means + 2 * errors, "errors", zorder=3)
-                    panel.points(at, means, "binned", color=BLUE, alpha=1, markersize=5, zorder=3)
+        shown = outcomes(run, options.of, options.type)
+        for outcome, sample in samples_of(sheet, shown, options, DRAWS, sum(len(o.mean.labels) or 1 for o in shown)):
+            _add(sheet, outcome, sample, options)
+            note_groups(sheet, run, sample.scope, "Fitted means")
     sheet.line_key("Average in a bin, ± 2 standard errors", color=BLUE, marker="o", markersize=5, markeredgewidth=0)

@@ -13,8 +13,8 @@ from matplotlib import dates, ticker
 from matplotlib.axis import Axis
 
 from bayesfit.arrays import Floats
+from bayesfit.report.figures.angles import wrapped
 from bayesfit.report.figures.style import SMALL, shortened
-from bayesfit.report.weighted import wrapped
 
 MARGIN = 0.04
 HUGE = 1e300
@@ -108,8 +108,8 @@ class Scale:
         if self.is_angle:
             return _fix(axis, *_angle_ticks(*limits, room))
         while True:
-            locator = ticker.MaxNLocator(bins, steps=[1, 2, 5, 10], integer=self.is_whole)
-            labels = spelled([at for at in locator.tick_values(*limits) if limits[0] <= at <= limits[1]])
+            locator = InView(bins, steps=[1, 2, 5, 10], integer=self.is_whole)
+            labels = spelled(locator.tick_values(*limits))
             if not is_across or bins <= 1 or len(labels) * (max(map(len, labels), default=0) + 1.5) * DIGIT < inches:
                 break
             bins -= 1
@@ -140,7 +140,7 @@ def _angle_ticks(low: float, high: float, most: int) -> tuple[list[float], list[
         turns = 2 * math.pi * np.arange(round(low / (2 * math.pi)), round(high / (2 * math.pi)) + 1)
         locator, found = ticker.MaxNLocator(min(most, 6), steps=[1, 2, 5, 10]), []
         for turn in turns:
-            ticks = locator.tick_values(low - turn, high - turn)
+            ticks = np.asarray(locator.tick_values(low - turn, high - turn))
             inside = (abs(ticks) < math.pi - (ticks[1] - ticks[0]) / 3) & (low <= ticks + turn) & (ticks + turn <= high)
             found += [(at + turn, text) for at, text, ok in zip(ticks, spelled(list(ticks)), inside, strict=True) if ok]
         return [at for at, _ in found], [text for _, text in found]
@@ -162,6 +162,14 @@ def spelled(ticks: Sequence[float]) -> list[str]:
     place, top = math.floor(math.log10(step) + 1e-6), math.floor(math.log10(max(map(abs, ticks))) + 1e-9)
     form = f".{max(0, -place)}f" if -6 < top < 7 or top - place > 3 else f".{max(0, top - place)}e"
     return [(format(at, form) if abs(at) > step / 2 else "0").replace("-", "−") for at in ticks]
+
+
+class InView(ticker.MaxNLocator):
+    """Without the tick beyond each end, which is never seen but takes as long to make as any other."""
+
+    def tick_values(self, vmin: float, vmax: float) -> list[float]:
+        (low, high), slack = sorted((vmin, vmax)), 1e-10 * abs(vmax - vmin)
+        return [at for at in super().tick_values(vmin, vmax) if low - slack <= at <= high + slack]
 
 
 class InFull(ticker.Formatter):

@@ -83,6 +83,10 @@ class Sheet:
         if text not in self.captions:
             self.captions.append(text)
 
+    def run_caption(self, text: str) -> None:
+        """One that holds for the run in hand alone."""
+        self.caption(f"{self.runs[self.run]}: {text}" if self.runs[1:] else text)
+
     def line_key(self, text: str, **look: Any) -> None:
         self.keys.setdefault(shortened(text), Line2D([], [], **look))
 

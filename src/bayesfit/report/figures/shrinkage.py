@@ -6,17 +6,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bayesfit.arrays import Ints
+from bayesfit.arrays import Floats, Ints
 from bayesfit.errors import InputError
 from bayesfit.likelihoods.likelihood import Likelihood
 from bayesfit.model.model import Model
-from bayesfit.posterior.quantities import quantities
 from bayesfit.posterior.run import Run
-from bayesfit.report.description import split_rows
-from bayesfit.report.figures.curves import response_label
+from bayesfit.report.description import counted_as, split_rows
+from bayesfit.report.figures.angles import circular_mean, wrapped
 from bayesfit.report.figures.forest import Forest, draw_forests, point_and_intervals
-from bayesfit.report.figures.observed import require_response, responses, rows_afforded, scope_on, whole_groups
+from bayesfit.report.figures.observed import note_weights, require_response, rows_afforded, scope_on, whole_groups
 from bayesfit.report.figures.options import Options
+from bayesfit.report.figures.outcome import Outcome, outcomes
 from bayesfit.report.figures.sheet import Sheet
 
 DRAWS = 4000
@@ -26,60 +26,75 @@ def has_raw_means(likelihood: Likelihood) -> bool:
     return not likelihood.family.log_probabilities and "censoring" not in likelihood.response.data
 
 
-def _groups(model: Model, name: str) -> tuple[Ints, list[str]]:
+def _groups(model: Model, name: str, weights: Floats) -> tuple[Ints, list[str]]:
     """By one of the model's groupings, or by any column, so that models with no pooling can be compared."""
     grouping = next((node.grouping for node in model.nodes if node.grouping and node.grouping.name == name), None)
     if grouping is None:
-        return split_rows(model, name)
+        return split_rows(model, name, "--by", weights)
     present, codes = np.unique(grouping.match(model.rows)[0], return_inverse=True)
     return codes, [grouping.levels[code] for code in present]
 
 
-def _forest(sheet: Sheet, run: Run, likelihood: Likelihood, name: str, options: Options) -> Forest:
-    model, (codes, levels) = run.model, _groups(run.model, name)
-    observed = likelihood.response.observed(model.rows)
-    trials = likelihood.response.data.get("trials")
-    weights = np.isfinite(observed) * (trials.read(model.rows) if trials else 1.0)
-    kept, positions = whole_groups(sheet, codes, len(levels), rows_afforded(run, options))
-    scope = scope_on(sheet, run, options, positions, DRAWS)
-    starts, counted = np.searchsorted(codes[positions], kept), weights[positions] > 0
-    draws = np.where(counted, quantities(model, options.type or "mean", likelihood.name)[0](scope), 0)
-    totals = np.add.reduceat(weights[positions], starts)
-    if options.type == "predictive":  # one new observation, like any one of the group's rows
-        sizes = np.diff(np.r_[starts, len(positions)])
-        rows = starts + np.arange(scope.draws)[:, None] % sizes
-        estimates = np.take_along_axis(draws, rows, axis=1) / weights[positions][rows]
+def _one_row_each(weights: Floats, starts: Ints, draws: int) -> Ints:
+    """For each draw and group, one of the group's rows, each as often as its weight says."""
+    totals, ends = np.add.reduceat(weights, starts), np.cumsum(weights)
+    shares = (np.arange(draws)[:, None] + 0.5) / draws
+    return np.searchsorted(ends, ends[starts] - weights[starts] + shares * totals)
+
+
+def _forest(sheet: Sheet, outcome: Outcome, name: str, options: Options) -> Forest:
+    run, rows = outcome.run, outcome.run.model.rows
+    observed, divisors = outcome.observed_per_unit(rows), outcome.divisors(rows)
+    counts = np.where(np.isfinite(observed), outcome.weights, 0)
+    codes, levels = _groups(run.model, name, counts)
+    kept, positions = whole_groups(sheet, np.where(counts > 0, codes, -1), rows_afforded(run, options))
+    scope, starts = scope_on(sheet, run, options, positions, DRAWS), np.searchsorted(codes[positions], kept)
+    note_weights(sheet, counts)
+
+    def averaged(values: Floats, weights: Floats, starts: Ints) -> Floats:
+        if outcome.is_angle:
+            return np.angle(np.add.reduceat(np.exp(1j * values) * weights, starts, axis=-1))
+        return np.add.reduceat(values * weights, starts, axis=-1) / np.add.reduceat(weights, starts)
+
+    weights, is_new = counts * divisors, options.type == "predictive"
+    if is_new:
+        picked = _one_row_each(counts[positions], starts, scope.draws)
+        estimates = np.take_along_axis(outcome.per_unit(outcome.predictive)(scope), picked, axis=1)
     else:
-        estimates = np.add.reduceat(draws, starts, axis=1) / totals
-    point, intervals = point_and_intervals([estimates], options.widths(), options.interval)
-    sizes = np.bincount(codes)
+        estimates = averaged(outcome.per_unit(outcome.mean)(scope), weights[positions], starts)
+        sheet.caption("An estimate is the fitted mean, averaged over the group's rows.")
+    overall = float(averaged(observed[counts > 0], weights[counts > 0], np.zeros(1, dtype=int))[0])
+    raw = averaged(observed[positions], weights[positions], starts)
+    if outcome.is_angle:
+        centres = wrapped(circular_mean(estimates.T), overall)
+        estimates, raw = wrapped(estimates, centres), wrapped(raw, centres)
+    sizes = np.bincount(codes, counts)
     return Forest(
-        [f"{levels[code]} (n = {sizes[code]:,})" for code in kept],
-        point,
-        intervals,
-        response_label(likelihood),
+        [f"{levels[code]} (n = {counted_as(sizes[code])})" for code in kept],
+        *point_and_intervals([estimates], options.widths(), options.interval),
+        outcome.label,
         name,
-        point_name="New observation: median" if options.type == "predictive" else "Estimated mean",
-        marks=np.add.reduceat(np.nan_to_num(observed[positions]), starts) / totals,
+        point_name="New observation: median" if is_new else "Estimated mean",
+        marks=raw,
         mark_name="Raw mean",
-        rule=np.nansum(observed) / weights.sum(),
+        rule=overall,
         rule_name="Mean of all rows",
         run=sheet.run,
+        is_angle=outcome.is_angle,
     )
 
 
 def draw(sheet: Sheet, runs: Sequence[Run], options: Options) -> None:
-    if options.type not in (None, "mean", "predictive"):
-        raise InputError(f'plot shrinkage has no --type "{options.type}"', remedy="Choose mean or predictive.")
+    options.check_type("mean", "predictive", "link")
     groupings = (node.grouping.name for run in runs for node in run.model.nodes if node.grouping)
     if not (name := options.by or next(groupings, None)):
         raise InputError("there are no group terms to show the shrinkage of", remedy="Name a column with --by.")
     forests = []
     for run in sheet.each(runs):
         require_response(run, "shrinkage")
-        for likelihood in responses(run.model, options.of):
-            if not has_raw_means(likelihood):
-                cause = f"{likelihood.name} is censored or in categories, so its groups have no raw means"
+        for outcome in outcomes(run, options.of, options.type):
+            if not has_raw_means(outcome.likelihood):
+                cause = f"{outcome.name} is censored or in categories, so its groups have no raw means"
                 raise InputError(cause, remedy="Try plot forest --effects group.")
-            forests.append(_forest(sheet, run, likelihood, name, options))
+            forests.append(_forest(sheet, outcome, name, options))
     draw_forests(sheet, forests, sort=True)

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import io
 import math
+import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
+from contextvars import ContextVar
+from functools import cache, lru_cache
 from typing import Any
 
 import matplotlib
@@ -56,6 +58,9 @@ RC: dict[Any, Any] = {
     "svg.hashsalt": "bayesfit",
     "pdf.fonttype": 42,  # journals refuse type 3
 }
+# matplotlib's settings and the filters of warnings are shared by all threads.
+_DRAWING = threading.RLock()
+_is_styled = ContextVar("is_styled", default=False)
 
 
 @cache
@@ -67,11 +72,18 @@ def _fonts() -> list[str]:
 @contextmanager
 def styled() -> Iterator[None]:
     """Draw inside this. The caller's own matplotlib settings have no effect on it, and are back afterwards."""
-    with matplotlib.rc_context(), warnings.catch_warnings(), np.errstate(all="ignore"):
+    if _is_styled.get():
+        yield
+        return
+    with _DRAWING, matplotlib.rc_context(), warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.filterwarnings("ignore", r"(?s)Glyph \d+ .* missing from|Matplotlib currently does not support")
         matplotlib.rcdefaults()
         matplotlib.rcParams.update(RC | {"font.family": _fonts()})
-        yield
+        entered = _is_styled.set(True)
+        try:
+            yield
+        finally:
+            _is_styled.reset(entered)
 
 
 def colour(index: int) -> str:
@@ -90,11 +102,15 @@ def shortened(text: str, most: int = LONGEST_LABEL) -> str:
     return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
 
 
+@lru_cache(1024)
+def _width(text: str, size: float) -> float:
+    return text_to_path.get_text_width_height_descent(text, font_manager.FontProperties(size=size), False)[0] / 72
+
+
 def text_width(texts: list[str], size: float) -> float:
-    """Of the widest, in inches."""
-    font = font_manager.FontProperties(size=size)
+    """Of the widest, in inches. Use it inside `styled()`."""
     likely = sorted(texts, key=lambda text: len(text) + sum(map(str.isupper, text)) / 4)[-3:]
-    return max((text_to_path.get_text_width_height_descent(text, font, False)[0] for text in likely), default=0) / 72
+    return max((_width(text, size) for text in likely), default=0)
 
 
 def percent(prob: float) -> str:

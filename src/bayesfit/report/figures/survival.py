@@ -10,7 +10,7 @@ from bayesfit.likelihoods.additions import INTERVAL, LEFT, NONE, RIGHT
 MOST_STEPS, TOLERANCE = 2000, 1e-7
 
 
-def survival_curve(y: Floats, censoring: Floats, y2: Floats) -> tuple[Floats, Floats]:
+def survival_curve(y: Floats, censoring: Floats, y2: Floats, weights: Floats | None = None) -> tuple[Floats, Floats]:
     """Times, and the share that outlasts each, by Turnbull's (1976) self-consistent estimate.
 
     With right censoring alone that is Kaplan and Meier's.
@@ -20,12 +20,13 @@ def survival_curve(y: Floats, censoring: Floats, y2: Floats) -> tuple[Floats, Fl
     own = np.searchsorted(times, y)
     start = np.select([censoring == LEFT, censoring == NONE], [0, own], own + 1)
     stop = 1 + np.select([censoring == RIGHT, censoring == INTERVAL], [len(times), np.searchsorted(times, y2)], own)
+    shares = np.full(len(y), 1 / len(y)) if weights is None else weights / weights.sum()
     size = len(times) + 2
     # Only a cell at which some row stops can hold any mass.
     mass = np.minimum(np.bincount(stop, minlength=size)[1:], 1.0)
     for _ in range(MOST_STEPS):
         below = np.r_[0, np.cumsum(mass)]
-        claims = 1 / (below[stop] - below[start]) / len(y)
+        claims = shares / (below[stop] - below[start])
         before, mass = mass, mass * np.cumsum(np.bincount(start, claims, size) - np.bincount(stop, claims, size))[:-1]
         if np.abs(np.cumsum(mass - before)).max() < TOLERANCE:
             break

@@ -10,18 +10,21 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayesfit.arrays import Floats, Ints
+from bayesfit.data import weighted
 from bayesfit.data.table import Column
 from bayesfit.errors import InputError, Location, listing, suggest
 from bayesfit.formula.tree import Call, Name, Number, Tree, names_in
 from bayesfit.model.model import Model
 from bayesfit.posterior import new_rows as new
 from bayesfit.posterior.new_rows import Rows
+from bayesfit.posterior.run import Run
+from bayesfit.report.figures.axis_values import AXIS_POINTS, POINTS, is_defined, is_stepped, spaced
+from bayesfit.report.figures.exposure import exposure_columns
 from bayesfit.report.figures.options import Options
 from bayesfit.report.figures.scale import Scale
 from bayesfit.report.figures.sheet import Sheet
 from bayesfit.report.figures.style import COLOURS
 
-POINTS, AXIS_POINTS = 80, 200
 FEW_VALUES, MOST_LEVELS = 6, 60
 NEW_GROUP = "(a new group)"
 
@@ -40,8 +43,18 @@ def is_discrete(model: Model, name: str) -> bool:
     return not is_axis and bool(np.all((numbers == numbers.min()) | (numbers == numbers.max())))
 
 
-def shown_predictors(model: Model) -> list[str]:
-    """In the file's own units wherever a predictor is derived from one column. Not offsets or errors."""
+def varies_within(model: Model, name: str, other: str | None) -> bool:
+    """False for a county's uranium within counties."""
+    if not other or other == name or other not in new.settable(model):
+        return other != name
+    (own, _), (groups, labels) = (new.fitted_column(model, each).labelled for each in (name, other))
+    is_grouping = is_discrete(model, other) or len(labels) <= FEW_VALUES
+    return not is_grouping or len(np.unique(groups * (int(own.max()) + 2) + own)) > len(np.unique(groups))
+
+
+def shown_predictors(run: Run) -> list[str]:
+    """In the file's own units wherever a predictor is derived from one column. Not exposures or errors."""
+    model = run.model
 
     def original(name: str) -> str:
         sources = [source for source in model.steps.sources([name]) if source in model.rows]
@@ -57,6 +70,7 @@ def shown_predictors(model: Model) -> list[str]:
         return tree.map(proper_part)
 
     proper = {*names_in(*map(proper_part, model.trees)), *([model.axis.column] if model.axis else [])}
+    proper -= {each.name for likelihood in model.likelihoods for each in exposure_columns(run, likelihood)}
     return list(dict.fromkeys(original(name) for name in new.predictors(model) if name in proper))
 
 
@@ -68,11 +82,24 @@ class Split:
     values: Column
     is_discrete: bool
 
+    @classmethod
+    def of(cls, name: str, column: Column) -> Split:
+        """Of the column's first cell alone."""
+        return cls(name, column.take(slice(1)), column.codes is not None)
+
     @cached_property
     def labels(self) -> list[str]:
         if self.is_discrete or self.values.is_date or self.values.numbers is None:
             return self.values.texts().tolist()
         return [f"{value:.6g}" for value in self.values.numbers]
+
+    @property
+    def held(self) -> str:
+        """Its first value, with the digits that a reader needs."""
+        numbers = self.values.numbers
+        if self.is_discrete or self.values.is_date or numbers is None or not 0 < abs(numbers[0]) < 1000:
+            return f"{self.name} = {self.labels[0]}"
+        return f"{self.name} = {numbers[0]:.4g}"
 
     def codes(self, column: Column) -> Ints:
         """Each cell's place among the values: the nearest for a number, and -1 for a level that is not shown."""
@@ -108,7 +135,7 @@ class View:
 
     def __init__(self, sheet: Sheet, model: Model, options: Options, usual: Roles, panels: int) -> None:
         """The `usual` columns take the roles that the options leave open. Each facet takes so many `panels`."""
-        self.model, self.options = model, options
+        self.sheet, self.model, self.options = sheet, model, options
         self.given = new.read_grid(options.grid, model)
         self._file = None if options.new is None else new.new_rows(model, options.new)
         names = self._roles(usual)
@@ -163,19 +190,20 @@ class View:
             return Split(name, new.read_grid([name], model)[name], True)
         if discrete or column.numbers is None:
             return Split(name, column.take(np.sort(np.unique(column.labelled[0], return_index=True)[1])), True)
-        values, first = np.unique(column.numbers, return_index=True)
-        values, first = values[~np.isnan(values)], first[~np.isnan(values)]
-        # Whole numbers may be ranks or the steps of a series, with nothing between them.
-        is_stepped = len(values) <= new.GRID_POINTS and np.all(values % 1 == 0) and not model.axis
-        if (len(values) <= FEW_VALUES and role != "x") or (role == "x" and is_stepped):
-            return Split(name, column.take(first), False)
-        if role == "x":
-            spaced = np.linspace(values[0], values[-1], AXIS_POINTS if model.axis else POINTS)
-            moments = (spaced * 86400).round().astype("datetime64[s]").astype(str) if column.is_date else spaced
+        weights = np.ones(len(column.numbers)) if self._file else model.weights
+        counted = np.flatnonzero((weights > 0) & ~np.isnan(column.numbers))
+        numbers, column, weights = column.numbers[counted], column.take(counted), weights[counted]
+        values, first = np.unique(numbers, return_index=True)
+        if role == "x" and len(values) > 1 and not is_stepped(model, name):
+            x = spaced(values, AXIS_POINTS if model.axis else POINTS, self.sheet.is_log("x") and not column.is_date)
+            moments = np.unique((x * 86400).round().astype("datetime64[s]")).astype(str) if column.is_date else x
             return Split(name, new.column_of(moments), False)
-        ranked = np.argsort(column.numbers)[: np.isfinite(column.numbers).sum()]
-        picked = ranked[[round(share * (len(ranked) - 1)) for share in (0.1, 0.5, 0.9)]]
-        return Split(name, column.take(picked[np.unique(column.numbers[picked], return_index=True)[1]]), False)
+        if role == "x" or len(values) <= FEW_VALUES:
+            return Split(
+                name, column.take(first[np.unique(np.linspace(0, len(first) - 1, AXIS_POINTS).astype(int))]), False
+            )
+        nearest = [np.abs(values - weighted.quantile(numbers, weights, share)).argmin() for share in (0.1, 0.5, 0.9)]
+        return Split(name, column.take(first[np.unique(nearest)]), False)
 
     @staticmethod
     def column(rows: Rows, name: str) -> Column:
@@ -212,6 +240,21 @@ class View:
     def rows(self) -> Rows:
         return self._file or self._grid({})
 
+    def leave_out_undefined(self) -> bool:
+        """Drops the values of the axis at which the model has none, and says whether there were such."""
+        if self._file or not self.x or self.x.is_discrete:
+            return False
+        x, name = self.x.positions(self.x.values), self.x.name
+        is_bad = np.isin(x, self.x.positions(self.column(self.rows, name))[~is_defined(self.model, self.rows.table)])
+        if is_bad.all() or not is_bad.any():
+            return False
+        bad = Split(name, self.x.values.take(np.flatnonzero(is_bad)), False).labels
+        where = f"{len(bad):,} values of {name} from {bad[0]} to {bad[-1]}" if bad[1:] else f"{name} = {bad[0]}"
+        self.sheet.caption(f"The model is undefined at {where}.")
+        self.x = Split(name, self.x.values.take(np.flatnonzero(~is_bad)), False)
+        del self.rows
+        return True
+
     def for_new_groups(self) -> tuple[Rows, list[str]]:
         """The same rows in a group that was not fitted, for each grouping that they do not name."""
         factors = [factor for node in self.rows.ungrouped if node.grouping for factor in node.grouping.factors]
@@ -224,14 +267,13 @@ class View:
     def held(self) -> list[str]:
         """The other columns' values, in words."""
         varied = {*(split.name for split in self.splits), *self.rows.given.columns.keys() & self._own}
-        others = {name: column.take(slice(1)) for name, column in self.rows.given.columns.items() if name not in varied}
-        splits = (Split(name, column, column.codes is not None) for name, column in others.items())
-        return [] if self._file else [f"{split.name} = {split.labels[0]}" for split in splits]
+        others = (Split.of(name, column) for name, column in self.rows.given.columns.items() if name not in varied)
+        return [] if self._file else [split.held for split in others]
 
     def observed(self) -> Ints:
         """The fitted rows that belong in the figure."""
         fixed = [Split(name, values, is_discrete(self.model, name)) for name, values in self.given.items()]
-        inside = np.ones(len(self.model.rows), dtype=bool)
+        inside = np.any([self.model.weights_of(each) > 0 for each in self.model.likelihoods], axis=0)
         for split in (*self.splits, *fixed):
             if split.is_discrete:
                 inside &= split.codes(new.fitted_column(self.model, split.name)) >= 0
