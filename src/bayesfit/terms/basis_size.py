@@ -73,12 +73,11 @@ class WorkingData:
         fixed = np.linalg.qr(free * self.roots[:, None]).Q
         whole = np.column_stack([basis * self.roots[:, None], self.response])
         whole -= fixed @ (fixed.T @ whole)
-        products = whole.T @ whole
-        information, axes = np.linalg.eigh(products[:-1, :-1])
-        ratios = VARIANCE_RATIOS[:, None] / max(information[-1], 1e-300)
-        shrinkage = 1 + ratios * np.maximum(information, 1e-15 * information[-1])
-        explained = (ratios * (axes.T @ products[:-1, -1]) ** 2 / shrinkage).sum(axis=1)
-        squares = self.within + np.maximum(products[-1, -1] - explained, 1e-12 * products[-1, -1])
+        # Cross-products would lose the digits of a close fit.
+        axes, singular, _ = np.linalg.svd(whole[:, :-1], full_matrices=False)
+        along = whole[:, -1] @ axes
+        shrinkage = 1 + VARIANCE_RATIOS[:, None] * (singular / max(singular[0], 1e-300)) ** 2
+        squares = self.within + np.sum((whole[:, -1] - axes @ along) ** 2) + (along**2 / shrinkage).sum(axis=1)
         # Counting the free columns' rows would let a basis gain without end by passing through every row.
         count = max(self.count - free.shape[1], 1)
         noise = np.clip(squares / count, 1e-300, 1)
