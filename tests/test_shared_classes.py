@@ -41,6 +41,18 @@ def test_classes_are_ordered_by_a_response_that_tells_them_apart(first, family):
     assert found.run.model.notes[-1].endswith("Alike classes rise in u.")
 
 
+def test_classes_that_tie_in_every_response_keep_their_labels():
+    rng, chances = np.random.default_rng(0), np.repeat([[0.1, 0.1], [0.1, 0.9], [0.9, 0.9]], 3, axis=1)
+    rows = {f"t{j}": 1 * (rng.random(450) < chances[np.arange(450) % 3, j]) for j in range(6)}
+    keys = {"family": "bernoulli", "mixture": {"a": {}, "b": {}, "c": {}}, "sampler": {"chains": 2, "draws": 500}}
+    found = fit(rows, [f"{name} ~ 1" for name in rows], **keys)
+    assert_recovers(found, {"theta[b]": 1 / 3, "b_t1_b_Intercept": -2.2, "b_t4_b_Intercept": 2.2})
+    drawn = found.run.model.parameters.draw(rng, 3000)
+    t0, t3 = (np.array([drawn[f"b_{test}_{name}_Intercept"] for name in "abc"]) for test in ("t0", "t3"))
+    assert (t3[0] < t3[1:]).all() and (t0[1] < t0[2]).all()
+    assert np.mean(t3[1] < t3[2]) == pytest.approx(0.5, abs=0.04)
+
+
 def test_simulated_responses_share_the_class(tests):
     model = tests.run.model
     scope, rng = Scope(tests.run.values.subset(np.arange(50)), model.rows, 50), np.random.default_rng(0)

@@ -23,7 +23,7 @@ from bayesfit.likelihoods.likelihood import Likelihood
 from bayesfit.likelihoods.response import Response
 from bayesfit.likelihoods.shared_classes import SharedClasses
 from bayesfit.model.graph import Binding, Graph
-from bayesfit.model.mixture_starts import Slots, cluster_starts, sample_of, separating_column
+from bayesfit.model.mixture_starts import Slots, cluster_starts, sample_of, separating_columns
 from bayesfit.model.units import typical_of, unitless
 from bayesfit.parameters.scalar import Scalar
 from bayesfit.parameters.simplex import Simplex
@@ -191,24 +191,25 @@ def check_lines(classes: list[LatentClass], responses: list[Mixed]) -> None:
                 raise InputError(f'{bindings[0].family.name} has no parameter "{name}"', line.response.where)
 
 
-def _leading(graph: Graph, responses: list[Mixed]) -> Mixed:
-    """The response in which alike classes are held in order. One in which they tie would let their labels switch."""
+def _leading(graph: Graph, responses: list[Mixed]) -> list[Mixed]:
+    """For each alike class in turn, the response in which it lies below the rest. In a tie, labels would switch."""
+    count = len(responses[0].bindings)
     context, able = graph.context, [each for each in responses if all(map(_anchor, each.bindings))] or responses[:1]
     if len(able) == 1:
-        return able[0]
+        return able * (count - 1)
 
     def has_own_priors(each: Mixed) -> bool:
         keys = (context.parameters.matches(anchor.keys) for anchor in map(_anchor, each.bindings) if anchor)
         return len({context.parameters.given[found[-1]] if found else None for found in keys}) > 1
 
-    def learn() -> int:
+    def learn() -> list[int]:
         stated = [place for place, each in enumerate(able) if has_own_priors(each)]
         if stated or not all(each.top.response.is_measured for each in able):
-            return stated[0] if stated else 0
+            return (stated[:1] or [0]) * (count - 1)
         observed = np.nan_to_num(np.array([each.top.response.observed(context.rows) for each in able]).T)
-        return separating_column(sample_of(observed, context.weights), len(able[0].bindings))
+        return separating_columns(sample_of(observed, context.weights), count)
 
-    return able[context.columns.memory.recall("the response that orders the classes", learn)]
+    return [able[place] for place in context.columns.memory.recall("the responses that order the classes", learn)]
 
 
 def mixture_likelihoods(
@@ -219,9 +220,13 @@ def mixture_likelihoods(
     for number in range(len(labels)):
         alike.setdefault(tuple(each.forms[number] for each in responses), []).append(number)
     leading = _leading(graph, responses)
+    anchors = {id(binding): _anchor(binding) for each in responses for binding in each.bindings}
     for group in alike.values():
-        _order([leading.bindings[number] for number in group], graph, document)
-    names, shares = ["theta"] if responses[1:] else leading.top.names_of("theta"), dict[str, Node]()
+        for step, each in enumerate(leading[: len(group) - 1]):
+            rest = [each.bindings[number] for number in group[step:]]
+            _hold_above([anchors[id(binding)] for binding in rest], graph, document)
+        _start_apart([(leading[0].bindings[n], anchors[id(leading[0].bindings[n])]) for n in group], graph)
+    names, shares = ["theta"] if responses[1:] else leading[0].top.names_of("theta"), dict[str, Node]()
     weights, found = _log_weights(graph, names, labels, shares), list[Likelihood]()
     for each in responses:
         nodes = {key: node for binding in each.bindings for key, node in binding.nodes.items()} | shares
@@ -230,19 +235,22 @@ def mixture_likelihoods(
         family = mix([binding.bound_family() for binding in each.bindings], weights)
         found.append(Likelihood(each.top.response, family, each.top.link, nodes, quantities))
         found[-1].classes = labels
-    in_turn = [leading, *(each for each in responses if each is not leading)]
-    found[0].other_starts = partial(
-        _starts, graph, in_turn, [f"{names[-1]}[{text}]" for text in labels], [*alike.values()]
-    )
+    results = [f"{names[-1]}[{text}]" for text in labels]
+    found[0].other_starts = partial(_starts, graph, responses, leading, results, [*alike.values()])
     if len(found) == 1:
         return found
-    order = f" Alike classes rise in {leading.top.response.name}." if len(alike) < len(labels) else ""
+    steps = [each.top.response.name for each in leading[: max(map(len, alike.values())) - 1]]
+    order = f" Alike classes rise in {steps[0]}." if steps else ""
+    if len(set(steps)) > 1:
+        order = f" Alike classes in turn lie below the rest in {listing(steps)}."
     graph.context.notes.append(f"Each row is in one class for {listing(each.name for each in found)}.{order}")
     members: list[SharedClasses] = []
     return [SharedClasses(each, members) for each in found]
 
 
-def _starts(graph: Graph, responses: list[Mixed], shares: list[str], alike: list[list[int]]) -> list[dict[str, float]]:
+def _starts(
+    graph: Graph, responses: list[Mixed], leading: list[Mixed], shares: list[str], alike: list[list[int]]
+) -> list[dict[str, float]]:
     units = [(each, graph.mean_units(each.top)(0.0)) for each in responses]
     units = [(each, own) for each, own in units if own.target is not None]
     if not units or graph.nonlinear:
@@ -255,7 +263,9 @@ def _starts(graph: Graph, responses: list[Mixed], shares: list[str], alike: list
             slot.intercepts.append(anchor if anchor and anchor.stem == "coefficient" and is_same_scale else None)
             slot.sigmas.append(sigma.scalar if isinstance(sigma, Value) else None)
     targets = np.array([own.target for _, own in units]).T
-    return cluster_starts(sample_of(targets, graph.context.weights), slots, alike)
+    places = {each.top.response: place for place, (each, _) in enumerate(units)}
+    columns = [places.get(each.top.response, 0) for each in leading]
+    return cluster_starts(sample_of(targets, graph.context.weights), slots, alike, columns)
 
 
 def _log_weights(graph: Graph, names: list[str], labels: list[str], nodes: dict[str, Node]) -> list[Tree]:
@@ -327,19 +337,19 @@ def _check_priors_rise(lower: Scalar, higher: Scalar, graph: Graph) -> None:
         raise InputError(cause, priors[1].where, "List alike classes under mixture from lowest to highest.")
 
 
-def _order(alike: list[Binding], graph: Graph, document: Document) -> None:
-    """Keeps labels from switching, and starts the classes apart."""
-    if len(alike) < 2:
-        return
-    previous = None
-    for number, binding in enumerate(alike):
-        anchor = _anchor(binding)
-        if anchor is None:
-            remedy = "Alike classes are ordered by intercept. Give them one, or different formulas."
-            raise InputError("nothing tells these classes apart", document.key_at("mixture"), remedy)
-        if previous:
-            _check_priors_rise(previous, anchor, graph)
-        anchor.above, previous = previous, anchor
+def _hold_above(anchors: list[Scalar | None], graph: Graph, document: Document) -> None:
+    """Keeps the first class's label from switching with any of the others."""
+    if None in anchors:
+        remedy = "Alike classes are ordered by intercept. Give them one, or different formulas."
+        raise InputError("nothing tells these classes apart", document.key_at("mixture"), remedy)
+    lowest, *others = filter(None, anchors)
+    for anchor in others:
+        _check_priors_rise(lowest, anchor, graph)
+        anchor.above = lowest
+
+
+def _start_apart(alike: list[tuple[Binding, Scalar | None]], graph: Graph) -> None:
+    for number, (binding, anchor) in enumerate(alike if alike[1:] else ()):
         target = graph.mean_units(binding)(0.0).target
-        if target is not None and anchor.stem == "coefficient":
+        if target is not None and anchor and anchor.stem == "coefficient":
             anchor.guess = float(np.quantile(target, (number + 0.5) / len(alike)))

@@ -50,19 +50,37 @@ def sample_of(targets: Floats, weights: Floats | None) -> Floats:
     return targets[order][np.searchsorted(totals, (np.arange(SAMPLE) + 0.5) * totals[-1] / SAMPLE)]
 
 
-def separating_column(values: Floats, count: int) -> int:
-    """The first column in which the rows' clusters lie at least half as far apart as they do in any."""
+def separating_columns(values: Floats, count: int) -> list[int]:
+    """For each cluster of rows but the last, a column in which it lies clearly below those that are left.
+
+    That is the column before, or else the first, in which the gap is at least half as wide as in any.
+    """
     spreads, rng = np.where(np.ptp(values, axis=0) > 0, values.std(axis=0), 1), np.random.default_rng(0)
     if len(np.unique(values, axis=0)) < count:
-        return 0
+        return [0] * (count - 1)
     tries = ([part for part in _clusters(values / spreads, count, rng) if len(part)] for _ in range(MAX_STARTS))
     parts = min(tries, key=lambda parts: sum(len(part) * part.var(axis=0).sum() for part in parts))
-    gaps = np.diff(np.sort([part.mean(axis=0) for part in parts], axis=0), axis=0).min(axis=0)
-    return int(np.argmax(gaps >= gaps.max() / 2))
+    means, columns = np.array([part.mean(axis=0) for part in parts]), [0]
+    while len(means) > 1:
+        lowest, second = np.sort(means, axis=0)[:2]
+        is_clear = second - lowest >= (second - lowest).max() / 2
+        columns.append(columns[-1] if is_clear[columns[-1]] else int(is_clear.argmax()))
+        means = np.delete(means, means[:, columns[-1]].argmin(), axis=0)
+    return columns[1:] + columns[-1:] * (count - len(columns))
 
 
-def cluster_starts(values: Floats, slots: Sequence[Slots], alike: Sequence[list[int]]) -> list[dict[str, float]]:
-    """`values` has a column per response, on its link's scale. `alike` lists the classes that are held in order."""
+def _in_order(parts: list[Floats], columns: Sequence[int]) -> list[Floats]:
+    """Each in turn is the lowest of those that are left, in its column."""
+    left, found = list(parts), []
+    for column in columns[: len(parts) - 1]:
+        found.append(left.pop(int(np.argmin([part[:, column].mean() for part in left]))))
+    return found + left
+
+
+def cluster_starts(
+    values: Floats, slots: Sequence[Slots], alike: Sequence[list[int]], columns: Sequence[int]
+) -> list[dict[str, float]]:
+    """`values` has a column per response, on its link's scale. `alike` lists the classes that `columns` order."""
     rng = np.random.default_rng(0)
     if len(np.unique(values, axis=0)) < len(slots):
         return []
@@ -78,9 +96,10 @@ def cluster_starts(values: Floats, slots: Sequence[Slots], alike: Sequence[list[
     starts = {}
     for _ in range(min(STARTS_PER_CLASS * len(slots), MAX_STARTS)):
         parts, order = _clusters(values, len(slots), rng), rng.permutation(len(slots))
-        for members in alike:
-            order[members] = np.sort(order[members])
         if all(map(len, parts)):
-            start = tuple(guess for own, k in zip(slots, order, strict=True) for guess in guesses(own, parts[k]))
+            given = {number: parts[k] for number, k in enumerate(order)}
+            for members in alike:
+                given.update(zip(members, _in_order([given[number] for number in members], columns), strict=True))
+            start = tuple(guess for number, own in enumerate(slots) for guess in guesses(own, given[number]))
             starts[start] = dict(start)
     return list(starts.values())

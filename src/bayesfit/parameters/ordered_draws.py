@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
-from itertools import pairwise
 
 import numpy as np
 
@@ -13,11 +13,13 @@ from bayesfit.parameters.scalar import Scalar
 
 
 def _chains(in_order: Sequence[Parameter]) -> list[list[Scalar]]:
+    """The orders that do not branch, lowest first."""
     chains: dict[Scalar, list[Scalar]] = {}
     for scalar in in_order:
         if isinstance(scalar, Scalar) and scalar.above:
             chains[scalar] = [*chains.pop(scalar.above, [scalar.above]), scalar]
-    return list(chains.values())
+    uses = Counter(scalar for chain in chains.values() for scalar in chain)
+    return [chain for chain in chains.values() if all(uses[scalar] == 1 for scalar in chain)]
 
 
 def _is_exchangeable(chain: list[Scalar], fixed: Values) -> bool:
@@ -52,6 +54,7 @@ def draw_in_order(
             values.update(parameter.draw(rng, count, values))
             values.update({name: np.full(count, fixed[name]) for name in parameter.names if name in fixed})
     valid = np.ones(count, dtype=bool)
-    for lower, higher in (pair for chain in chains for pair in pairwise(chain)):
-        valid &= _rises(lower, higher, values, fixed)
+    for scalar in in_order:
+        if isinstance(scalar, Scalar) and scalar.above:
+            valid &= _rises(scalar.above, scalar, values, fixed)
     return values, valid
