@@ -81,6 +81,7 @@ def test_a_common_effect_has_no_prediction_and_takes_its_names_from_the_file(tmp
 
 
 def test_odds_ratios(logistic):
+    assert [axes.get_xlabel() for axes in plot("forest", logistic, exp=True).axes] == ["Odds ratio"]
     (axes,) = plot("forest", logistic, exp=True, pars="b_x").axes
     assert (axes.get_xlabel(), axes.get_xscale(), xy(axes, "rule")[0][0]) == ("Odds ratio", "log", 1)
     ends = np.exp(logistic.draws().b_x).quantile([0.025, 0.975])

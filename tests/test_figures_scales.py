@@ -236,7 +236,7 @@ def test_angles_go_round(rng):
     figure = plot("fit", result)
     (axes,), (x, mean) = figure.axes, xy(figure.axes[0], "mean")
     assert np.polyfit(x, mean, 1)[0] == pytest.approx(0.8, abs=0.15) and np.ptp(xy(axes, "data")[1]) < 3.5
-    assert np.all(np.subtract(*band(axes, "predictive 0.95")[:0:-1]) < 2) and {"π", "−π"} & set(row_labels(axes))
+    assert np.all(np.subtract(*band(axes, "predictive 0.95")[:0:-1]) < 2) and "±π" in row_labels(axes)
     np.testing.assert_allclose(plot_table("fit", result).query("mark == 'data'").y, data.y)
     assert_legible(figure)
     assert np.abs(xy(plot("residuals", result).axes[0], "residuals")[1]).max() < 1.5
@@ -258,3 +258,21 @@ def test_the_unweighted_basis_is_that_of_the_design(rng):
     functions = np.array(mark(plot("basis", result, style="unweighted").axes[0], "unweighted").get_segments())[..., 1]
     np.testing.assert_allclose(functions.sum(axis=0), 1)
     assert len(functions) == 6 and (functions > 1e-9).sum(axis=0).max() == 2
+
+
+def test_a_change_passes_through_a_mediator(rng):
+    x = rng.normal(size=200)
+    m = x + rng.normal(size=200)
+    result = fit({"x": x, "m": m, "y": 2 * m + rng.normal(size=200)}, ["m ~ x", "y ~ x + m"])
+    figure = plot("effects", result)
+    slopes = {(a.get_ylabel() or "y", a.get_xlabel() or "x"): np.polyfit(*xy(a, "mean"), 1)[0] for a in figure.axes}
+    assert slopes == pytest.approx({("m", "x"): 1, ("y", "x"): 2, ("y", "m"): 2}, abs=0.35)
+    assert "passes through m" in caption(figure)
+
+
+def test_ratings_as_a_score_and_as_chances_of_at_least_each(rng):
+    x = rng.normal(size=100)
+    result = fit({"x": x, "y": 1 + np.digitize(x + rng.logistic(size=100), [-1, 1])}, "y ~ x", family="cumulative")
+    chances, score = (plot_table("fit", result, type=kind).query("mark == 'value'") for kind in ("at-least", "score"))
+    assert list(chances.series.unique()) == ["y ≥ 2", "y ≥ 3"]
+    np.testing.assert_allclose(1 + chances.groupby("x").y.sum(), score.y, atol=0.02)

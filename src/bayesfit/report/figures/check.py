@@ -11,6 +11,7 @@ import numpy as np
 from bayesfit.arrays import Floats, Ints
 from bayesfit.errors import InputError, Location, suggest
 from bayesfit.likelihoods.likelihood import Likelihood
+from bayesfit.parameters.circle import Circle
 from bayesfit.posterior.integration import evaluate
 from bayesfit.posterior.intervals import interval_of
 from bayesfit.posterior.run import Run
@@ -103,7 +104,11 @@ def _ranges(whole: Check, is_log: bool) -> tuple[tuple[float, float], Floats]:
     """That of the curves, and that of the view."""
     low, high = whole.span
     if whole.outcome.is_angle:
-        return (-np.pi, np.pi), np.array([-np.pi, np.pi])
+        quarters = (
+            0 if whole.observed is None else round(float(circular_mean(whole.observed, whole.weights)) / (np.pi / 2))
+        )
+        ends = Circle(quarters * np.pi / 2).ends
+        return ends, np.array(ends)
     if is_log:
         values = whole.simulated if whole.observed is None else whole.observed
         if (low := float(np.nanmin(values))) <= 0:

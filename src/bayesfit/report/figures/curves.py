@@ -112,7 +112,9 @@ class Curves:
         return self._summary(scope, quantity, [each for p in self.probs for each in with_errors(p, scope.draws)])
 
     def draw(self) -> None:
-        for target in self.targets:
+        """A mediator is not drawn along itself."""
+        along = self.view.x.name if self.view.x else None
+        for target in [each for each in self.targets if each.quantity.name != along] or self.targets:
             self._add(target)
 
     def _add(self, target: Target) -> None:
@@ -131,7 +133,7 @@ class Curves:
             for category in range(len(categories)) if is_split else [None]:
                 titles = (
                     facet_title(view.facet.name if view.facet else None, level),
-                    "" if category is None else facet_title(target.quantity.name, categories[category]),
+                    "" if category is None else target.title(categories[category]),
                 )
                 y = Scale(target.label, None if self.is_over_data else x.label, is_angle=target.quantity.is_angle)
                 panel = sheet.panel(x, y, ", ".join(filter(None, titles)))
@@ -183,7 +185,7 @@ class Curves:
     def _evened(self, series: Series, broad: Ribbon, narrow: Ribbon | None, outcome: Outcome) -> Ribbon:
         """From the three simulated edges of each width to one."""
         sides = broad.lower, broad.upper
-        if outcome.divisor and names_in(outcome.divisor) and self.options.new is None:
+        if outcome.divisor and outcome.is_count and names_in(outcome.divisor) and self.options.new is None:
             self.sheet.caption(f"Prediction intervals depend on the value of {show(outcome.divisor)}.")
         if self.is_discrete or self.options.new is not None:
             return Ribbon(broad.middle, *(side[::3] for side in sides))
@@ -210,7 +212,7 @@ class Curves:
         rows, data = order[self.facet[order] == facet], np.flatnonzero(self.data_facet == facet)
         if categories and category is None:
             found = [
-                Series(rows, data, k, k, len(categories), facet_title(target.quantity.name, name), COLOURS[k])
+                Series(rows, data, k, k, len(categories), target.title(name), COLOURS[k])
                 for k, name in enumerate(categories)
             ]
         else:
@@ -224,7 +226,7 @@ class Curves:
             ]
         for series in found:
             if series.name:
-                marker = MARKERS[series.number] if self.with_data else ""
+                marker = MARKERS[series.number] if self.with_data and target.outcome else ""
                 self.sheet.line_key(series.name, color=series.colour, marker=marker, markersize=4.5, markeredgewidth=0)
         return [self._trimmed(series) for series in found if len(series.rows)]
 
@@ -242,7 +244,7 @@ class Curves:
         """How much each drawn row tells: its weight, times its exposure or its precision."""
         rows, data = self.run.model.rows.take(self.positions), outcome.likelihood.response.data
         factors = {"its weight": outcome.weights[self.positions]}
-        if outcome.divisor and not outcome.likelihood.family.has_trials:
+        if outcome.divisor and outcome.is_count and not outcome.likelihood.family.has_trials:
             factors[show(outcome.divisor)] = outcome.divisors(rows)
         if "se" in data and (errors := data["se"].read(rows)).all():
             factors["1 / se²"] = errors**-2.0

@@ -30,14 +30,16 @@ def density_curve(
 ) -> tuple[Floats, Floats]:
     """Gaussian kernels, reflected at the ends so that a bound shows no dip. Empty for values that do not vary.
 
-    For a logarithmic axis it is the density of the logarithm, so that areas stay shares. Angles go round.
+    For a logarithmic axis it is the density of the logarithm, so that areas stay shares. For angles the `span` is
+    one turn, and the curve goes round.
     """
     if is_log:
         x, heights = density_curve(np.log(values), span and (math.log(span[0]), math.log(span[1])), weights)
         return np.exp(x), heights
     is_finite = np.abs(values) < 1e150
     finite, weights = values[is_finite], (np.ones(len(values)) if weights is None else weights)[is_finite]
-    low, high = (-math.pi, math.pi) if is_angle else span or bulk(finite)
+    low, high = span or bulk(finite)
+    finite = wrapped(finite, (low + high) / 2) if is_angle else finite
     if len(finite) < 2 or not low < high or finite.min() == finite.max():
         return np.empty(0), np.empty(0)
     together = wrapped(finite, circular_mean(finite, weights)) if is_angle else finite

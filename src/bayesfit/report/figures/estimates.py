@@ -20,6 +20,12 @@ from bayesfit.report.figures.options import Options, flag
 from bayesfit.report.figures.parameters import note_scales, selections
 from bayesfit.report.figures.sheet import Sheet
 from bayesfit.report.figures.studies import is_meta_analysis
+from bayesfit.report.term_words import term_words
+
+
+def _is_ratio(kind: str) -> bool:
+    """Or else it is a baseline, as an intercept's odds are."""
+    return kind.endswith(" ratio")
 
 
 def _population(name: str, ratios: Mapping[str, str]) -> tuple[str, str]:
@@ -64,9 +70,9 @@ def draw(sheet: Sheet, runs: Sequence[Run], options: Options) -> None:
     for number, (run, selection) in enumerate(zip(runs, selections(runs, options), strict=True)):
         if not selection.blocks:
             continue
-        ratios = ratio_kinds(run.model) if options.exp else {}
+        ratios, words = (ratio_kinds(run.model), term_words(run.model)) if options.exp else ({}, {})
         if ratios and not (options.pars or options.effects):
-            selection = selection.only(ratios.__contains__)
+            selection = selection.only(({name for name in ratios if _is_ratio(ratios[name])} or ratios).__contains__)
         selection = exponentiated(selection, ratios) if ratios else selection
         if sheet.is_quick:
             selection = _first_groups(sheet, run, selection)
@@ -80,8 +86,8 @@ def draw(sheet: Sheet, runs: Sequence[Run], options: Options) -> None:
             # Zero is marked only where it is in view anyway.
             slack, ratio = np.ptp([lower, upper]) / 5, ratios.get(selection.names[rows[0]], "")
             rule = 0 if lower.min() - slack <= 0 <= upper.max() + slack else None
-            rule = rule if not ratio else 1 if ratio.endswith(" ratio") else None
-            names = [labels[i] for i in rows]
+            rule = rule if not ratio else 1 if _is_ratio(ratio) else None
+            names = [words.get(labels[i], labels[i]) if ratio else labels[i] for i in rows]
             forests.append(Forest(names, point[rows], bounds, *kind, rule=rule, run=number, is_log=bool(ratio)))
     for run in sheet.each(() if options.exp else runs):
         note_scales(sheet, run)

@@ -28,7 +28,7 @@ def _fitted_and_residuals(outcome: Outcome, sample: Sample) -> tuple[Floats, Flo
     draws, (y, censoring, _) = evaluate(outcome.mean, sample.scope), outcome.censored(sample.scope.rows)
     if outcome.is_angle:
         fitted = circular_mean(draws.T)
-        return fitted[:, None], wrapped(y - fitted)[:, None]
+        return wrapped(fitted, circular_mean(fitted, sample.weights))[:, None], wrapped(y - fitted)[:, None]
     fitted, y = draws.mean(axis=0).reshape(len(y), -1), y.reshape(len(y), -1)
     if y.shape != fitted.shape:
         y = y == np.arange(fitted.shape[1])

@@ -36,7 +36,8 @@ class Results:
         rows = _matching(labels, options)
         summary = point_and_intervals([_shown(found.draws[:, rows], options)], options.widths(), options.interval)
         forest = _forest(labels[rows].tolist(), *summary, found.null, options)
-        return cls(replace(forest, noun=noun, title=title), [*found.about, *found.notes])
+        quantity = "Average" if found.null is None and not options.exp else forest.quantity
+        return cls(replace(forest, quantity=quantity, noun=noun, title=title), [*found.about, *found.notes])
 
     @classmethod
     def of_table(cls, table: Table, options: Options, about: Sequence[str] = ()) -> Results:

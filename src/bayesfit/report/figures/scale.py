@@ -136,20 +136,23 @@ def _log_ticks(low: float, high: float, most: int) -> list[float]:
 
 def _angle_ticks(low: float, high: float, most: int) -> tuple[list[float], list[str]]:
     """Fractions of π, or plain radians for a narrow range."""
-    if high - low < math.pi / 2:
+    if high - low < 0.75 * math.pi:
         turns = 2 * math.pi * np.arange(round(low / (2 * math.pi)), round(high / (2 * math.pi)) + 1)
         locator, found = ticker.MaxNLocator(min(most, 6), steps=[1, 2, 5, 10]), []
         for turn in turns:
             ticks = np.asarray(locator.tick_values(low - turn, high - turn))
-            inside = (abs(ticks) < math.pi - (ticks[1] - ticks[0]) / 3) & (low <= ticks + turn) & (ticks + turn <= high)
+            inside = (abs(ticks) < math.pi - (ticks[1] - ticks[0]) / 2) & (low <= ticks + turn) & (ticks + turn <= high)
             found += [(at + turn, text) for at, text, ok in zip(ticks, spelled(list(ticks)), inside, strict=True) if ok]
+            found += [(turn + math.pi, "±π")] if low <= turn + math.pi <= high else []
         return [at for at, _ in found], [text for _, text in found]
-    step = Fraction(2) ** math.ceil(math.log2((high - low) / math.pi / most))
+    step = Fraction(2) ** max(-2, math.ceil(math.log2((high - low) / math.pi / most)))
     halves = [step * k for k in range(math.ceil(low / math.pi / step), math.floor(high / math.pi / step) + 1)]
     return [math.pi * half for half in halves], [_times_pi(h if abs(h) <= 1 else 1 - (1 - h) % 2) for h in halves]
 
 
 def _times_pi(share: Fraction) -> str:
+    if abs(share) == 1:
+        return "±π"
     top = {0: "0", 1: "π", -1: "−π"}.get(share.numerator, f"{share.numerator}π".replace("-", "−"))
     return top if share.denominator == 1 else f"{top}/{share.denominator}"
 

@@ -21,6 +21,10 @@ class Target:
     centre: Quantity | None  # the mean, or a state or parameter
     predictive: Quantity | None = None
     outcome: Outcome | None = None  # if the data are on this scale
+    relation: str = "="  # of the response to a category
+
+    def title(self, category: str) -> str:
+        return f"{self.quantity.name} {self.relation} {category}"
 
     @property
     def quantity(self) -> Quantity:
@@ -44,7 +48,7 @@ def targets(run: Run, options: Options, usual: str | None) -> list[Target]:
     options.check_type("mean", "predictive", "link", *OF_RATINGS)
     for centre in quantities(run.model, kind if kind and kind != "predictive" else "mean", options.of or None):
         if kind in OF_RATINGS:
-            found.append(Target(OF_RATINGS[kind].format(centre.name), centre))
+            found.append(Target(OF_RATINGS[kind].format(centre.name), centre, relation="≥"))
             continue
         outcome = outcome_of(run, centre)
         if kind == "link":

@@ -53,7 +53,10 @@ def varies_within(model: Model, name: str, other: str | None) -> bool:
 
 
 def shown_predictors(run: Run) -> list[str]:
-    """In the file's own units wherever a predictor is derived from one column. Not exposures or errors."""
+    """In the file's own units wherever a predictor is derived from one column.
+
+    Exposures and errors are left out, and mediators come last.
+    """
     model = run.model
 
     def original(name: str) -> str:
@@ -71,7 +74,8 @@ def shown_predictors(run: Run) -> list[str]:
 
     proper = {*names_in(*map(proper_part, model.trees)), *([model.axis.column] if model.axis else [])}
     proper -= {each.name for likelihood in model.likelihoods for each in exposure_columns(run, likelihood)}
-    return list(dict.fromkeys(original(name) for name in new.predictors(model) if name in proper))
+    names = dict.fromkeys(original(name) for name in new.predictors(model) if name in proper)
+    return sorted(names, key=new.mediators(model).__contains__)
 
 
 @dataclass
