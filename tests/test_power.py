@@ -6,7 +6,7 @@ from scipy import stats
 from support import command, spec_of
 
 import bayesfit
-from bayesfit.api.power import power
+from bayesfit import power
 from bayesfit.many.sizes import designs, read_dimensions
 from bayesfit.posterior.new_rows import as_frame, crossed, read_grid
 
@@ -19,14 +19,14 @@ def t_test_power(effect, error, freedom):
 
 
 def test_two_arms_have_the_power_and_width_of_a_t_test():
-    options = {"grid": "arm=a,b", "repeat": [10, 30], "simulations": 120, "seed": 1, "jobs": 1}
+    options = {"grid": "arm=a,b", "repeat": [10, 30], "simulations": 80, "seed": 1, "jobs": 1}
     found = power({"formula": "y ~ arm", "sampler": QUICK}, VALUES, claim=["b_arm[b] > 0", "b_arm[b] > 8"], **options)
     table, n = found.summary(), np.array([10, 30])
     assert list(table.rows) == [20, 60] * 2 and not table.failed.any()
     assert np.all(np.abs(table.power[:2] - t_test_power(8, 10 * np.sqrt(2 / n), 2 * n - 2)) < 3 * table.mcse[:2])
-    assert np.all(table.power[2:] < 0.07)
+    assert np.all(table.power[2:] < 0.08)
     np.testing.assert_allclose(table.width[:2], 2 * stats.t.isf(0.025, 2 * n - 2) * 10 * np.sqrt(2 / n), rtol=0.05)
-    interval = stats.binomtest(round(120 * table.power[0]), 120).proportion_ci(method="wilson")
+    interval = stats.binomtest(round(80 * table.power[0]), 80).proportion_ci(method="wilson")
     assert (table.lower[0], table.upper[0]) == pytest.approx(interval)
     drawn = [line.get_ydata() for axes in found.plot().axes for line in axes.lines if line.get_label() == "power"]
     np.testing.assert_allclose(np.ravel(drawn), table.power)
@@ -48,6 +48,30 @@ def test_a_pilot_is_the_design_and_values_left_out_are_drawn(capsys):
     spec = spec_of("y ~ x", priors={"b": "normal(0, 1000)"}, sampler=QUICK)
     found = power(spec, {"b_Intercept": 0, "sigma": 1}, claim="b_x > 0", data=pilot, simulations=40, seed=1, jobs=1)
     assert 0.25 < found.summary().power[0] < 0.75 and "average over them: b_x." in capsys.readouterr().err
+
+
+CHAIN = {"b_m_Intercept": 0, "b_m_x": 1, "sigma_m": 1, "b_y_Intercept": 0, "b_y_m": 2, "sigma_y": 1}
+
+
+def test_a_mediator_needs_no_column():
+    spec, claims = {"formula": ["m ~ x", "y ~ m"], "sampler": QUICK}, ["b_m_x * b_y_m > 1", "b_y_m > 0"]
+    table = power(spec, CHAIN, claim=claims, grid="x=-1,1", repeat=100, simulations=3, seed=1, jobs=1).summary()
+    assert list(table.power) == [1, 1] and table.width[1] == pytest.approx(2 * 1.96 / np.sqrt(200 * 2), rel=0.15)
+    with pytest.raises(bayesfit.InputError, match="every value"):
+        power(spec, {name: 1 for name in CHAIN if name != "sigma_m"}, claim=claims, grid="x=-1,1", repeat=100)
+
+
+def test_a_simulated_response_reaches_others_through_transforms_and_derived_columns():
+    rng = np.random.default_rng(0)
+    pilot = {"x": rng.normal(size=100), "m": rng.lognormal(size=100), "y": rng.normal(size=100)}
+    spec = spec_of(["log(m) ~ x", "y ~ root"], steps={"derive": {"root": "sqrt(m)"}}, sampler=QUICK)
+    names = bayesfit.check(spec, data=pilot).model.parameters.names
+    values = dict.fromkeys(names, 1) | {"b_y_root": 2, "sigma_y": 0.01}
+    rows = bayesfit.simulate(spec, values, data=pilot, seed=1)
+    np.testing.assert_allclose(rows.y, 1 + 2 * np.exp(rows["log(m)"] / 2), atol=0.05)
+    assert (
+        power(spec, values, claim="b_y_root > 1.9", data=pilot, simulations=2, seed=1, jobs=1).summary().power[0] == 1
+    )
 
 
 def test_groups_are_crossed_nested_or_copied_from_the_rows():

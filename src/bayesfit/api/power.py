@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -13,18 +14,21 @@ from bayesfit.api.simulating import model_on
 from bayesfit.api.specs import DataLike, Request, Settings, SpecLike, request
 from bayesfit.api.tables import Names, as_pandas, listed, tell
 from bayesfit.arrays import Frame
-from bayesfit.data.table import Table
+from bayesfit.data.table import Column, Table
 from bayesfit.engines.choose import choose_engine
 from bayesfit.engines.interface import Reporter
-from bayesfit.errors import InputError, listing, plural, suggest
+from bayesfit.errors import InputError, Mistakes, listing, plural, suggest
+from bayesfit.formula.tree import Call, label, names_in, walk
 from bayesfit.many.power import CONFIDENCE, Tally, read_claim, simulate_studies
 from bayesfit.many.simulator import Simulator
 from bayesfit.many.sizes import Counts, Dimension, Groups, GroupsLike, designs, read_dimensions
 from bayesfit.many.workers import Workers
+from bayesfit.model.formulas import Formulas
 from bayesfit.model.model import Model
 from bayesfit.posterior.given_values import ValuesLike
-from bayesfit.posterior.new_rows import GridLike, crossed, is_derived, read_grid
+from bayesfit.posterior.new_rows import GridLike, column_of, crossed, is_derived, read_grid
 from bayesfit.posterior.simulate import check_given, given_for
+from bayesfit.spec.document import Document
 from bayesfit.spec.schema import MAX_SEED
 
 if TYPE_CHECKING:
@@ -60,6 +64,26 @@ def _unit_design(asked: Request, grid: GridLike) -> Table:
         return crossed(read_grid(grid))
     model = asked.model(needs_response=False, needs_priors=False)
     return model.source_rows.without([name for name in model.steps.derived if is_derived(model, name)])
+
+
+def _mediators(document: Document, rows: Table) -> dict[str, Column]:
+    """Stand-ins for the responses that other formulas read and the design lacks. Each study simulates its own.
+
+    There is none for one inside a function, which might learn a mean or knots from it.
+    """
+    if len(document.spec.formula) < 2 or document.spec.ode:
+        return {}
+    outline, rng, found = Formulas(document, mistakes := Mistakes()), np.random.default_rng(0), {}
+    mistakes.check()
+    outline.meet(rows, {*rows.columns, *document.spec.data.derive})
+    calls = (node for tree in outline.trees() for node in walk(tree) if isinstance(node, Call))
+    plain = names_in(*outline.trees()).keys() - names_in(*calls).keys() - {*rows.columns, *document.spec.data.derive}
+    for formula, (family, _) in zip(outline.responses, itertools.cycle(outline.families), strict=False):
+        if (name := label(formula.response)) in plain:
+            levels = document.spec.data.factors.get(name) or (["0", "1"] if family.support.discrete else [])
+            cells = rng.permutation(np.resize(levels, len(rows))) if levels else rng.uniform(0.1, 0.9, len(rows))
+            found[name] = column_of(cells.tolist())
+    return found
 
 
 def _check_groups(model: Model, dimensions: Sequence[Dimension]) -> None:
@@ -120,14 +144,18 @@ def power(
     asked = request(spec, data, settings, chosen, ["data.path=given"] if grid else [])
     sampler, sizes, simulators = asked.document.spec.sampler, [], []
     for counts, rows in designs(_unit_design(asked, grid), dimensions):
-        model = model_on(asked.document, rows)
+        mediators = _mediators(asked.document, rows)
+        model = model_on(asked.document, rows.with_columns(mediators))
         _check_groups(model, dimensions)
         given = given_for(model, values)
         drawn, claims = check_given(model, given), [read_claim(text, model) for text in texts]
+        if mediators and drawn:
+            cause = f"the design has no {listing(mediators)}, so every value is needed"
+            raise InputError(cause, remedy=f"Under --values, give: {listing(drawn, 40)}.")
         sizes.append(dict(zip((each.name for each in dimensions), counts, strict=True)) | {"rows": len(model.rows)})
         simulators.append(Simulator(model, choose_engine(sampler.engine).name, given))
     seed = int.from_bytes(os.urandom(4)) % MAX_SEED if sampler.seed is None else sampler.seed
-    notes = [*model.notes, *simulators[0].notes, *([f"Seed: {seed}."] if sampler.seed is None else [])]
+    notes = [*simulators[0].notes, *([f"Seed: {seed}."] if sampler.seed is None else [])]
     if drawn:
         notes.append(
             f"Drawn from the priors for each study, so that power is an average over them: {listing(drawn, 20)}."

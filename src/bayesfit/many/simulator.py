@@ -120,7 +120,7 @@ class Simulator:
                 for latent in model.parameters.latents:
                     if latent.name not in truth:
                         truth.update(latent.draw(rng, 1, truth))
-                columns |= responses_at(model, with_given_latents(model, truth, self.given), seed)
+                columns |= responses_at(model, with_given_latents(model, truth, self.given), seed, self.model)
         except InputError as error:
             return error
         for response in self.responses:

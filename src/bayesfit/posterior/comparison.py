@@ -67,7 +67,8 @@ def what_is_left_out(runs: Sequence[Run], estimates: Sequence[Pointwise], respon
     notes = [f"elpd_{found.criterion} sums the log density of {listing(responses)} in rows that are left out."]
     if np.any(found.copies != 1):
         notes.append("A row counts as often as its weight, and is left out a copy at a time.")
-    if any(model.group_terms for model in models):
+    sizes = (np.bincount(t.block.grouping.match(m.rows)[0], found.copies) for m in models for t in m.group_terms)
+    if any(own.max() > 1 for own in sizes):
         notes.append("The other rows of its group stay, so the score is for a new row of a fitted group.")
     if any(each.integrated for each in estimates):
         notes.append("Latent values that rest on one row or a few are integrated out.")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +15,6 @@ from bayesfit.parameters.change_point import Shifts
 from bayesfit.parameters.circle import Circle
 from bayesfit.parameters.correlation import Correlation
 from bayesfit.parameters.lags import Lag
-from bayesfit.parameters.ordered_draws import _chains as ordered_chains
 from bayesfit.parameters.scalar import Scalar
 from bayesfit.parameters.shrinkage import R2D2, Horseshoe
 from bayesfit.parameters.simplex import Simplex
@@ -36,6 +36,16 @@ def _log_half_t(df: float) -> float:
     return _log_beta(df / 2, 0.5) + math.log(df / 4) / 2
 
 
+def _law(scalar: Scalar, values: Values) -> tuple[Any, ...]:
+    """The prior's distribution in scipy, and the limits that it is cut to."""
+    arguments = map(scalar.at(values), scalar.prior.call.arguments)
+    return scalar.prior.distribution.frozen(*arguments), *scalar.bounds(values)
+
+
+def _chain_to(scalar: Scalar) -> list[Scalar]:
+    return [*(_chain_to(scalar.above) if scalar.above else []), scalar]
+
+
 def _log_mass(parameter: Parameter, draw: Values) -> float:
     """The log integral of its `log_prior`, before any cut that involves other parameters."""
     match parameter:
@@ -48,9 +58,9 @@ def _log_mass(parameter: Parameter, draw: Values) -> float:
             logs = parameter.log_prior({**draw, parameter.name: angles - parameter.offset(draw)})
             return float(log_mean(logs)) + math.log(math.tau)
         case Scalar():
-            law, low, high = parameter._law(draw)
+            law, low, high = _law(parameter, draw)
             within = np.maximum(law.cdf(high) - law.cdf(low), law.sf(low) - law.sf(high))
-            exact = law.logpdf(draw[parameter.name] + parameter.offset(draw)) - np.log(within)
+            exact = law.logpdf(parameter.as_stated(draw)) - np.log(within)
             return float((parameter.log_prior(draw) - exact)[0])
         case Correlation():
             shapes = (parameter.eta + (parameter.size - 2 - column) / 2 for column, _ in parameter.pairs)
@@ -76,12 +86,14 @@ def _plain_chains(model: Model) -> list[list[Scalar]]:
     tied = {each for scalar in table.scalars.values() for each in scalar.referents.values()}
     tied |= {scalar for scalar in table.scalars.values() if scalar.referents or scalar.is_fixed or scalar.circle}
     tied |= {latent.point for latent in table.latents if isinstance(latent, Shifts)}
-    return [chain for chain in ordered_chains(table.in_order) if tied.isdisjoint(chain)]
+    below = {scalar.above for scalar in table.scalars.values()}
+    tops = (scalar for scalar in table.scalars.values() if scalar.above and scalar not in below)
+    return [chain for chain in map(_chain_to, tops) if tied.isdisjoint(chain)]
 
 
 def _log_chance_of_order(chain: list[Scalar]) -> float:
     """That independent draws from the priors ascend, by a recursion on a grid that holds the quantiles of each."""
-    laws = [scalar._law({}) for scalar in chain]
+    laws = [_law(scalar, {}) for scalar in chain]
     shares = 1 / (1 + np.exp(-np.linspace(-20, 20, QUANTILES)))
     grid = np.unique([law.ppf(law.cdf(low) + shares * (law.cdf(high) - law.cdf(low))) for law, low, high in laws])
     chance, total = np.ones(len(grid)), 0.0  # that those so far ascend and lie below each point

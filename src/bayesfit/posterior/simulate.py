@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import itertools
 from dataclasses import dataclass
 
@@ -12,8 +13,10 @@ from bayesfit.data.table import Column, Table
 from bayesfit.errors import InputError, listing
 from bayesfit.formula.tree import Name, label, names_in
 from bayesfit.likelihoods.likelihood import Likelihood
+from bayesfit.likelihoods.transformed import transform_of
 from bayesfit.model.model import Model
 from bayesfit.parameters.base import Values, element_names
+from bayesfit.posterior.dependence import chain, downstream, upstream
 from bayesfit.posterior.given_values import Given, ValuesLike, read_given
 from bayesfit.posterior.new_rows import as_frame, predictors
 from bayesfit.posterior.predict import draws_of
@@ -59,7 +62,11 @@ def check_given(model: Model, given: Given) -> list[str]:
             if fault := parameter.fault({name: np.array([given.values[name]]) for name in named}):
                 raise InputError(fault, where, "Give values that the model can take.")
     table, settled = model.parameters, _idle(model, given).union(given.values)
-    table.require([each for each in table.lacking if not settled.issuperset(each.names)])
+    try:
+        table.require(lacking := [each for each in table.lacking if not settled.issuperset(each.names)])
+    except InputError as error:
+        names = listing((name for each in lacking for name in each.names), 40)
+        raise InputError(error.cause, remedy=f"{error.remedy}. Or under --values, give: {names}") from error
     settled.update(name for name, scalar in table.scalars.items() if scalar.is_fixed)
     return [name for name in table.names if name not in settled]
 
@@ -83,14 +90,30 @@ def _responses(model: Model, likelihood: Likelihood, scope: Scope) -> dict[str, 
     }
 
 
-def responses_at(model: Model, values: Values, seed: int) -> dict[str, Column]:
-    """Simulated on the model's rows, from one draw."""
-    rows = model.rows
+def _consequences(model: Model, columns: dict[str, Column]) -> dict[str, Column]:
+    """What other formulas read of these responses: m where log(m) is simulated, and the columns derived from them."""
+    read, found = upstream(model.steps, predictors(model)), dict[str, Column]()
+    for likelihood in model.likelihoods:
+        if (transform := transform_of(likelihood.response)) and transform.name in read:
+            found[transform.name] = Column(transform.undo(columns[likelihood.name].numbers))
+    steps = copy.copy(model.steps)
+    steps.derived = {name: steps.derived[name] for name in downstream(steps, [*columns, *found]) if name in read}
+    derived = steps.derive(model.rows.with_columns(columns | found))
+    return found | {name: derived.column(name) for name in steps.derived}
+
+
+def responses_at(model: Model, values: Values, seed: int, written: Model | None = None) -> dict[str, Column]:
+    """Simulated on the model's rows, from one draw, with the predictors that follow from them.
+
+    `written` is the model as the spec has it, if this one was restated without its data steps.
+    """
+    rows, written = model.rows, written or model
     # A response may be another's predictor. Each pass, on the same random numbers, settles one more link.
-    is_chained = any(likelihood.name in predictors(model) for likelihood in model.likelihoods)
+    is_chained = len(model.likelihoods) > 1 and bool(chain(written, upstream(written.steps, predictors(written))))
     for _ in range(len(model.likelihoods) if is_chained else 1):
         scope = Scope(values, rows, 1, seed)
         columns = {name: new for each in model.likelihoods for name, new in _responses(model, each, scope).items()}
+        columns |= _consequences(written, columns) if is_chained else {}
         rows = rows.with_columns(columns)
     return columns
 
@@ -109,7 +132,8 @@ def _replaced(model: Model, columns: dict[str, Column]) -> tuple[Table, list[str
             notes.append(f"Simulated values of {response.name} are not censored.")
             if isinstance(mark := call["x"], Name) and mark.name in table:
                 table = table.with_columns({mark.name: Column(np.zeros(len(table)))})
-    return table.with_columns(columns), notes
+    derived = model.steps.derived.keys() - {likelihood.name for likelihood in model.likelihoods}
+    return table.with_columns({name: column for name, column in columns.items() if name not in derived}), notes
 
 
 def simulate_once(model: Model, given: Given, seed: int) -> Simulation:
