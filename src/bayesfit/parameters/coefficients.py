@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,6 +22,14 @@ class Whitening:
 
     name: str
     basis: Floats
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """Factors on the coefficients that move with other parameters: Stan's vector, and its value at a start."""
+
+    code: str
+    at: Callable[[Mapping[str, float]], Floats]
 
 
 def _priors(program: Program, vector: str, scalars: dict[int, Scalar], whole: bool) -> None:
@@ -46,6 +54,7 @@ def declare_coefficients(
     whiten: bool,
     estimates: Mapping[str, float],
     basis: Floats | None = None,
+    stretch: Stretch | None = None,
 ) -> tuple[str, str, Whitening | None]:
     """The names of the vector and of its size, and how it is whitened.
 
@@ -86,7 +95,8 @@ def declare_coefficients(
         def start(known: Mapping[str, float]) -> dict[str, Floats]:
             expected = shift + coupling @ held_at(known)
             guesses = [known.get(scalars[i].name, scalars[i].guess) for i in free]
-            wanted = np.array([e if g is None else g for g, e in zip(guesses, expected, strict=True)])
+            factors = stretch.at(known)[free] if stretch else np.ones(count)
+            wanted = np.array([e if g is None else g / f for g, e, f in zip(guesses, expected, factors, strict=True)])
             return {raw: np.linalg.solve(basis, wanted - expected) if whiten else wanted}
 
         program.starters.append(start)
@@ -105,6 +115,7 @@ def declare_coefficients(
             value += f" + {program.data('b_coupling', coupling, free_size, columns)} * {others}"
         place = program.indexes("b_order", np.argsort(order), size) if free or shrunk else ""
         value = f"append_row({value}, {others})[{place}]" if free else others + f"[{place}]" * bool(shrunk)
+    value = f"({value}) .* {stretch.code}" if stretch else value
     vector = program.define("transformed parameters", f"vector[{size}]", "b", value, about)
     for i in free:
         program.results[scalars[i].name] = (vector, (i,))
