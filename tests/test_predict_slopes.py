@@ -22,7 +22,7 @@ def slope(text, x, direction=1.0):
 
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_every_function_has_its_derivative(name):
-    x, step = np.array([[0.13, 0.42, 0.77]]), 1e-6
+    x, step = np.array([0.13, 0.42, 0.77]), 1e-6
     forms = {1: ["x"], 2: ["x + 1, 0.6", "1.3, x", "2 - x, x"]}[FUNCTIONS[name].arity]
     for text in (f"{name}({form})" for form in forms if not name.startswith("gamma_") or form == "1.3, x"):
         text = text.replace("log1m_exp(x", "log1m_exp(-x")

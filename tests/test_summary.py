@@ -162,8 +162,8 @@ def test_hypotheses_match_the_exact_posterior(conjugate):
     np.testing.assert_allclose(found.probability[:2], [exact.sf(0.2), exact.cdf(1) - exact.cdf(0)], atol=0.015)
     odds = [exact.sf(0.2) / exact.cdf(0.2), exact.pdf(0) / stats.norm.pdf(0)]
     np.testing.assert_allclose(found.evidence_ratio[[0, 2]], odds, rtol=0.07)
-    far = result.hypothesis("b_Intercept == -2").evidence_ratio[0]
-    assert np.log10(far) == pytest.approx(np.log10(exact.pdf(-2) / stats.norm.pdf(-2)), abs=0.5)
+    far = result.hypothesis("b_Intercept == -2").iloc[0]
+    assert exact.pdf(-2) / stats.norm.pdf(-2) < far.evidence_ratio < 0.05 and far.note == "upper bound"
 
 
 def test_odd_names_need_no_backticks():

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, cast, overload
 
 import numpy as np
 
-from bayesfit.api.summarizing import summary_table
+from bayesfit.api.summarizing import several_runs, summary_table
 from bayesfit.api.tables import Names, Shares, as_pandas, listed, tell
 from bayesfit.arrays import Frame, Ints
 from bayesfit.errors import InputError, plural
@@ -112,10 +112,26 @@ class Fit(Generic[Table]):
         quantiles: Shares = (),
         mcse: bool = False,
         truth: ValuesLike | None = None,
+        exp: bool = False,
+        beside: Sequence[Fit[Any]] = (),
     ) -> Table:
-        """A row per parameter and width; or the `table` cor, cov, variance, r2, publication or sensitivity."""
+        """A row per parameter and width; or the `table` cor, cov, variance, r2, publication or sensitivity.
+
+        The publication table has a further column for each fit `beside` this one.
+        """
         options = SummaryOptions(listed(probs), interval, point, listed(quantiles), mcse)
-        return self._table(summary_table(self.run, options, listed(pars), effects, listed(derive), table, truth))
+        chosen = partial(
+            summary_table,
+            options=options,
+            pars=listed(pars),
+            effects=effects,
+            derive=listed(derive),
+            truth=truth,
+            exp=exp,
+        )
+        if beside:
+            return self._table(several_runs([fit.run for fit in (self, *listed(beside))], table, options, chosen))
+        return self._table(chosen(self.run, table=table))
 
     def draws(self, pars: Names = (), effects: str = "all", sampler: bool = False) -> Table:
         """A row per draw: `chain`, `draw` and the parameters."""

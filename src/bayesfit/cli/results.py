@@ -77,18 +77,5 @@ def draws(
     show(draw_frames(opened(run).run, effects or "all", pars or (), sampler), form or "csv")
 
 
-@commands.command()
-def hypothesis(
-    run: RunFolder,
-    claims: Annotated[list[str], typer.Argument(metavar="EXPR...", help='Claims, such as "b_x > 0".')],
-    probs: Probs = None,
-    interval: Interval = "eti",
-    point: Annotated[Literal["mean", "median", "mode"], typer.Option(help="The point estimate.")] = "mean",
-    form: Format = None,
-) -> None:
-    """The probability and evidence ratio of claims about parameters."""
-    show(opened(run).hypothesis(*claims, probs=probs or 0.95, interval=interval, point=point), form)
-
-
 commands.add_typer(comparing.commands)
 commands.add_typer(predicting.commands)

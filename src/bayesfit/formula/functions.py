@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesfit.arrays import Numeric
+from bayesfit.formula.dual import Dual
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ def _special(name: str) -> Callable[..., Numeric]:
 
 def _lgamma(x: Numeric) -> Numeric:
     # A column of counts has few distinct values, which spares a fit the import of scipy.
-    if np.ndim(x) < 2 and len((found := np.unique(x, return_inverse=True))[0]) < 5000:
+    if np.ndim(x) < 2 and not isinstance(x, Dual) and len((found := np.unique(x, return_inverse=True))[0]) < 5000:
         values = [math.lgamma(v) if 0 < v < 1e300 else math.nan for v in found[0].tolist()]
         return np.array(values)[found[1]].reshape(np.shape(x))
     return _special("gammaln")(x)

@@ -124,7 +124,7 @@ def population_of(
     if not found.any():
         raise InputError(f"every row of {rows.table.source} has a weight of zero", remedy="Check the weights.")
     words = " and ".join(dict.fromkeys(name for part in parts for name in part)) if np.ptp(found) else ""
-    return Population(rows, found, *_strata(model, rows, by, found.any(axis=0)), words)
+    return Population(rows, found, *_strata(model, rows, by, found.sum(axis=0) > 0), words)
 
 
 def check_size(results: int, draws: int) -> None:

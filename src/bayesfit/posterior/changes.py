@@ -48,7 +48,7 @@ class Change:
 
     def column(self, model: Model, rows: Rows, which: Ints) -> Column:
         """`which` numbers each row's label."""
-        return shifted(model, rows, self.name, which * self.step) if self.values is None else self.values.take(which)
+        return self.values.take(which) if self.values else shifted(model, rows, self.name, which * (self.step or 0))
 
 
 def read_changes(model: Model, vary: GridLike, step: float | None = None) -> list[Change]:

@@ -108,7 +108,7 @@ class Cells:
             changed = self.rows_in(distinct, some := cells[start : start + step])
             if slope:
                 found, bad = self._slopes(changed, chosen, slope)
-                self.without_slope.append(np.flatnonzero(bad.reshape(-1, count).any(axis=0)[places]))
+                self.without_slope.append(np.flatnonzero(bad.reshape(-1, count).sum(axis=0)[places]))
             else:
                 found = averages(self.model, self.scope(changed.rows), chosen, changed)
             parts.append(found.reshape(len(found), len(some), distinct.size, -1).swapaxes(1, 2))

@@ -22,7 +22,9 @@ from bayesfit.terms.node import Node, Scope, reachable
 POINTS_PER_AXIS, MAX_GRID_POINTS = (1, 3, 5, 7, 11, 15, 21, 31, 45, 65, 101), 1000
 # Where a grid would be too large, or a deviation is not normal.
 SCATTERED_POINTS = 1024
-NEW_LABEL = "\0new"
+NEW_LABEL = "\0new"  # that no fitted group has
+# A block's standard normals, as (columns,) or (draws, columns).
+Standard = Callable[[GroupBlock, Scope], Floats]
 
 
 @cache
@@ -47,9 +49,10 @@ def _factor(block: GroupBlock, scope: Scope) -> Floats:
     return np.asarray(known[key])
 
 
-def _deviation(term: GroupTerm, standard: Callable[[Scope], Floats], scope: Scope) -> Numeric:
-    """`standard` gives the block's standard normals, as (columns,) or (draws, columns)."""
-    deviations = (_factor(term.block, scope)[:, term.positions] * standard(scope)[..., None, :]).sum(axis=-1)
+def _deviation(term: GroupTerm, standard: Standard, scope: Scope) -> Numeric:
+    deviations = (_factor(term.block, scope)[:, term.positions] * standard(term.block, scope)[..., None, :]).sum(
+        axis=-1
+    )
     return deviations @ term.design.matrix(scope.rows).T
 
 
@@ -105,19 +108,23 @@ class NewGroup:
                 yield weight, altered(scope, known={terms[0]: point * spread})
             return
         axes = self._axes(terms)
-        for number, (point, weight) in enumerate(zip(points, weights, strict=True)):
-            rules = {term: partial(_deviation, term, lambda _, at=point[axes[term.block]]: at) for term in terms}
-            yield weight, altered(scope, {**rules, **self._fresh(number)})
 
-    def _fresh(self, number: int) -> Rules:
-        """A random change point of a new group. Each number is another group."""
+        def standard(point: Floats, block: GroupBlock, _: Scope) -> Floats:
+            return point[axes[block]]
+
+        for number, (point, weight) in enumerate(zip(points, weights, strict=True)):
+            yield weight, altered(scope, self._rules(terms, partial(standard, point), number))
+
+    def _rules(self, terms: Sequence[GroupTerm], standard: Standard, number: int) -> Rules:
+        """Change points are drawn at random, as for a new group. Each number is another group."""
 
         def place(node: Node, scope: Scope) -> Numeric:
             label = Column(None, np.zeros(len(scope.rows), dtype=int), (f"{NEW_LABEL} {number}",))
             rows = scope.rows.with_columns(dict.fromkeys(grouping_columns(node), label))
             return node.value(altered(scope, rows=rows, groups=[*(scope.groups or ()), node]))
 
-        return {node: partial(place, node) for node in self.others}
+        rules: dict[Node, Callable[[Scope], Numeric]] = {term: partial(_deviation, term, standard) for term in terms}
+        return rules | {node: partial(place, node) for node in self.others}
 
     def simulated(self, scope: Scope, compute: Callable[[Scope], Floats]) -> Floats:
         """One new group in each draw, shared by the rows."""
@@ -127,8 +134,7 @@ class NewGroup:
             rng = stream(inner.seed, "a new group", blocks.index(block))
             return rng.standard_normal((inner.draws, len(block.columns)))
 
-        rules = {term: partial(_deviation, term, partial(standard, term.block)) for term in self.normal}
-        return compute(altered(scope, {**rules, **self._fresh(0)}))
+        return compute(altered(scope, self._rules(self.normal, standard, 0)))
 
 
 def integrated_terms(scope: Scope) -> list[Node]:

@@ -43,7 +43,8 @@ def as_scenario(scope: Scope) -> Scenario:
 def altered(scope: Scope, rules: Rules | None = None, **changes: Any) -> Scenario:
     """With further rules and other fields, and nothing worked out yet."""
     scenario = as_scenario(scope)
-    return replace(scenario, **({"known": {}, "rules": {**scenario.rules, **(rules or {})}} | changes))
+    changes = {"known": {}, "rules": {**scenario.rules, **(rules or {})}, **changes}
+    return replace(scenario, **changes)
 
 
 def plain_rows(rows: Table) -> Table:
