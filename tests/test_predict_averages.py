@@ -175,6 +175,16 @@ def test_a_mediator_is_integrated_out_under_a_link():
     )
 
 
+def test_the_tail_of_a_mediator_may_leave_a_later_formula_s_domain():
+    data = DATA.assign(m=DATA.m / 2 + 3)
+    result = quick(["m ~ x", "y ~ log(m)"], data)
+    start, a, sigma, b = columns(result, "b_m_Intercept", "b_m_x", "sigma_m", "b_y_log(m)")
+    noise = sigma * stats.norm.ppf((np.arange(2000) + 0.5) / 2000)
+    exact = b[:, 0] * np.log((start + noise) / (start - a + noise)).mean(axis=1)
+    np.testing.assert_allclose(results(result.contrast("x=-1,0", of="y", draws=True))[:, 0], exact, rtol=3e-3)
+    assert np.isfinite(result.predict(grid="x=-4").pred_mean).all()
+
+
 def test_a_chain_of_discrete_mediators():
     families = ["poisson", "poisson", "bernoulli"]
     result = quick(["n ~ w + a", "w ~ a", "a ~ x"], family=families)
@@ -210,6 +220,27 @@ def test_the_population_of_groups_in_several_formulas():
     variance = b**2 * (sigma**2 + sd_m**2) + sd_n**2 + 2 * b * cor * sd_m * sd_n
     found = result.predict(grid="x=1", of="n", groups="marginal", average=True, draws=True)
     np.testing.assert_allclose(results(found), np.exp(first + b * (start + a) + variance / 2), rtol=2e-3)
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [
+        {"segments": ["v ~ 1", "1 + (1 | g) ~ 0 + t"]},
+        {
+            "formula": ["v ~ u", "r ~ 1 + (1 | g)"],
+            "ode": {"time": "t", "by": "g", "start": 0, "states": {"u": {"rate": "exp(r) * u", "initial": 0.3}}},
+            "priors": {"Intercept_r": "normal(-1.3, 0.1)", "sd": "constant(0.2)"},
+        },
+    ],
+    ids=["change points", "states"],
+)
+def test_the_population_of_groups_is_the_average_of_many_new_ones(spec):
+    t, g = np.tile(np.arange(10.0), 6), np.repeat(np.arange(6), 10)
+    data = {"t": t, "g": g, "v": np.random.default_rng(1).normal(np.maximum(t - 2.5 - g * 0.8, 0), 0.2)}
+    result = fit(data, sampler={"chains": 1, "warmup": 150, "draws": 40}, **spec)
+    new = result.predict({"t": np.full(1000, 5), "g": np.arange(1000) + 100}, average=True)["mean"][0]
+    assert result.predict(grid="t=5", groups="marginal", type="mean").pred_mean[0] == pytest.approx(new, rel=0.015)
+    assert result.predict(grid="t=5", type="mean").pred_mean[0] != pytest.approx(new, rel=0.04)
 
 
 @pytest.mark.parametrize(("levels", "scores"), [([0, 5, 10], [0, 5, 10]), (["bad", "fair", "good"], [1, 2, 3])])

@@ -132,6 +132,13 @@ def test_a_slope_is_the_limit_of_small_steps(kind):
         assert np.median(np.abs(exact - (up - down) / 2e-4)) < 1e-4 * np.abs(exact).mean()
 
 
+def test_rows_are_told_apart_by_their_own_columns_and_steps_have_levels():
+    data = ROWS.assign(x=np.tile([-2, -1, 1, 2, 2, 3], 10))
+    result = fit(data, "y ~ x + mo(rating)", steps={"derive": {"x": "x^2"}}, sampler=QUICK)
+    assert result.contrast("x")["mean"][0] == pytest.approx(2 * data.x.mean() * result.draws().b_x.mean())
+    assert list(result.contrast("rating").contrast) == ["2 - 1", "3 - 1"]
+
+
 def test_the_effect_of_a_noisy_predictor_is_that_of_its_true_value():
     result = fit(ROWS.assign(se=0.8), "y ~ me(x, se)", sampler=QUICK)
     b = result.draws()["b_me(x)"].mean()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from functools import partial
 from html import escape
 from pathlib import Path
@@ -21,10 +22,10 @@ from bayesfit.posterior.select import draw_frames
 from bayesfit.posterior.summary import SummaryOptions, stack
 
 if TYPE_CHECKING:
+    from arviz import InferenceData
     from matplotlib.figure import Figure
     from pandas import DataFrame, Index
     from typing_extensions import TypeVar
-    from xarray import DataTree
 
     from bayesfit.api.specs import DataLike, Settings
     from bayesfit.posterior.changes import Coefficients
@@ -270,7 +271,7 @@ class Fit(Generic[Table]):
 
         return plot(kind, self, **options)
 
-    def to_arviz(self) -> DataTree:
+    def to_arviz(self) -> InferenceData:
         """The draws, the sampler's statistics and the observed data, in memory, as ArviZ takes them."""
         try:
             import arviz
@@ -278,7 +279,7 @@ class Fit(Generic[Table]):
             raise InputError("this needs ArviZ", remedy='Install it: pip install "bayesfit-cli[arviz]"') from None
         with self.run.damage():
             stored = arviz.from_netcdf(self.path / "posterior.nc")
-        with stored:  # read at once, since a later fit may replace the file
+        with closing(stored):  # read at once, since a later fit may replace the file
             return stored.load()
 
 

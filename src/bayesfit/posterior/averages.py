@@ -45,7 +45,9 @@ class Population:
 
     def merged(self, names: Collection[str]) -> tuple[Population, Ints]:
         """Rows of a stratum that agree in these columns become one. Also gives each old row's new place."""
-        places = _combined([self.strata, *(_codes(self.rows.table.column(name)) for name in names)])
+        # A column may be derived from its namesake, and then it is the given one that counts.
+        columns = ((self.rows.given if name in self.rows.given else self.rows.table).column(name) for name in names)
+        places = _combined([self.strata, *map(_codes, columns)])
         first = np.unique(places, return_index=True)[1]
         weights = np.array([np.bincount(places, each) for each in self.weights])
         return replace(self.take(first), weights=weights), places

@@ -28,14 +28,18 @@ class WatchedTable(Table):
         return super().column(name, where)
 
 
-def columns_read(model: Model, nodes: Iterable[Node]) -> set[str]:
-    """By these nodes and their inputs, as seen by working them out on one row."""
-    row = model.rows.take(slice(1))
-    watched = WatchedTable(**{each.name: getattr(row, each.name) for each in fields(row)})
-    scope = Scope(typical_values(model.parameters), watched, 1)
+def try_out(model: Model, nodes: Iterable[Node], rows: Table) -> None:
+    """Works out these nodes and their inputs at typical values, which reads their columns."""
+    scope = Scope(typical_values(model.parameters), rows, 1)
     for node in reachable(*nodes):
         if node.is_rowwise:
             scope.of(node)
+
+
+def columns_read(model: Model, nodes: Iterable[Node]) -> set[str]:
+    row = model.rows.take(slice(1))
+    watched = WatchedTable(**{each.name: getattr(row, each.name) for each in fields(row)})
+    try_out(model, nodes, watched)
     return watched.asked
 
 

@@ -5,18 +5,19 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from bayesfit.arrays import Floats, Ints
-from bayesfit.data.table import Column
+from bayesfit.data.table import Column, Table
 from bayesfit.errors import InputError
 from bayesfit.likelihoods.likelihood import Likelihood
 from bayesfit.likelihoods.transformed import transform_of
 from bayesfit.model.model import Model
 from bayesfit.parameters.base import Values
-from bayesfit.posterior.dependence import chain, downstream, upstream
+from bayesfit.posterior.dependence import chain, downstream, try_out, upstream
 from bayesfit.posterior.integration import Points
 from bayesfit.posterior.new_rows import Rows, column_of, settable, steps_without
 from bayesfit.posterior.outcomes import inputs_of, outcomes
@@ -27,7 +28,8 @@ from bayesfit.terms.node import Scope
 
 STRAIGHT = 2  # points: exact if what follows is a straight line in the mediator
 SIZES = (STRAIGHT, 9, 13, 21, 41, 81, 161, 321)
-BLOCK_CELLS = 2**14
+BLOCK_CELLS = 2**14  # of draws times copied rows, where Python's overhead and wasted arithmetic balance
+FAR, BISECTIONS = 3, 20  # a limit is sought up to this many fitted ranges away
 
 
 class DrawsOf:
@@ -65,7 +67,7 @@ class Mediator:
     def __init__(
         self, model: Model, name: str, likelihood: Likelihood, pinned: Collection[str], is_first: bool
     ) -> None:
-        self.name, self.likelihood, self.is_first = name, likelihood, is_first
+        self.model, self.name, self.likelihood, self.is_first = model, name, likelihood, is_first
         self.transform, self.predictive = transform_of(likelihood.response), fitted_predictive_of(model, likelihood)
         self.levels = column_of(likelihood.response.levels) if likelihood.response.levels else None
         observed = likelihood.response.observed(model.rows)
@@ -73,13 +75,42 @@ class Mediator:
         moved = set(downstream(model.steps, [name])).difference(pinned)
         self.steps = steps_without(model, model.steps.derived.keys() - moved)
 
-    def _given(self, scope: Scope, values: Floats) -> Scope:
+    def _rows_with(self, rows: Table, values: Floats) -> Table:
         if self.levels:
             column = self.levels.take(values.astype(int))
         else:
             column = Column(self.transform.undo(values) if self.transform else values)
-        rows = scope.rows.with_columns({self.name: column})
-        return altered(scope, rows=self.steps.derive(replace(rows, source=f"the rows with a modelled {self.name}")))
+        changed = replace(rows.with_columns({self.name: column}), source=f"the rows with a modelled {self.name}")
+        return self.steps.derive(changed)
+
+    def _is_allowed(self, value: float) -> bool:
+        nodes = [node for each in self.model.likelihoods for node in inputs_of(each)]
+        try:
+            try_out(self.model, nodes, self._rows_with(self.model.rows.take(slice(1)), np.array([value])))
+        except InputError:
+            return False
+        return True
+
+    @cached_property
+    def limits(self) -> tuple[float, float]:
+        """Where the later formulas stop being defined, as log(m) does at 0, though the tail of a normal m goes on."""
+        support, found = self.likelihood.family.support, []
+        for inside, side in zip(self.ends, (-1, 1), strict=True):
+            outside = inside + side * FAR * (self.ends[1] - self.ends[0])
+            if support.discrete or support.floor > -np.inf or self._is_allowed(outside):
+                inside = side * np.inf
+            for _ in range(BISECTIONS if np.isfinite(inside) else 0):
+                middle = (inside + outside) / 2
+                inside, outside = (middle, outside) if self._is_allowed(middle) else (inside, middle)
+            found.append(inside)
+        return found[0], found[1]
+
+    def _given(self, scope: Scope, values: Floats) -> Scope:
+        """A value beyond the limits gives way to the nearest one that was fitted."""
+        allowed = np.where(
+            values < self.limits[0], self.ends[0], np.where(values > self.limits[1], self.ends[1], values)
+        )
+        return altered(scope, rows=self._rows_with(scope.rows, allowed))
 
     def sizes(self, quantity: Quantity) -> Sequence[int]:
         family = self.likelihood.family
