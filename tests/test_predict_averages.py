@@ -213,6 +213,14 @@ def test_the_population_of_groups():
     np.testing.assert_allclose(drawn.pred_mean, exact.mean(axis=0), atol=0.1)
 
 
+def test_a_deviation_that_few_rows_have_is_averaged_over():
+    data = DATA.assign(rare=np.isin(np.arange(N), [1, 2, 3, 4]) + 0)
+    result = quick("n ~ 1 + (0 + rare | g)", data, family="poisson", priors={"sd": "constant(1)"})
+    (first,) = columns(result, "b_Intercept")
+    found = results(result.predict(by="rare", groups="marginal", draws=True))
+    np.testing.assert_allclose(found, np.exp(first + [0, 0.5]), rtol=1e-3)
+
+
 def test_the_population_of_groups_in_several_formulas():
     result = quick(["m ~ x + (1 | p | g)", "n ~ m + (1 | p | g)"], family=["gaussian", "poisson"])
     names = "b_m_Intercept", "b_m_x", "sigma_m", "b_n_Intercept", "b_n_m", "sd_g__m_Intercept", "sd_g__n_Intercept"

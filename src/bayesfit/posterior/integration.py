@@ -10,12 +10,12 @@ import numpy as np
 
 from bayesfit.arrays import Floats, Numeric
 from bayesfit.errors import InputError
-from bayesfit.posterior.angles import as_vectors, direction, wrapped
+from bayesfit.posterior.angles import as_vectors, direction, unwrapped, wrapped
 from bayesfit.posterior.quantities import Quantity
-from bayesfit.posterior.scenario import as_scenario, carried
+from bayesfit.posterior.scenario import as_scenario, carried, with_draws
 from bayesfit.terms.node import Scope
 
-PILOT_ROWS = 12
+PILOT_ROWS, PILOT_DRAWS = 8192, 64
 TOLERANCE = 0.003  # of a row's posterior sd
 MAX_POINTS = 20_000
 Points = Iterator[tuple[Numeric, Scope]]
@@ -53,8 +53,14 @@ def _integral(scope: Scope, quantity: Quantity, unknowns: Sequence[Unknown], siz
 
 
 def _adequate_sizes(whole: Scope, quantity: Quantity, unknowns: Sequence[Unknown]) -> list[int]:
-    """For each unknown, the first rule that the next one confirms on a few rows. A straight line needs two points."""
-    pilot = whole.chunk(np.unique(np.linspace(0, len(whole.rows) - 1, PILOT_ROWS).astype(int)))
+    """For each unknown, the first rule that the next one confirms in a trial. A straight line needs two points."""
+    # Few draws and many rows, since a term may bend on a few rows only.
+    rows = (
+        whole.rows
+        if len(whole.rows) <= PILOT_ROWS
+        else whole.rows.take(np.linspace(0, len(whole.rows) - 1, PILOT_ROWS).astype(int))
+    )
+    pilot = with_draws(whole, slice(0, None, max(1, whole.draws // PILOT_DRAWS)), rows)
     ladders = [unknown.sizes(quantity) for unknown in unknowns]
     sizes = [ladder[0] for ladder in ladders]
     found = _integral(pilot, quantity, unknowns, sizes)
@@ -62,7 +68,10 @@ def _adequate_sizes(whole: Scope, quantity: Quantity, unknowns: Sequence[Unknown
         for size in ladders[k][1:]:
             finer = _integral(pilot, quantity, unknowns, [*sizes[:k], size, *sizes[k + 1 :]])
             error = np.abs(wrapped(finer - found) if quantity.is_angle else finer - found).mean(axis=0)
-            allowed = np.maximum(TOLERANCE * finer.std(axis=0), 1e-9 * np.abs(finer[0]))
+            spread = (unwrapped(finer) if quantity.is_angle else finer).std(axis=0)
+            # A row far out in a tail has next to no sd, and must not decide for all.
+            floor = np.maximum(np.median(np.nan_to_num(spread), axis=0), 1e-7 * np.abs(finer[0]))
+            allowed = TOLERANCE * np.maximum(spread, floor)
             if np.isfinite(error).any() and not (error > allowed).any():
                 break
             sizes[k], found = size, finer

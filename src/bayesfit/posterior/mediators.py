@@ -3,26 +3,24 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
-from bayesfit.arrays import Floats, Ints
+from bayesfit.arrays import Floats
 from bayesfit.data.table import Column, Table
 from bayesfit.errors import InputError
 from bayesfit.likelihoods.likelihood import Likelihood
 from bayesfit.likelihoods.transformed import transform_of
 from bayesfit.model.model import Model
-from bayesfit.parameters.base import Values
 from bayesfit.posterior.dependence import chain, downstream, try_out, upstream
 from bayesfit.posterior.integration import Points
 from bayesfit.posterior.new_rows import Rows, column_of, settable, steps_without
 from bayesfit.posterior.outcomes import inputs_of, outcomes
 from bayesfit.posterior.quantities import Quantity, fitted_predictive_of
-from bayesfit.posterior.scenario import altered, carried
+from bayesfit.posterior.scenario import altered, carried, with_draws
 from bayesfit.streams import stream
 from bayesfit.terms.node import Scope
 
@@ -30,31 +28,6 @@ STRAIGHT = 2  # points: exact if what follows is a straight line in the mediator
 SIZES = (STRAIGHT, 9, 13, 21, 41, 81, 161, 321)
 BLOCK_CELLS = 2**14  # of draws times copied rows, where Python's overhead and wasted arithmetic balance
 FAR, BISECTIONS = 3, 20  # a limit is sought up to this many fitted ranges away
-
-
-class DrawsOf:
-    """Some draws of an array that is read in parts."""
-
-    def __init__(self, array: Any, draws: slice) -> None:
-        self.array, self.draws = array, draws
-
-    def __getitem__(self, index: tuple[slice, Ints | slice]) -> Floats:
-        return np.asarray(self.array[index][self.draws])
-
-
-class SomeDraws(Mapping[str, Any]):
-    def __init__(self, values: Values, draws: slice) -> None:
-        self.all, self.draws = values, draws
-
-    def __getitem__(self, name: str) -> Any:
-        found = self.all[name]
-        return found[self.draws] if isinstance(found, np.ndarray) else DrawsOf(found, self.draws)
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self.all)
-
-    def __len__(self) -> int:
-        return len(self.all)
 
 
 def _own_draw(values: Floats) -> Floats:
@@ -142,17 +115,10 @@ class Mediator:
         count, parts = len(scope.rows), []
         step = max(1, math.isqrt(BLOCK_CELLS // count))
         for start in range(0, scope.draws, step):
-            size = min(step, scope.draws - start)
-            copies = altered(
-                scope,
-                values=SomeDraws(scope.values, slice(start, start + size)),
-                rows=scope.rows.take(np.tile(np.arange(count), size)),
-                draws=size,
-                seed=int(stream(scope.seed, "mediators", scope.first_position, start).integers(2**31)),
-                parent=None,
-                positions=slice(None),
-            )
-            parts.append(_own_draw(with_drawn(copies)))
+            copies = scope.rows.take(np.tile(np.arange(count), min(step, scope.draws - start)))
+            seed = int(stream(scope.seed, "mediators", scope.first_position, start).integers(2**31))
+            block = replace(with_draws(scope, slice(start, start + step), copies), seed=seed)
+            parts.append(_own_draw(with_drawn(block)))
         return np.concatenate(parts)
 
 

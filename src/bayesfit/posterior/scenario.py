@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import reduce
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayesfit.arrays import Numeric
+from bayesfit.arrays import Floats, Ints, Numeric
 from bayesfit.data.table import Table
 from bayesfit.formula.dual import Dual, NoDerivative, value_of
+from bayesfit.parameters.base import Values
 from bayesfit.terms.node import Node, Scope
 
 if TYPE_CHECKING:
@@ -45,6 +46,37 @@ def altered(scope: Scope, rules: Rules | None = None, **changes: Any) -> Scenari
     scenario = as_scenario(scope)
     changes = {"known": {}, "rules": {**scenario.rules, **(rules or {})}, **changes}
     return replace(scenario, **changes)
+
+
+class DrawsOf:
+    """Some draws of an array that is read in parts."""
+
+    def __init__(self, array: Any, draws: slice) -> None:
+        self.array, self.draws = array, draws
+
+    def __getitem__(self, index: tuple[slice, Ints | slice]) -> Floats:
+        return np.asarray(self.array[index][self.draws])
+
+
+class SomeDraws(Mapping[str, Any]):
+    def __init__(self, values: Values, draws: slice) -> None:
+        self.all, self.draws = values, draws
+
+    def __getitem__(self, name: str) -> Any:
+        found = self.all[name]
+        return found[self.draws] if isinstance(found, np.ndarray) else DrawsOf(found, self.draws)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.all)
+
+    def __len__(self) -> int:
+        return len(self.all)
+
+
+def with_draws(scope: Scope, draws: slice, rows: Table) -> Scenario:
+    """A whole of its own: some of the draws, on other rows."""
+    values, count = SomeDraws(scope.values, draws), len(range(scope.draws)[draws])
+    return altered(scope, values=values, draws=count, rows=rows, parent=None, positions=slice(None))
 
 
 def plain_rows(rows: Table) -> Table:
