@@ -218,7 +218,7 @@ def test_a_deviation_that_few_rows_have_is_averaged_over():
     result = quick("n ~ 1 + (0 + rare | g)", data, family="poisson", priors={"sd": "constant(1)"})
     (first,) = columns(result, "b_Intercept")
     found = results(result.predict(by="rare", groups="marginal", draws=True))
-    np.testing.assert_allclose(found, np.exp(first + [0, 0.5]), rtol=1e-3)
+    np.testing.assert_allclose(found, np.exp(first + np.array([0, 0.5])), rtol=1e-3)
 
 
 def test_the_population_of_groups_in_several_formulas():

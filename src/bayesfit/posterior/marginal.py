@@ -11,7 +11,7 @@ from bayesfit.arrays import Floats, Numeric
 from bayesfit.data.table import Column
 from bayesfit.posterior.integration import Points
 from bayesfit.posterior.new_rows import grouping_columns
-from bayesfit.posterior.original_scale import normal_rule
+from bayesfit.posterior.outcomes import normal_rule
 from bayesfit.posterior.quantities import Quantity
 from bayesfit.posterior.scenario import Rules, altered, as_scenario
 from bayesfit.streams import stream

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -12,20 +12,20 @@ import numpy as np
 from bayesfit.arrays import Floats
 from bayesfit.data.table import Column, Table
 from bayesfit.errors import InputError
-from bayesfit.likelihoods.likelihood import Likelihood
 from bayesfit.likelihoods.transformed import transform_of
 from bayesfit.model.model import Model
-from bayesfit.posterior.dependence import chain, downstream, try_out, upstream
+from bayesfit.posterior.dependence import Link, chain, columns_read, downstream, try_out, upstream
 from bayesfit.posterior.integration import Points
 from bayesfit.posterior.new_rows import Rows, column_of, settable, steps_without
-from bayesfit.posterior.outcomes import inputs_of, outcomes
+from bayesfit.posterior.outcomes import FEW_POINTS, inputs_of, outcomes
 from bayesfit.posterior.quantities import Quantity, fitted_predictive_of
 from bayesfit.posterior.scenario import altered, carried, with_draws
 from bayesfit.streams import stream
 from bayesfit.terms.node import Scope
 
 STRAIGHT = 2  # points: exact if what follows is a straight line in the mediator
-SIZES = (STRAIGHT, 9, 13, 21, 41, 81, 161, 321)
+UNUSED = 1  # point: the stand-in, for a quantity that the mediator does not reach
+FEW_SIZES, SIZES = (4, FEW_POINTS), (13, 21, 41, 81, 161, 321)
 BLOCK_CELLS = 2**14  # of draws times copied rows, where Python's overhead and wasted arithmetic balance
 FAR, BISECTIONS = 3, 20  # a limit is sought up to this many fitted ranges away
 
@@ -37,10 +37,13 @@ def _own_draw(values: Floats) -> Floats:
 
 
 class Mediator:
-    def __init__(
-        self, model: Model, name: str, likelihood: Likelihood, pinned: Collection[str], is_first: bool
-    ) -> None:
-        self.model, self.name, self.likelihood, self.is_first = model, name, likelihood, is_first
+    def __init__(self, model: Model, name: str, links: Mapping[str, Link], pinned: Collection[str]) -> None:
+        """`links` are all the mediators that follow, in order."""
+        likelihood = links[name].likelihood
+        self.model, self.name, self.likelihood, self.is_first = model, name, likelihood, name == next(iter(links))
+        self.reached = {name}
+        for other, link in links.items():
+            self.reached |= {other} if link.causes & self.reached else set()
         self.transform, self.predictive = transform_of(likelihood.response), fitted_predictive_of(model, likelihood)
         self.levels = column_of(likelihood.response.levels) if likelihood.response.levels else None
         observed = likelihood.response.observed(model.rows)
@@ -87,12 +90,18 @@ class Mediator:
 
     def sizes(self, quantity: Quantity) -> Sequence[int]:
         family = self.likelihood.family
-        if family.response == "binary":
-            return [STRAIGHT]
-        return [len(family.log_probabilities)] if family.log_probabilities else SIZES[self.ends[0] == self.ends[1] :]
+        if upstream(self.model.steps, columns_read(self.model, quantity.inputs)).isdisjoint(self.reached):
+            return [UNUSED]
+        if family.response == "binary" or family.log_probabilities:
+            return [len(family.log_probabilities) or STRAIGHT]
+        # Gauss-Hermite points know nothing of gaps between counts, or of bounds.
+        few = () if family.support.discrete or self.likelihood.is_truncated else FEW_SIZES
+        return [*few, *SIZES] if self.ends[0] == self.ends[1] else [STRAIGHT, *few, *SIZES]
 
     def points(self, scope: Scope, quantity: Quantity, size: int) -> Points:
         likelihood = self.likelihood
+        if size == UNUSED:
+            return iter([(1.0, scope)])
         if size == STRAIGHT and not likelihood.family.log_probabilities:
             low, high = (0.0, 1.0) if likelihood.family.response == "binary" else self.ends
             share = (carried(likelihood.mean, inputs_of(likelihood), scope) - low) / (high - low)
@@ -125,8 +134,8 @@ class Mediator:
 def mediators_of(model: Model, rows: Rows) -> list[Mediator]:
     """Those that follow on these rows, in order."""
     links = chain(model, settable(model)) if rows.following else {}
-    names = [name for name in links if name in rows.following]
-    return [Mediator(model, name, links[name].likelihood, rows.pinned, name == names[0]) for name in names]
+    following = {name: link for name, link in links.items() if name in rows.following}
+    return [Mediator(model, name, following, rows.pinned) for name in following]
 
 
 def passing_on(model: Model, rows: Rows, varied: Collection[str], held: Collection[str]) -> Rows:

@@ -4,23 +4,17 @@ from __future__ import annotations
 
 import numpy as np
 
-from bayesfit.arrays import Floats, Numeric
+from bayesfit.arrays import Numeric
 from bayesfit.formula.tree import Call, Name
 from bayesfit.likelihoods.autocorrelated import Autocorrelated
 from bayesfit.likelihoods.likelihood import Likelihood
 from bayesfit.likelihoods.limits import Truncation
 from bayesfit.likelihoods.transformed import Transform
-from bayesfit.posterior.outcomes import CONDITIONS, outcomes
+from bayesfit.posterior.outcomes import CONDITIONS, normal_rule, outcomes
 from bayesfit.terms.node import Scope
 
 # Two Gauss-Hermite points are exact for a square or a cube.
 ROOT_POINTS, NORMAL_POINTS, OTHER_POINTS = 2, 21, 61
-
-
-def normal_rule(size: int) -> tuple[Floats, Floats]:
-    """Gauss-Hermite points and weights for a standard normal."""
-    points, weights = np.polynomial.hermite_e.hermegauss(size)
-    return points, weights / weights.sum()
 
 
 def has_mean(likelihood: Likelihood, transform: Transform) -> bool:

@@ -11,7 +11,6 @@ from functools import partial
 import numpy as np
 
 from bayesfit.arrays import Floats, Numeric
-from bayesfit.formula.dual import value_of
 from bayesfit.formula.evaluate import Evaluator
 from bayesfit.formula.parse import template
 from bayesfit.formula.tree import Name
@@ -25,7 +24,9 @@ from bayesfit.terms.node import Node, Scope
 # The columns on the left that a prediction needs.
 CONDITIONS = ("trials", "se", "lb", "ub")
 # The span of this many simulated values, so widened, reaches five sds of a normal.
-SIMULATIONS, WIDENING = 2000, 0.2
+SIMULATIONS, WIDENING = 1000, 0.27
+FEW_POINTS = 6
+Cells = Iterator[tuple[Floats, Numeric]]  # values, and the widths that they stand for
 Map = Callable[[Floats], Floats]
 
 
@@ -49,13 +50,22 @@ def _unbounded(likelihood: Likelihood) -> tuple[Map, Map, Map]:
     return np.log, np.exp, np.asarray
 
 
+def normal_rule(size: int) -> tuple[Floats, Floats]:
+    """Gauss-Hermite points and weights for a standard normal."""
+    points, weights = np.polynomial.hermite_e.hermegauss(size)
+    return points, weights / weights.sum()
+
+
+def _simulated(likelihood: Likelihood, scope: Scope) -> Floats:
+    """Shape (simulations, rows), on the unbounded scale."""
+    rng, count = stream(scope.seed, "span of a response"), -(-SIMULATIONS // scope.draws)
+    # The base class draws each row on its own, also within a series.
+    return _unbounded(likelihood)[0](np.vstack([Likelihood.simulate(likelihood, scope, rng) for _ in range(count)]))
+
+
 def _span(likelihood: Likelihood, scope: Scope) -> tuple[Floats, Floats]:
     """For each row, on the unbounded scale."""
-    rng, scope, forward = stream(scope.seed, "span of a response"), plain(scope), _unbounded(likelihood)[0]
-    # The base class draws each row on its own, also within a series.
-    drawn = forward(
-        np.vstack([Likelihood.simulate(likelihood, scope, rng) for _ in range(-(-SIMULATIONS // scope.draws))])
-    )
+    drawn, forward = _simulated(likelihood, scope), _unbounded(likelihood)[0]
     low = np.nan_to_num(drawn.min(axis=0, where=np.isfinite(drawn), initial=np.inf), posinf=0)
     high = np.nan_to_num(drawn.max(axis=0, where=np.isfinite(drawn), initial=-np.inf), neginf=0)
     low, high = low - WIDENING * (high - low), high + WIDENING * (high - low)
@@ -65,25 +75,37 @@ def _span(likelihood: Likelihood, scope: Scope) -> tuple[Floats, Floats]:
     return low, high
 
 
-def _cells(likelihood: Likelihood, scope: Scope, size: int) -> Iterator[tuple[Floats, Numeric]]:
-    """Values, and the widths that they stand for: the midpoint rule, which converges fast on a smooth density."""
+def _counts(likelihood: Likelihood, scope: Scope, size: int) -> Cells:
     support, (low, high) = likelihood.family.support, _span(likelihood, scope)
-    if support.discrete:
-        low = np.maximum(np.ceil(low), support.floor)
-        high = np.minimum(np.floor(high), value_of(likelihood.full(scope, template(support.ceiling)))[0])
-        width = np.maximum(np.ceil((high - low + 1) / size), 1)
-        for k in range(int(((high - low) // width).max()) + 1):
-            value = low + k * width
-            # Where steps are skipped, the first cell reaches only one way.
-            yield np.minimum(value, high), np.where(value > high, 0, width if k else (width + 1) / 2)
-        return
+    low = np.maximum(np.ceil(low), support.floor)
+    high = np.minimum(np.floor(high), likelihood.full(scope, template(support.ceiling))[0])
+    width = np.maximum(np.ceil((high - low + 1) / size), 1)
+    for k in range(int(((high - low) // width).max()) + 1):
+        value = low + k * width
+        # Where counts are skipped, the first cell reaches only one way.
+        yield np.minimum(value, high), np.where(value > high, 0, width if k else (width + 1) / 2)
+
+
+def _amounts(likelihood: Likelihood, scope: Scope, size: int) -> Cells:
+    """A few Gauss-Hermite points suit a density that is nearly normal. The midpoint rule suits any, with more."""
     _, back, stretch = _unbounded(likelihood)
-    for k in range(size):
-        value = back(low + (k + 0.5) * (high - low) / size)
-        yield value, stretch(value) * (high - low) / size
-    if support.floor > -np.inf:  # ends that can occur have probabilities of their own
+    if size <= FEW_POINTS:
+        drawn, (points, weights) = np.ma.masked_invalid(_simulated(likelihood, scope)), normal_rule(size)
+        centre, unit, widths = (
+            drawn.mean(axis=0).filled(0),
+            drawn.std(axis=0).filled(1),
+            weights * np.exp(points**2 / 2),
+        )
+        widths *= np.sqrt(2 * np.pi)
+    else:
+        centre, high = _span(likelihood, scope)
+        unit, points, widths = (high - centre) / size, np.arange(size) + 0.5, np.ones(size)
+    for point, width in zip(points, widths, strict=True):
+        value = back(centre + point * unit)
+        yield value, stretch(value) * width * unit
+    if likelihood.family.support.floor > -np.inf:  # ends that can occur have probabilities of their own
         ends = (0.0,) if _allows(likelihood, 2) else (0.0, 1.0)
-        yield from ((np.full(len(low), end), 1.0) for end in ends if _allows(likelihood, end))
+        yield from ((np.full(len(centre), end), 1.0) for end in ends if _allows(likelihood, end))
 
 
 def outcomes(likelihood: Likelihood, scope: Scope, size: int) -> Iterator[tuple[Numeric, Floats]]:
@@ -94,7 +116,7 @@ def outcomes(likelihood: Likelihood, scope: Scope, size: int) -> Iterator[tuple[
         yield from ((chances[..., k], np.full(count, float(k))) for k in range(chances.shape[-1]))
         return
     density = template("exp(x)", x=on_link_scale(limited(family, False, likelihood.is_truncated).density))
-    for value, width in _cells(likelihood, scope, size):
+    for value, width in (_counts if family.support.discrete else _amounts)(likelihood, plain(scope), size):
         at_value = partial(likelihood.evaluate, tree=density, y=value)
         weight = np.broadcast_to(carried(at_value, inputs_of(likelihood), scope) * width, scope.shape)
         yield np.where(np.isfinite(weight), weight, 0.0), value
