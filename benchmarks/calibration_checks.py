@@ -45,6 +45,7 @@ def data(rows=ROWS):
         "se": rng.uniform(0.3, 0.9, ROWS),
         "limit": np.round(rng.uniform(0.5, 3, ROWS), 1),
         "kind": np.tile(["none", "right", "left", "interval"], ROWS // 4),
+        "visit": np.cumsum(np.resize([1, 1, 1, 2, 1, 1, 4], ROWS)),
     }
     return columns if rows == ROWS else {"x": rng.standard_normal(rows)}
 
@@ -124,7 +125,7 @@ RESPONSE_CHECKS = [
     ),
 ]
 
-SERIES = {"ar": "normal(0, 0.4) T[-0.9, 0.9]"}
+SERIES = {"ar": "normal(0.3, 0.4)"}
 TERM_CHECKS = [
     check("factors", "y ~ x * f", NORMAL, lever="sufficient statistics"),
     check("bases", "y ~ poly(x, 2) + bs(t, df = 4) + scale(u)", NORMAL, lever="whitened coefficients"),
@@ -177,8 +178,12 @@ TERM_CHECKS = [
         "poisson",
         steps={"head": 16},
     ),
-    check("ar", "y ~ x + ar(step, g)", NORMAL | SERIES, lever="sufficient statistics"),
+    check("ar", "y ~ x + ar(step, g)", NORMAL | SERIES),
+    check("ar-two-lags", "y ~ x + ar(step, g, p = 2)", NORMAL | SERIES, lever="sufficient statistics"),
+    check("ar-with-gaps", "y ~ x + ar(visit, p = 3)", NORMAL),
+    check("ar-uneven-times", "y ~ x + ar(t)", NORMAL),
     check("arma", "y ~ x + arma(step, g)", NORMAL | SERIES | {"ma": SERIES["ar"]}),
+    check("arma-student-with-gaps", "y ~ x + arma(visit, q = 2)", NORMAL | {"nu": AUXILIARIES["nu"]}, "student"),
 ]
 
 PRIOR_CHECKS = [
@@ -242,6 +247,62 @@ KIND_CHECKS = [
             "any": {"probs": ["1/3"] * 3},
         },
     ),
+    check(
+        "indexed",
+        "y ~ a[g] + b[f] * x",
+        NOISE | {"a[g]": "normal(m, s)", "m": "normal(0, 1)", "s": "normal(0, 0.8)", "b[f]": "normal(0, 0.5)"},
+        nonlinear=True,
+    ),
+    check(
+        "indexed-lognormal",
+        "y ~ 3 * exp(-k[h] * t / 5)",
+        NOISE | {"k[h]": "lognormal(m, s)", "m": "normal(0, 0.3)", "s": "normal(0, 0.4)"},
+        nonlinear=True,
+    ),
+    check(
+        "zero-dose",
+        "y ~ top / (1 + (half / (step - 1))^hill)",
+        NOISE | {"top": "normal(5, 1)", "half": "lognormal(0.7, 0.3)", "hill": "lognormal(0.3, 0.3)"},
+        nonlinear=True,
+    ),
+    check(
+        "shared-classes",
+        ["y ~ 1", "z ~ 1"],
+        NOISE
+        | {
+            "Intercept_y_a": "normal(-1.5, 0.5)",
+            "Intercept_y_b": "normal(1.5, 0.5)",
+            "Intercept_z": "normal(1, 0.5)",
+            "theta": "dirichlet(4)",
+        },
+        ["gaussian", "poisson"],
+        mixture={"a": {}, "b": {}},
+    ),
+    check(
+        "prior-on-an-ordered-class",
+        "y ~ 1",
+        {
+            "Intercept": "normal(0, 2)",
+            "sigma": "lognormal(-0.3, 0.3)",
+            "sigma_a": "lognormal(0.2 * b_a_Intercept, 0.2)",
+            "theta": "dirichlet(4)",
+        },
+        mixture={"a": {}, "b": {}},
+    ),
+    check(
+        "disc",
+        ["y ~ x", "disc ~ on"],
+        LINE | {"Intercept": "normal(0, 1.2)", "b_disc": "normal(0, 0.4)"},
+        "cumulative",
+        steps={"factors": {"y": ["low", "middle", "high"]}},
+    ),
+    check(
+        "angles-round-the-circle",
+        "y ~ x",
+        {"Intercept": "uniform(-pi, pi)", "b": "normal(0, 0.3)", "kappa": "gamma(8, 2)"},
+        "von_mises",
+    ),
+    check("huge-counts", "y ~ x", LINE | {"Intercept": "normal(23, 0.5)", "shape": "gamma(8, 2)"}, "negbinomial"),
     segments("bend", ["y ~ 1", "~ 0 + t"], BEND),
     segments(
         "bend-by-group",
@@ -273,6 +334,23 @@ KIND_CHECKS = [
         LEVELS | SERIES | {"cp_1": "uniform(2, 4)", "cp_2": "uniform(6, 8)", "Intercept_3": "normal(-1, 1)"},
         lever="jumps proposed from a sum",
     ),
+    segments(
+        "jump-and-two-lags", ["y ~ 1 + ar(2, time = visit)", "~ 1"], JUMP | SERIES, lever="jumps proposed from a sum"
+    ),
+    segments(
+        "jumps-a-gap-apart",
+        ["y ~ 1", "~ 1", "~ 1"],
+        LEVELS | {"cp_1": "uniform(1, 6)", "cp_2": "uniform(cp_1 + 3, 9.5)", "Intercept_3": "normal(-1, 1)"},
+        lever="jumps summed out",
+    ),
+    segments("jump-beyond-the-rows", ["y ~ 1", "~ 1"], LEVELS | {"cp_1": "normal(11, 3)"}, lever="jumps summed out"),
+    segments(
+        "future-jump",
+        ["y ~ 1", "~ 1", "~ 1"],
+        JUMP | {"cp_2": "normal(2 * cp_1, 3) T[10, ]", "Intercept_3": "normal(-1, 1)"},
+        lever="jumps summed out",
+    ),
+    segments("ramp", ["y ~ 1", "~ 0 + t", "~ 0"], BEND | {"cp_1": "uniform(1, 4)", "cp_2": "uniform(cp_1 + 1, 8)"}),
     segments("two-jumps", ["y ~ 1", "~ 1", "~ 1"], LEVELS | {"Intercept_3": "normal(-1, 1)"}, lever="jumps summed out"),
     segments(
         "jump-in-sigma",

@@ -8,10 +8,14 @@ from support import assert_engines_agree, assert_recovers, assert_twin_matches_s
 
 import bayesfit
 from bayesfit import InputError
+from bayesfit.data.memory import Memory
 from bayesfit.data.typed import table_from_columns
 from bayesfit.likelihoods import row_store
+from bayesfit.model.build import build_model
+from bayesfit.model.write import write_program
 from bayesfit.parameters.lags import from_partials
 from bayesfit.posterior.new_rows import new_rows
+from bayesfit.spec.document import load_spec
 from bayesfit.terms.node import Scope, Tuning
 
 RNG = np.random.default_rng(0)
@@ -96,6 +100,22 @@ def test_stan_has_the_same_density(formula, keys):
     assert_twin_matches_stan(model_of(GAPPY, formula, **keys), spread=1)
 
 
+@pytest.mark.parametrize(("p", "q"), [(0, 1), (1, 1), (3, 1), (1, 3)])
+def test_long_series_without_gaps_have_the_same_density(p, q):
+    data = {"g": np.repeat(["a", "b"], [45, 60]), "y": np.random.default_rng(0).normal(size=105)}
+    model = model_of(data, f"y ~ arma(gr = g, p = {p}, q = {q})")
+    assert "= arma_unbroken(" in write_program(model, Tuning()).code
+    assert_twin_matches_stan(model)
+
+
+@pytest.mark.filterwarnings("ignore:Do not trust")
+def test_pairs_with_group_intercepts_keep_out_of_the_spike_at_the_edge():
+    rng, g = np.random.default_rng(1), np.repeat(np.arange(20), 2)
+    data = {"g": g, "y": rng.normal(size=20)[g] + rng.normal(size=40)}
+    sampler = {"chains": 2, "draws": 300, "warmup": 300, "max_treedepth": 7, "adapt_delta": 0.8}
+    assert fit(data, "y ~ (1 | g) + ar(gr = g)", sampler=sampler).draws()["ar[1]"].std() > 0.1
+
+
 @pytest.mark.parametrize("order", [1, 3])
 def test_cross_products_give_the_same_density(order):
     t = np.delete(np.arange(200), [50, 51, 120])
@@ -142,6 +162,7 @@ def test_dates_count_in_their_own_steps(spacing):
 
 @pytest.mark.parametrize("order", [["g", "t"], ["t", "g"]], ids=["in blocks", "interleaved"])
 @pytest.mark.parametrize("steps", [{"missing": "drop"}, {"filter": "x < 9"}], ids=str)
+@pytest.mark.filterwarnings("ignore:Do not trust")
 def test_rows_left_out_are_gaps_without_a_time_column(order, steps, tmp_path):
     every = pd.DataFrame([(g, t) for g, own in STEPS.items() for t in range(own[-1] + 1)], columns=["g", "t"])
     every = every.merge(GAPPY, how="left").fillna({"x": 99}).sort_values(order)
@@ -237,6 +258,16 @@ def test_the_density_of_later_rows_goes_on_from_the_fitted_ones():
     np.testing.assert_allclose(found[0], exact[GAPPY.t >= 25])
 
 
+def test_a_run_of_format_1_keeps_its_start_at_zero_and_its_explosive_draws():
+    data, priors = DATA[DATA.g == "a"].drop([5, 6]), {"ar": "uniform(1, 2)"}
+    document = load_spec(spec_of("y ~ arma(t)", priors=priors))
+    model = build_model(document, lambda: model_of(data, "y ~ t").rows, Memory({}))
+    values, shocks = values_of([1.1], [0.5]), signal.lfilter([1, -1.1], [1, 0.5], data.y - 1)
+    np.testing.assert_allclose(model.log_density(scope_at(model, values))[0], stats.norm.logpdf(shocks, 0, 2))
+    ahead = 1 + signal.lfilter([1, 0.5], [1, -1.1], np.r_[shocks, np.zeros(12)])[[-12, -1]]
+    np.testing.assert_allclose(model.likelihoods[0].mean(scope_at(model, values, new={"t": [60, 82]}))[0], ahead)
+
+
 def test_gaps_are_noted():
     assert "1 step without a row" in model_of(DATA.drop(5), "y ~ ar(t, g)").notes[0]
     assert not model_of(DATA, "y ~ ar(t, g)").notes
@@ -265,4 +296,4 @@ def test_a_nonlinear_mean_takes_autocorrelation():
 def test_the_engines_agree():
     data = GAPPY.assign(u=GAPPY.x**3, v=np.sin(GAPPY.x), w=np.cos(GAPPY.x))
     formula = ["y ~ ar(t, g)", "u ~ arma(t, g, p = 2)", "v ~ ar(x)", "w ~ ar(t, g, p = 9)"]
-    assert_engines_agree(model_of(data, formula))
+    assert_engines_agree(model_of(data, [*formula, "x2 ~ arma(q = 2)"], steps={"derive": {"x2": "x^2"}}))

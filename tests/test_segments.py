@@ -296,6 +296,12 @@ def test_a_stored_spec_refits_to_the_same_draws(tmp_path):
         (["y ~ 1", "~ x + sigma(1) + sigma(x)"], {}, "two sigma() terms", "sigma(x)"),
         (["B ~ 1", "~ x + sigma(1)"], {"family": "bernoulli"}, "no sigma", "sigma(1)"),
         (["g ~ 1", "~ x"], {"family": "cumulative"}, "a family with a mean", "cumulative"),
+        (["y ~ 1", "~ 0 + log(x)"], {}, "would not join segment 2", "log(x)"),
+        (["y ~ 1", "~ 0 + I(x / 10)"], {}, "would not join segment 2", "I(x / 10)"),
+        (["y ~ 1 + sigma(1)", "~ 1 + sigma(0 + scale(x))"], {}, "would not join segment 2", "scale(x)"),
+        (["y ~ poly(x, 2)", "~ 0 + x"], {}, "go on beneath the slope of segment 2", "poly(x, 2)"),
+        (["y ~ 1 + ar(2)", "~ x"], {}, "x is not in whole steps", "ar(2)"),
+        (["y ~ 1 + ar(1, time = z)", "~ x"], {}, "the axis falls as z rises", "z"),
         (["y ~ 1", "~ 0", "~ x"], {}, "nothing changes at cp_1", "~ 0"),
         (
             ["y ~ 1", "~ x", "~ x"],

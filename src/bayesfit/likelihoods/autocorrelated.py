@@ -14,16 +14,18 @@ import numpy as np
 from bayesfit.arrays import Floats, Numeric
 from bayesfit.errors import InputError, Location
 from bayesfit.formula.tree import names_in
+from bayesfit.likelihoods.filtered import Filter, Filtered
 from bayesfit.likelihoods.joint_draws import joint_draws
 from bayesfit.likelihoods.likelihood import Likelihood
 from bayesfit.likelihoods.normal_sums import NormalSums
-from bayesfit.likelihoods.one_step import Filter, Filtered, Lagged, first_order, given_earlier
+from bayesfit.likelihoods.one_step import Lagged, first_order, given_earlier
 from bayesfit.likelihoods.process import Process
 from bayesfit.likelihoods.reduced_residuals import reduced_residuals
 from bayesfit.likelihoods.row_store import RowStore
 from bayesfit.likelihoods.row_sum import RowSum
 from bayesfit.stancode.code import Code
-from bayesfit.terms.node import Node, Scope, Writer
+from bayesfit.terms.group import GroupTerm
+from bayesfit.terms.node import Node, Scope, Writer, reachable
 from bayesfit.terms.series import Series
 
 # A step of the filter's loop costs about as much as this many rows in closed form.
@@ -118,6 +120,10 @@ class Autocorrelated(Likelihood):
 
     def write(self, writer: Writer) -> None:
         process = self.process
+        # Deviations that can cancel every error of a series make a spike, where the lags reach their region's edge.
+        width = sum(len(node.design.columns) for node in reachable(process.mean) if isinstance(node, GroupTerm))
+        longest = np.diff(self.series.firsts).max()
+        writer.program.mode_misleads |= bool(width and longest <= width + max(len(process.ar), len(process.ma)))
         can_sum = writer.tuning.enabled and process.is_constant and process.is_regular.any()
         if can_sum and process.is_first_order:
             can_sum = self.series.step.is_whole and LOOP_COST * len(self._filter.gaps) <= len(writer.rows)

@@ -71,7 +71,9 @@ def places_in_series(trees: Sequence[Tree], whole: Table, kept: Table, steps: St
             labels = [np.zeros(len(whole), dtype=np.int64), *(columns.column(tree).labelled[0] for tree in groups)]
             codes = np.unique(labels, axis=1, return_inverse=True)[1].ravel()
             is_kept = np.isin(whole.positions, kept.positions)
-            if not np.array_equal(before := places(codes)[is_kept], places(codes[is_kept])):
+            before, codes = places(codes)[is_kept], codes[is_kept]
+            # Rows left out before a series' first one make no gap.
+            if np.unique([codes, before - places(codes)], axis=1).shape[1] > len(np.unique(codes)):
                 found[name] = Column(before)
     return found
 

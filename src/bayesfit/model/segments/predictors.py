@@ -18,6 +18,7 @@ from bayesfit.data.design import DesignColumn
 from bayesfit.errors import InputError, Mistakes
 from bayesfit.formula.expand import GroupTerms, Product, Terms, product_label
 from bayesfit.formula.tree import Name, Tree, show
+from bayesfit.model.segments.misreadings import refuse_false_slopes
 from bayesfit.terms.context import Context, Naming, Units, UnitsFor
 from bayesfit.terms.group import GroupTerm
 from bayesfit.terms.node import Data, Scope
@@ -72,6 +73,8 @@ class PieceBuilder:
         """Both mappings are by segment. At the `ends`, earlier terms stop though no intercept says so."""
         self.terms, self.resets = terms, [*ends, *(k for k, each in terms.items() if each.intercept), self.count]
         known, mistakes = self._offsets(offsets or {}), Mistakes()
+        if self.axis and self.count > 1 and not self.context.columns.memory.is_closed:
+            refuse_false_slopes(terms, self.axis, self.context.columns)
         self.units: Callable[[], Units] = cache(
             lambda: units(Scope({}, self.context.rows, 1).of(known[0].node) if known else 0.0)
         )

@@ -15,7 +15,7 @@ from bayesfit.data.table import Table
 from bayesfit.formula.expand import Product, Terms
 from bayesfit.formula.tree import Binary, Call, Name, Number, Tree
 from bayesfit.parameters.base import Values
-from bayesfit.parameters.coefficients import declare_coefficients
+from bayesfit.parameters.coefficients import Stretch, declare_coefficients
 from bayesfit.parameters.scalar import Scalar
 from bayesfit.stancode.code import Code
 from bayesfit.terms.context import Context, Naming, Units
@@ -109,12 +109,12 @@ class Coefficients:
                 matrix[row, self.scalars.index(other)] -= weight
         return matrix
 
-    def declare(self, writer: Writer, evidence: Floats) -> None:
+    def declare(self, writer: Writer, evidence: Floats, stretch: Stretch | None) -> None:
         """`evidence` is a rough likelihood, as `declare_coefficients` takes it but in the results."""
         program, uncentring = writer.program, self.uncentring()
         evidence = np.column_stack([evidence[:, :-1] @ uncentring, evidence[:, -1]])
         vector, size, whitening = declare_coefficients(
-            program, self.scalars, evidence, whiten=writer.tuning.enabled, estimates=writer.estimates
+            program, self.scalars, evidence, whiten=writer.tuning.enabled, estimates=writer.estimates, stretch=stretch
         )
         if whitening:
             writer.used("whitened coefficients")

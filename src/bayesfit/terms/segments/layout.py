@@ -22,6 +22,7 @@ from bayesfit.terms.segments.nodes import Past, Place
 from bayesfit.terms.segments.piecewise import AXIS, Piece, Piecewise, past, place
 from bayesfit.terms.segments.sampled import Sampled
 from bayesfit.terms.segments.starts import Regression, Search, Start, even_start
+from bayesfit.terms.segments.stretch import find_ramps, stretch
 
 MEAN, NOISE = "mu", "sigma"
 
@@ -184,8 +185,11 @@ class Layout:
         elif self._target is not None and name == NOISE:
             target, weights = 0.5 * np.log(variances), 2 * ones
         regression = self._regression(name, target)
-        if changing.coefficients.scalars:
-            changing.coefficients.declare(writer, regression.evidence(places, weights))
+        if scalars := changing.coefficients.scalars:
+            ramps = find_ramps(changing.node.pieces, scalars, self.fitted) if writer.tuning.enabled else []
+            ramps = [ramp for ramp in ramps if not (ramp.end.is_off_axis or ramp.end in self.left_out(writer))]
+            stretched = stretch(writer, ramps, self.start.centres, self.left_out(writer)) if ramps else None
+            changing.coefficients.declare(writer, regression.evidence(places, weights), stretched)
 
         def held(rows: Table) -> tuple[Regression, list[Numeric]]:
             x = self.axis.read(rows)
