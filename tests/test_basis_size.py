@@ -46,6 +46,10 @@ def test_a_slow_wave_keeps_the_first_basis(formula, cycles):
     assert fit(wave(cycles), formula, sampler=QUICK).run.record["spec"]["formula"] == formula
 
 
+def test_a_basis_as_large_as_the_data_feigns_no_gain():
+    assert fit(wave(15), "y ~ s(x)", sampler=QUICK).run.record["spec"]["formula"] == "y ~ s(x, k = 40)"
+
+
 def test_a_given_size_is_kept_and_few_values_need_none():
     assert summary(fit(wave(8), "y ~ s(x, k = 10)", sampler=QUICK)).loc["sigma", "mean"] > 0.5
     few = model_of(wave(1).assign(x=lambda rows: rows.index % 5), "y ~ s(x)")

@@ -23,7 +23,7 @@ def mean(values: Floats, weights: Floats | None) -> Floats:
 
 def central_moment(values: Floats, weights: Floats | None, order: int) -> Floats:
     # About a value that counts, so that a constant gives exactly zero.
-    values = values - values[..., [0 if weights is None else weights.argmax()]]
+    values = values - np.take(values, [0 if weights is None else int(weights.argmax())], axis=-1)
     return mean((values - mean(values, weights)[..., None]) ** order, weights)
 
 

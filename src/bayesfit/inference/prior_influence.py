@@ -60,7 +60,7 @@ def influential(scalars: list[Scalar], draws: Draws) -> list[Scalar]:
     shifts = np.array([shift([scalar], draws) for scalar in scalars])
     order = np.argsort(shifts)
     # Correlated parameters' shifts add up, and independent ones' squares do.
-    is_mild = np.sqrt(np.cumsum(shifts[order] ** 2)) < min(MOST_SHIFT, np.linalg.norm(shifts)) / 2
+    is_mild = np.sqrt(np.cumsum(shifts[order] ** 2)) < min(MOST_SHIFT, float(np.linalg.norm(shifts))) / 2
     mild = {scalars[i] for i in order[is_mild]}.difference(stretched)
     return [scalar for scalar in scalars if scalar not in mild]
 

@@ -25,7 +25,7 @@ FLAT_WIDTH, RUNAWAY = 1e5, 3
 FLAT_DRAWS = 1000
 # A posterior whose sd is over this share of a widened prior's has only spread to fill it.
 FILLS = 0.3
-# An sd this many times that at the mode comes from a tail that the data hardly hold.
+# A spread this many times the expected one comes from a tail that the data hardly hold.
 HEAVY_TAIL = 4
 SHOWN = 6  # names in a message
 
@@ -43,6 +43,11 @@ def _is_location(scalar: Scalar) -> bool:
     return not scalar.limits(0) and not scalar.limits(1)
 
 
+def _spread(scalar: Scalar, values: Floats) -> float:
+    """The sd, or for a positive parameter its ratio to the median, which stays as it is if the parameter grows."""
+    return float(values.std() / (1 if _is_location(scalar) else abs(np.median(values))))
+
+
 def width_of(model: Model, parameter: Parameter) -> float:
     """By how much its default prior was widened."""
     return float(model.steps.memory.state.get(width_key(parameter), 1))
@@ -50,7 +55,8 @@ def width_of(model: Model, parameter: Parameter) -> float:
 
 def _factor(scalar: Scalar, samples: list[Floats]) -> float:
     """The least that frees these draws. It is a power of ten, so that the seed seldom changes it."""
-    for power in range(1, MOST_POWER):
+    has_scale = standardised(scalar.prior, samples[0]) is not None  # others would soon reach absurd values
+    for power in range(1, MOST_POWER if has_scale else 2):
         prior = widened(scalar.prior, 10.0**power)
         if all(penalty(prior, values).std() < SLIGHT_SHIFT for values in samples):
             break
@@ -70,6 +76,7 @@ class PriorReview:
     build: Callable[[dict[str, Any]], Model]
     unbounded: set[str] = field(default_factory=set)  # the parameters that are known to need their default
     failed: set[str] = field(default_factory=set)  # those of them under whose wider prior a fit failed
+    expected_spreads: dict[str, float] = field(default_factory=dict)  # roughly, under wider priors
     flat: dict[str, Floats] | None = None  # rough draws under flat priors, of the locations that the data bound
 
     def _open(self, model: Model) -> list[Scalar]:
@@ -85,6 +92,7 @@ class PriorReview:
         found = influence.influential(scalars, draws)
         if self.flat is None and any(map(_is_location, found)):
             self.flat = self._under_flat_priors(model, result)
+            self.expected_spreads |= {name: float(values.std()) for name, values in self.flat.items()}
             # These would show only in the next fit, as an intercept does once its slope is set free.
             found += influence.influential([s for s in scalars if s.name in self.flat], self.flat)
         read_directly = {node.scalar for node in model.nodes if isinstance(node, Value) and not node.scalar.centring}
@@ -95,6 +103,8 @@ class PriorReview:
         widths: dict[str, float] = {}
         for scalar in (scalar for scalar in found if scalar.name not in self.unbounded):
             factor = _factor(scalar, [each[scalar.name] for each in (draws, self.flat or {}) if scalar.name in each])
+            if not _is_location(scalar):
+                self.expected_spreads[scalar.name] = _spread(scalar, draws[scalar.name])
             widths[width_key(scalar)] = max(widths.get(width_key(scalar), 1), width_of(model, scalar) * factor)
         return widths
 
@@ -127,7 +137,7 @@ class PriorReview:
         draws, flat = model.parameters.centred(result.values), self.flat or {}
 
         def has_followed(scalar: Scalar) -> bool:
-            if scalar.name in flat and draws[scalar.name].std() > HEAVY_TAIL * flat[scalar.name].std():
+            if _spread(scalar, draws[scalar.name]) > HEAVY_TAIL * self.expected_spreads.get(scalar.name, np.inf):
                 return True
             if not result.diagnostics.trustworthy:
                 return scalar.name not in flat
