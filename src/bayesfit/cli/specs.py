@@ -53,7 +53,7 @@ def describe(
     from bayesfit.report import description
 
     is_drawn, model = _wants_figure(plot, output), described_model(spec, data, settings or ())
-    for text in (str(model.counts), *model.notes):
+    for text in (str(model.counts), *model.notes, *description.weights_note(model)):
         note(text)
     show(description.describe(model, by, columns or ()), form)
     if is_drawn:
