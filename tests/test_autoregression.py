@@ -261,7 +261,8 @@ def test_the_density_of_later_rows_goes_on_from_the_fitted_ones():
 def test_a_run_of_format_1_keeps_its_start_at_zero_and_its_explosive_draws():
     data, priors = DATA[DATA.g == "a"].drop([5, 6]), {"ar": "uniform(1, 2)"}
     document = load_spec(spec_of("y ~ arma(t)", priors=priors))
-    model = build_model(document, lambda: model_of(data, "y ~ t").rows, Memory({}))
+    plain = model_of(data, "y ~ 1")
+    model = build_model(document, lambda: plain.rows, Memory(plain.steps.memory.state))
     values, shocks = values_of([1.1], [0.5]), signal.lfilter([1, -1.1], [1, 0.5], data.y - 1)
     np.testing.assert_allclose(model.log_density(scope_at(model, values))[0], stats.norm.logpdf(shocks, 0, 2))
     ahead = 1 + signal.lfilter([1, 0.5], [1, -1.1], np.r_[shocks, np.zeros(12)])[[-12, -1]]

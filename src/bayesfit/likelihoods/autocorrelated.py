@@ -48,7 +48,8 @@ class Forecast(Node):
         if key not in whole.known:
             walk = self.process.series.walk(whole.rows)
             ahead = walk.only(walk.continues)
-            whole.known[key] = self.process.path(whole, ahead, lambda part: 0.0) if len(ahead.rows) else None
+            carried = self.process.expected(whole, ahead, lambda stop: stop.carried) if len(ahead.rows) else None
+            whole.known[key] = carried
         left = whole.known[key]
         return scope.of(self.mean) if left is None else scope.of(self.mean) + left[scope.positions].T
 
@@ -100,7 +101,7 @@ class Autocorrelated(Likelihood):
         """Of a gaussian response about `mean`: the stationary one, or beyond a fitted series that of its forecast."""
         whole, key = scope.whole, (self, "spreads")
         if key not in whole.known:
-            whole.known[key] = self.process.spreads(whole)
+            whole.known[key] = self.process.expected(whole, self.series.walk(whole.rows), lambda stop: stop.spread)
         sigma = next(tree for tree in self.quantities.values() if "sigma" in names_in(tree))
         return (self.evaluate(scope, sigma) * whole.known[key][scope.positions].T) ** 2
 
@@ -124,7 +125,7 @@ class Autocorrelated(Likelihood):
         width = sum(len(node.design.columns) for node in reachable(process.mean) if isinstance(node, GroupTerm))
         longest = np.diff(self.series.firsts).max()
         writer.program.mode_misleads |= bool(width and longest <= width + max(len(process.ar), len(process.ma)))
-        can_sum = writer.tuning.enabled and process.is_constant and process.is_regular.any()
+        can_sum = writer.tuning.enabled and process.is_constant and bool(process.is_regular.any())
         if can_sum and process.is_first_order:
             can_sum = self.series.step.is_whole and LOOP_COST * len(self._filter.gaps) <= len(writer.rows)
         if not (can_sum and (sums := self.plain.normal_sums()) and self._write_sums(writer, sums)):

@@ -43,7 +43,8 @@ class State:
         covariance = np.zeros((len(mean), *mean.shape)) if self.covariance is None else self.covariance
         if len(mean) == 1:
             decay = (ar if steps.is_integer() else ar.clip(0)) ** steps
-            return Forecast(decay * mean, decay**2 * covariance + (1 - decay**2) / (1 - ar**2))
+            added = np.where(ar**2 == 1, steps, (1 - decay**2) / (1 - ar**2))
+            return Forecast(decay * mean, decay**2 * covariance + added)
         if steps > REPEATED:
             return _far_ahead(mean, covariance, int(steps), ar)
         for _ in range(int(steps)):

@@ -110,12 +110,12 @@ class Process:
                 out[stop.row] = stop.carried + stop.error
         return out
 
-    def spreads(self, scope: Scope) -> RowStore:
-        """Each residual's sd over that of an innovation, given only the fitted rows that it lies beyond."""
+    def expected(self, scope: Scope, walk: Walk, part: Callable[[Stop], Numeric]) -> RowStore:
+        """A part of each row's forecast, given only the fitted rows that it lies beyond."""
         out = row_store(len(scope.rows), scope.draws)
         with np.errstate(all="ignore"):
-            for stop in self._continued(scope, self.series.walk(scope.rows), lambda part: 0.0, learns=False):
-                out[stop.row] = stop.spread
+            for stop in self._continued(scope, walk, lambda rows: 0.0, learns=False):
+                out[stop.row] = part(stop)
         return out
 
     def forecasts(self, scope: Scope, walk: Walk) -> tuple[Ints, RowStore, RowStore]:

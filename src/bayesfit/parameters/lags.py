@@ -86,7 +86,8 @@ class Lags:
 
     def draw_flat(self, rng: np.random.Generator, count: int) -> dict[str, Floats]:
         """Uniform over the region, of which plain rejection would find nothing at high orders."""
-        partials = 2 * rng.beta(*(1 + self.powers.T[..., None]), (self.order, count)) - 1
+        a, b = 1 + self.powers.T[..., None]
+        partials = 2 * rng.beta(a, b, (self.order, count)) - 1
         return dict(zip((scalar.name for scalar in self.scalars), self.sign * from_partials(partials), strict=True))
 
     def declare(self, program: Program) -> list[str]:

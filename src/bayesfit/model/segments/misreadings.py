@@ -23,7 +23,7 @@ def _trends(tree: Tree, values: Floats, x: Floats, axis: Name) -> tuple[bool, bo
         return False, False
     is_line = abs(np.corrcoef(values, x)[0, 1]) > 1 - EXACT
     steps = np.diff(values[np.argsort(x)])
-    return is_line, is_line or (names_in(tree).keys() == {axis.name} and ((steps >= 0).all() or (steps <= 0).all()))
+    return is_line, is_line or (names_in(tree).keys() == {axis.name} and bool((steps >= 0).all() or (steps <= 0).all()))
 
 
 def refuse_false_slopes(terms: Mapping[int, Terms], axis: Name, columns: Columns) -> None:

@@ -200,6 +200,7 @@ class Segments(Outline):
         order = max((lags.order for lags in written.values()), default=0)
         if order > int(kind == "ar"):
             series.require_whole_steps()
+        lag_units = LAG_UNITS if series.step.is_whole else replace(LAG_UNITS, centre=0.5)
         scalars: dict[int, Sequence[Scalar]] = {}
         for k, lags in written.items():
             names = [f"{kind}{lag}_{k + 1}" for lag in range(1, lags.order + 1)]
@@ -209,8 +210,7 @@ class Segments(Outline):
             ends = [k for k in written if k not in terms]
             if any(each != LEVEL for each in terms.values()):
                 builder = self._builder(SegmentNaming((name,), is_mean=False, rank=2, is_lag=True))
-                found = LAG_UNITS if series.step.is_whole else replace(LAG_UNITS, centre=0.5)
-                changing = builder.build(terms, lambda _, found=found: found, ends=ends)
+                changing = builder.build(terms, lambda _: lag_units, ends=ends)
             else:
                 changing = self._levels({k: context.parameters.add(scalars[k][lag - 1]) for k in terms}, ends, "lag")
             self.layout.parameters[name] = changing

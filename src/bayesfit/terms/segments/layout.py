@@ -80,7 +80,9 @@ class Layout:
 
     def drawn_future(self, values: Values, rng: np.random.Generator | None) -> dict[str, Floats]:
         found = self.held_future(values)
-        for point in self.future if rng else ():
+        if rng is None:
+            return found
+        for point in self.future:
             found |= point.draw(rng, len(found[point.name]), {**values, **found})
         return found
 
