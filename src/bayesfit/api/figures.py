@@ -31,6 +31,10 @@ AVERAGING = ("by", "grid", "groups", "of", "type", "ndraws", "seed")
 
 
 def _opened(run: Fit | PathLike) -> Fit:
+    if not isinstance(run, Fit | str | os.PathLike):
+        raise InputError(
+            f"a {type(run).__name__} is not a run", remedy="Give a Fit or a path. Only a forest takes a table."
+        )
     return run if isinstance(run, Fit) else load(run)
 
 
@@ -92,10 +96,9 @@ def drawn(
     given = {name: value for name, value in options.items() if value is not None}
     given |= {name: tuple(listed(given[name])) for name in REPEATABLE if name in given}
     appearance = Appearance(**{name: given.pop(name) for name in shared if name in given})
-    if average or vary or not all(map(is_run, runs)):
+    if average or vary or (kind == "forest" and not all(map(is_run, runs))):
         if kind != "forest":
-            cause = "--average and --vary are" if average or vary else "a table of results is"
-            raise InputError(f"{cause} for plot forest", remedy=f"plot {kind} draws run directories.")
+            raise InputError("--average and --vary are for plot forest", remedy="Leave them out.")
         asked = {"new": new, "settings": settings, "vary": vary, "scale": scale}
         return _results(runs, average, {name: value for name, value in asked.items() if value}, given, appearance)
     if scale:

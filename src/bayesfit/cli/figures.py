@@ -123,7 +123,7 @@ def plot(
     from bayesfit.api.outputs import FIGURE_FORMATS, format_of, write_figure
 
     format_of(output, FIGURE_FORMATS, "For the plotted numbers, write --format csv > FILE.")
-    fits = [opened(path) if figures.is_run(path) else str(path) for path in runs]
+    fits = [opened(path) if kind != "forest" or figures.is_run(path) else str(path) for path in runs]
     sheet = figures.drawn(
         kind,
         *fits,

@@ -7,11 +7,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from bayesfit.arrays import Floats, Frame, Ints
-from bayesfit.data.factors import in_order
 from bayesfit.data.weighted import unit_of
 from bayesfit.errors import InputError, Location
 from bayesfit.model.model import Model
-from bayesfit.posterior.new_rows import is_category, whole_if_possible
+from bayesfit.posterior.new_rows import is_category, ordered_levels, whole_if_possible
 
 QUANTILES = {"q25": 0.25, "median": 0.5, "q75": 0.75}
 NAMED_LEVELS = 3
@@ -37,7 +36,7 @@ def coded(
     codes = np.where(column.missing(tuple(declared)), -1, codes)
     totals = np.bincount(codes + 1, model.weights if weights is None else weights)
     present = {labels[code] for code in np.flatnonzero(totals[1:])}
-    levels = [level for level in declared if level in present] + in_order(list(present.difference(declared)))
+    levels = ordered_levels(model, name, column, present)
     places = {level: i for i, level in enumerate(levels)}
     return np.array([*(places.get(label, -1) for label in labels), -1])[codes], levels
 

@@ -32,6 +32,7 @@ from bayesfit.report.figures.survival import survival_curve
 from bayesfit.terms.node import Scope
 
 CURVES, QUICK_CURVES, DRAWS, QUICK_DRAWS = 50, 30, 1000, 400
+CURVE_DRAWS = 150  # beyond the curves that are drawn, they only set the range
 MOST_BARS = 30
 MOST_COPIES = 10**6  # of weighted rows, from which groups are then chosen
 
@@ -316,7 +317,11 @@ def draw(sheet: Sheet, runs: Sequence[Run], options: Options) -> None:
         draw_forests(sheet, [each for outcome in shown for each in _by_group(sheet, outcome, options)], options.sort)
         return
     for run in sheet.each(runs):
-        chosen, draws = outcomes(run, options.of, options.type), QUICK_DRAWS if sheet.is_quick else DRAWS
+        chosen = outcomes(run, options.of, options.type)
+        is_curves = (
+            asked != "stat" and not run.is_prior and not any(each.likelihood.family.support.discrete for each in chosen)
+        )
+        draws = CURVE_DRAWS if is_curves else QUICK_DRAWS if sheet.is_quick else DRAWS
         panels = len(chosen) * (len(options.stat) or 1 + (asked == "stat"))
         for outcome, sample in samples_of(sheet, chosen, options, draws, panels, is_copied=True):
             likelihood, whole = outcome.likelihood, Check.of(outcome, sample.scope, sample.weights)

@@ -88,7 +88,9 @@ def draw(sheet: Sheet, runs: Sequence[Run], options: Options) -> None:
             rule = 0 if lower.min() - slack <= 0 <= upper.max() + slack else None
             rule = rule if not ratio else 1 if _is_ratio(ratio) else None
             names = [words.get(labels[i], labels[i]) if ratio else labels[i] for i in rows]
-            forests.append(Forest(names, point[rows], bounds, *kind, rule=rule, run=number, is_log=bool(ratio)))
+            forests.append(
+                Forest(names, point[rows], bounds, kind[0], kind[1], rule=rule, run=number, is_log=bool(ratio))
+            )
     for run in sheet.each(() if options.exp else runs):
         note_scales(sheet, run)
     draw_forests(sheet, forests, options.sort)

@@ -12,6 +12,8 @@ from bayesfit.report.figures.options import Options
 from bayesfit.report.figures.outcome import Outcome, link_label
 from bayesfit.report.figures.sheet import Sheet
 from bayesfit.report.figures.style import colour
+from bayesfit.terms.linear import Linear
+from bayesfit.terms.node import reachable
 
 
 def _choice(run: Run, effects: str | None, pars: Sequence[str]) -> Selection | InputError:
@@ -55,9 +57,9 @@ def each_parameter(sheet: Sheet, runs: Sequence[Run], options: Options) -> Itera
 def note_scales(sheet: Sheet, run: Run) -> None:
     """Where a linear formula's coefficients are not in the response's own units."""
     for likelihood in () if run.model.document.spec.nonlinear else run.model.likelihoods:
-        name = Outcome(run, likelihood).name
-        if (scale := link_label(run, likelihood.name)) != name:
-            sheet.run_caption(f"Coefficients are of {scale}.")
+        has_formula = not likelihood.classes or any(isinstance(node, Linear) for node in reachable(*likelihood.nodes))
+        if has_formula and (scale := link_label(run, likelihood.name)) != Outcome(run, likelihood).name:
+            sheet.run_caption(f"The formula's coefficients are for {scale}.")
 
 
 def chain_colour(sheet: Sheet, chain: int, chains: int) -> str:
