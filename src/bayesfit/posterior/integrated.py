@@ -75,11 +75,12 @@ class GroupEffects:
         return {term: list(zip(term.positions, term.design.matrix(scope.rows).T, strict=True)) for term in self.terms}
 
 
-class TrueValues:
+class NoisyEffects:
     """Of `me()`, given the measurements."""
 
     def __init__(self, block: NoisyBlock, terms: list[ErrorEffect], rows: Table) -> None:
-        self.block, self.terms, self.codes = block, terms, np.arange(len(rows))
+        self.block, self.terms = block, terms
+        self.codes: Ints = np.arange(len(rows))
         self.width, self.arrays = len(block.members), list[Latent](block.members)
 
     def prior(self, scope: Scope) -> tuple[Numeric, Floats]:
@@ -101,9 +102,9 @@ class TrueValues:
         return -0.5 * ((gaps**2).sum(axis=-1) + self.width * math.log(math.tau)) - _log_determinant(root)
 
 
-def true_values_of(model: Model, rows: Table) -> list[TrueValues]:
+def true_values_of(model: Model, rows: Table) -> list[NoisyEffects]:
     terms = [node for node in model.nodes if isinstance(node, ErrorEffect)]
-    return [TrueValues(terms[0].block, terms, rows)] if terms else []
+    return [NoisyEffects(terms[0].block, terms, rows)] if terms else []
 
 
 def effects_of(model: Model, rows: Table | None = None) -> list[Effects]:
