@@ -13,6 +13,7 @@ from bayesfit.formula.indexed import indexed
 from bayesfit.formula.tree import Binary, Call, Indexed, Name, Sum, Tree, names_in, show, walk
 from bayesfit.formula.unsupported import not_supported
 from bayesfit.likelihoods.additions import TAKES
+from bayesfit.terms.arma import ORDERS
 from bayesfit.terms.context import Context
 from bayesfit.terms.registry import SPECIAL
 
@@ -49,7 +50,7 @@ def _check_terms(right: Tree, context: Context, is_nonlinear: bool) -> None:
 
 def _check_expression(right: Tree, outline: Formulas, context: Context) -> None:
     for node in walk(right):
-        if isinstance(node, Call) and node.function in (*SPECIAL, *BASES):
+        if isinstance(node, Call) and node.function in {*SPECIAL, *BASES} - {*ORDERS}:
             remedy = f"Name a parameter here, and give it a line such as a ~ {show(node)}."
             raise not_supported(f"{node.function}() inside a non-linear expression", node.where, remedy)
     responses = {show(formula.response): formula for formula in outline.responses}
