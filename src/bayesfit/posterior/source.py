@@ -7,7 +7,7 @@ import hashlib
 import os
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -75,7 +75,8 @@ def _unstored(run: Run, derives: bool = True) -> Table | None:
     document = load_spec({"data": data, "formula": "1 ~ 1"})
     table = respelled(source.take(rows).compacted(), {*possible_columns(document.spec), *stored.columns})
     withheld = [name for name, text in steps.items() if not text]
-    return Steps(document, Memory()).derive(table).without(withheld).with_columns(stored.columns)
+    found = Steps(document, Memory()).derive(table).without(withheld).with_columns(stored.columns)
+    return replace(stored, columns=found.columns, faults=found.faults)  # without the doubts that the fit settled
 
 
 @dataclass(frozen=True)
