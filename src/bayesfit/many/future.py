@@ -28,6 +28,8 @@ from bayesfit.terms.node import Scope
 HISTORY_SHARE, HISTORY_ROWS, HISTORY_TIMES = 0.25, 10, 2
 # Neighbouring times share their draws and so their errors. Pareto k alone would let those add up.
 LEAST_EFFICIENCY = 0.02
+# Over many times fewer draws will do, since each row then says little about the parameters.
+WEIGHED_CELLS, FEWEST_WEIGHED = 2**22, 1000
 
 
 @dataclass(frozen=True)
@@ -104,7 +106,7 @@ class _Scores:
         return len(steps)
 
 
-def _given_the_past(run: Run, refit: Refit, past: Ints) -> Scope:
+def _given_the_past(run: Run, refit: Refit, past: Ints, most: int) -> Scope:
     """Draws from a fit to these rows, for the run's own model on all its rows."""
     model, seed = run.model, seed_for(run.seed, len(past))
     try:
@@ -117,7 +119,7 @@ def _given_the_past(run: Run, refit: Refit, past: Ints) -> Scope:
         cause = f"the fit of {run.path} to its first {plural(len(past), 'row')} cannot be trusted"
         raise InputError(cause, remedy=f"{problems[0]} Or use --criterion loo.")
     width = 1 + sum(int(np.prod(latent.shape)) for latent in model.parameters.latents)
-    count = min(result.chains * result.draws, max(FEWEST_DRAWS, HELD_CELLS // width))
+    count = min(result.chains * result.draws, most, max(FEWEST_DRAWS, HELD_CELLS // width))
     values, rng = thinned(earlier, result, count), stream(seed, "future latents")
     for latent in model.parameters.latents:
         if values[latent.name].shape[1:] != latent.shape:  # it has a value for each row
@@ -128,14 +130,14 @@ def _given_the_past(run: Run, refit: Refit, past: Ints) -> Scope:
 
 def leave_future_out(run: Run, timeline: Timeline, refitter: Refitter) -> Pointwise:
     scores, last = _Scores(run.model, timeline), int(timeline.steps.max())
-    engine = refitter.engine or "embedded"
+    engine, most = refitter.engine or "embedded", max(FEWEST_WEIGHED, WEIGHED_CELLS // last)
     refit, step = Refit.of(run.model, engine).in_this_process(run.model), timeline.first
     with np.errstate(all="ignore"):
-        last -= scores.sweep(run_scope(run), np.arange(last, step - 1, -1), 0, is_backward=True)
+        last -= scores.sweep(run_scope(run, most), np.arange(last, step - 1, -1), 0, is_backward=True)
     for refits_left in range(MAX_REFITS, 0, -1):
         if step > last:
             break
-        scope = _given_the_past(run, refit, np.flatnonzero(timeline.steps < step))
+        scope = _given_the_past(run, refit, np.flatnonzero(timeline.steps < step), most)
         steps = np.arange(step, last + 1)
         # Early times need the most refits. The later half of them are spread out, so that all times are reached.
         at_least = 1 if refits_left > MAX_REFITS // 2 else -(-len(steps) // refits_left)
@@ -146,5 +148,5 @@ def leave_future_out(run: Run, timeline: Timeline, refitter: Refitter) -> Pointw
         cause = f"in {run.path}, earlier rows make the response impossible on {run.model.rows.place(bad)}"
         raise InputError(cause, remedy="Check those rows, or choose a family that allows them.")
     copies = np.where(timeline.steps >= timeline.first, scores.copies, 0)
-    penalty = np.where(copies > 0, fitted_density(run) - scores.elpd, 0)
+    penalty = np.where(copies > 0, fitted_density(run, most) - scores.elpd, 0)
     return Pointwise("lfo", copies, scores.elpd, penalty, scores.doubtful, scores.k)

@@ -231,10 +231,11 @@ class Refitter:
         return mended
 
 
-def fitted_density(run: Run) -> Floats:
+def fitted_density(run: Run, draws: int | None = None) -> Floats:
     """The log density of one copy of each row, under the fit to all rows."""
     model, copies = run.model, copies_of(run.model)
-    return by_row(model, run_scope(run), lambda at: log_mean(per_copy(model.log_density(at), copies[at.positions])))
+    scope = run_scope(run, draws)
+    return by_row(model, scope, lambda at: log_mean(per_copy(model.log_density(at), copies[at.positions])))
 
 
 def rows_with(runs: Sequence[Run], by: str) -> Table:
