@@ -59,7 +59,7 @@ def test_a_stored_run_predicts_from_its_stored_basis(tmp_path, monkeypatch, term
     fitted = fit(rows, f"y ~ {term}", tmp_path).predict(type="mean").pred_mean
     for kind in bases.BASES.values():
         monkeypatch.setattr(kind, "learn", None)
-    assert bayesfit.load(tmp_path).predict(rows[5:6], type="mean").pred_mean[0] == pytest.approx(fitted[5])
+    assert bayesfit.load(tmp_path).predict(rows[5:6], type="mean").pred_mean[5] == pytest.approx(fitted[5])
     assert np.std(fitted - np.sin(rows.x)) < 0.15
 
 

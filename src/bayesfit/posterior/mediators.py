@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
-from bayesfit.arrays import Floats
+from bayesfit.arrays import Floats, Numeric
 from bayesfit.data.table import Column, Table
 from bayesfit.errors import InputError
 from bayesfit.likelihoods.transformed import transform_of
@@ -24,6 +24,7 @@ from bayesfit.streams import stream
 from bayesfit.terms.node import Scope
 
 STRAIGHT = 2  # points: exact if what follows is a straight line in the mediator
+STILL_STRAIGHT = 17  # points, which confirm that cheaply
 UNUSED = 1  # point: the stand-in, for a quantity that the mediator does not reach
 FEW_SIZES, SIZES = (4, FEW_POINTS), (13, 21, 41, 81, 161, 321)
 BLOCK_CELLS = 2**14  # of draws times copied rows, where Python's overhead and wasted arithmetic balance
@@ -46,8 +47,8 @@ class Mediator:
             self.reached |= {other} if link.causes & self.reached else set()
         self.transform, self.predictive = transform_of(likelihood.response), fitted_predictive_of(model, likelihood)
         self.levels = column_of(likelihood.response.levels) if likelihood.response.levels else None
-        observed = likelihood.response.observed(model.rows)
-        self.ends = float(np.nanmin(observed)), float(np.nanmax(observed))
+        self.observed = likelihood.response.observed(model.rows)
+        self.ends = float(np.nanmin(self.observed)), float(np.nanmax(self.observed))
         moved = set(downstream(model.steps, [name])).difference(pinned)
         self.steps = steps_without(model, model.steps.derived.keys() - moved)
 
@@ -96,16 +97,22 @@ class Mediator:
             return [len(family.log_probabilities) or STRAIGHT]
         # Gauss-Hermite points know nothing of gaps between counts, or of bounds.
         few = () if family.support.discrete or self.likelihood.is_truncated else FEW_SIZES
-        return [*few, *SIZES] if self.ends[0] == self.ends[1] else [STRAIGHT, *few, *SIZES]
+        return [*few, *SIZES] if self.ends[0] == self.ends[1] else [STRAIGHT, STILL_STRAIGHT, *few, *SIZES]
 
     def points(self, scope: Scope, quantity: Quantity, size: int) -> Points:
         likelihood = self.likelihood
+        weighted: Iterator[tuple[Numeric, Floats]]
         if size == UNUSED:
             return iter([(1.0, scope)])
-        if size == STRAIGHT and not likelihood.family.log_probabilities:
-            low, high = (0.0, 1.0) if likelihood.family.response == "binary" else self.ends
-            share = (carried(likelihood.mean, inputs_of(likelihood), scope) - low) / (high - low)
-            weighted = iter([(1 - share, np.full(len(scope.rows), low)), (share, np.full(len(scope.rows), high))])
+        if size in (STRAIGHT, STILL_STRAIGHT) and not likelihood.family.log_probabilities:
+            # The least-squares line through these points, at the mediator's mean.
+            is_binary = likelihood.family.response == "binary"
+            points = np.arange(2.0) if is_binary else np.nanquantile(self.observed, np.linspace(0, 1, size))
+            shift = carried(likelihood.mean, inputs_of(likelihood), scope) - points.mean()
+            gains = (points - points.mean()) / (size * points.var())
+            weighted = (
+                (1 / size + gain * shift, np.full(len(scope.rows), x)) for x, gain in zip(points, gains, strict=True)
+            )
         else:
             weighted = outcomes(likelihood, scope, size)
         return ((weight, self._given(scope, values)) for weight, values in weighted)
