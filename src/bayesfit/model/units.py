@@ -30,12 +30,6 @@ def unitless(centre: float | None, target: Floats | None = None) -> Units:
     return Units(centre, LINK_SCALE, 1.0, size, target, 1.0)
 
 
-def row_weights(response: Response, rows: Table) -> Floats | None:
-    """None if every row counts once, or none counts."""
-    weights = np.broadcast_to(response.data["weights"].read(rows), len(rows)) if "weights" in response.data else None
-    return weights if weights is not None and weights.any() else None
-
-
 def _of_values(values: Floats, weights: Floats | None) -> Units:
     is_finite = np.isfinite(values)
     finite = values if is_finite.all() else values[is_finite]
