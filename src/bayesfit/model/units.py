@@ -47,7 +47,7 @@ def mean_units(response: Response, family: Family, link: Link, rows: Table, offs
         return unitless(0.0)
     if not response.is_measured:
         return {"data": UNKNOWN, "log": unitless(None), "none": unitless(0.0)}[link.units]
-    found = _of_values(response.evaluate(link.of(template(family.rough)), rows) - offset, row_weights(response, rows))
+    found = _of_values(response.evaluate(link.of(template(family.rough)), rows) - offset, response.weights(rows))
     if link.units == "data":
         return replace(found, is_periodic=family.support.is_circular)
     if link.units == "log":
@@ -60,7 +60,7 @@ def response_figures(response: Response, family: Family, rows: Table) -> dict[st
     """What an auxiliary's default may use."""
     if not response.is_measured or response.parts:
         return {}
-    found = _of_values(response.evaluate(template(family.rough), rows), row_weights(response, rows))
+    found = _of_values(response.evaluate(template(family.rough), rows), response.weights(rows))
     least = response.least(rows)
     figures = {"least": least} if math.isfinite(least) else {}
     if found.centre is not None and found.scale:
