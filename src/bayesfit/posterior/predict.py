@@ -124,7 +124,7 @@ def summary_of(
         mean, draws = ordered.mean(axis=-1), np.moveaxis(ordered, -1, 0)
         bounds = [bound for prob in probs for bound in interval_of(draws, prob, interval)]
         median, is_known = quantile(draws, 0.5), ~np.isnan(draws[-1])
-        centre = circular_mean(values) if quantity.is_angle and quantity.is_random else mean
+        centre = circular_mean(np.moveaxis(values, 0, -1)) if quantity.is_angle and quantity.is_random else mean
         found = np.stack([centre, median, mean, *bounds], axis=1)
         ordered -= mean[..., None]
         found[:, 2] = np.sqrt(np.einsum("...i,...i", ordered, ordered) / max(chunk.draws - 1, 1))

@@ -11,11 +11,11 @@ import numpy as np
 
 from bayesfit.arrays import Floats, Numeric
 from bayesfit.errors import InputError, Location, listing, suggest
-from bayesfit.formula.tree import Call, Name, names_in
+from bayesfit.formula.tree import Name, names_in
 from bayesfit.likelihoods.likelihood import Likelihood
 from bayesfit.likelihoods.transformed import transform_of
 from bayesfit.model.model import Model
-from bayesfit.posterior.angles import as_vectors, direction, wrapped
+from bayesfit.posterior.angles import wrapped
 from bayesfit.posterior.original_scale import has_mean, original_mean
 from bayesfit.posterior.outcomes import inputs_of
 from bayesfit.streams import stream
@@ -65,26 +65,11 @@ def _of(likelihood: Likelihood, compute: Callable[[Scope], Numeric], scale: str,
     return Quantity(name, compute, scale=scale.format(name), inputs=inputs, likelihood=likelihood, **rest)
 
 
-def _mean_direction(likelihood: Likelihood, scope: Scope) -> Numeric:
-    """Of a mixture, each class pulls by its weight and by how concentrated it is."""
-    family = likelihood.family
-    if not family.parts:
-        return wrapped(likelihood.mean(scope))
-    from scipy.special import i0e, i1e
-
-    total = 0.0
-    for part, log_weight in zip(family.parts, family.log_weights, strict=True):
-        assert isinstance(part.density, Call)
-        mean, kappa, weight = (likelihood.full(scope, tree) for tree in (*part.density.arguments[1:], log_weight))
-        total = total + (np.exp(weight) * i1e(kappa) / i0e(kappa))[..., None] * as_vectors(mean)
-    return direction(total)
-
-
 def fitted_mean_of(likelihood: Likelihood) -> Quantity:
     """Of the left side as it is written."""
     family, levels = likelihood.family, likelihood.response.levels
     if family.support.is_circular:
-        return _of(likelihood, partial(_mean_direction, likelihood), "the mean direction of {}", is_angle=True)
+        return _of(likelihood, lambda scope: wrapped(likelihood.mean(scope)), "the mean direction of {}", is_angle=True)
     if family.log_probabilities:
         scale = "the expected counts in {}" if family.has_trials else "the probability of each category of {}"
         return _of(likelihood, likelihood.mean, scale, labels=levels)

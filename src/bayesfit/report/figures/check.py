@@ -12,11 +12,11 @@ from bayesfit.arrays import Floats, Ints
 from bayesfit.errors import InputError, Location, suggest
 from bayesfit.likelihoods.likelihood import Likelihood
 from bayesfit.parameters.circle import Circle
+from bayesfit.posterior.angles import circular_mean, wrapped
 from bayesfit.posterior.integration import evaluate
 from bayesfit.posterior.intervals import interval_of
 from bayesfit.posterior.run import Run
 from bayesfit.report.description import split_rows
-from bayesfit.report.figures.angles import circular_mean, wrapped
 from bayesfit.report.figures.density import height
 from bayesfit.report.figures.distributions import density_curve
 from bayesfit.report.figures.forest import Forest, draw_forests, point_and_intervals

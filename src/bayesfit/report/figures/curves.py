@@ -12,11 +12,11 @@ from bayesfit.arrays import Floats, Ints
 from bayesfit.errors import InputError, listing
 from bayesfit.formula.tree import names_in, show
 from bayesfit.likelihoods.additions import NONE
+from bayesfit.posterior.angles import circular_mean, wrapped
 from bayesfit.posterior.new_rows import Rows, fitted_column
 from bayesfit.posterior.predict import Summary, draws_of, scope_for, summary_of, unseen_groups
 from bayesfit.posterior.quantities import Quantity
 from bayesfit.posterior.run import Run
-from bayesfit.report.figures.angles import circular_mean, wrapped
 from bayesfit.report.figures.change_points import add_change_points
 from bayesfit.report.figures.observed import binned, facet_title, jitter, note_groups, sampled
 from bayesfit.report.figures.outcome import Outcome

@@ -8,7 +8,7 @@ import numpy as np
 
 from bayesfit.arrays import Floats
 from bayesfit.data import weighted
-from bayesfit.report.figures.angles import circular_mean, wrapped
+from bayesfit.posterior.angles import circular_mean, wrapped
 from bayesfit.report.figures.scale import HUGE, bulk
 
 BINS = 512

@@ -16,8 +16,8 @@ from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.lines import Line2D
 
 from bayesfit.arrays import Floats, Numeric
+from bayesfit.posterior.angles import circular_mean, wrapped
 from bayesfit.posterior.intervals import interval_of, quantile
-from bayesfit.report.figures.angles import circular_mean, wrapped
 from bayesfit.report.figures.distributions import bin_edges, density_curve
 from bayesfit.report.figures.plotted import Mark
 from bayesfit.report.figures.scale import HUGE, Scale, Span

@@ -11,11 +11,11 @@ import numpy as np
 from bayesfit.arrays import Floats, Ints
 from bayesfit.errors import InputError, Location, listing, suggest
 from bayesfit.model.model import Model
+from bayesfit.posterior.angles import wrapped
 from bayesfit.posterior.new_rows import Rows, fitted_rows, grid_rows, new_rows, settable
 from bayesfit.posterior.predict import draws_of, notes_on, scope_for, summary_of
 from bayesfit.posterior.quantities import Quantity, quantities
 from bayesfit.posterior.run import Run
-from bayesfit.report.figures.angles import wrapped
 from bayesfit.report.figures.density import density_keys, height
 from bayesfit.report.figures.forest import Forest, draw_forests
 from bayesfit.report.figures.observed import sampled

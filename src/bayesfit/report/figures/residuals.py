@@ -10,9 +10,9 @@ from bayesfit.arrays import Floats
 from bayesfit.data import weighted
 from bayesfit.errors import Location
 from bayesfit.likelihoods.additions import NONE
+from bayesfit.posterior.angles import circular_mean, wrapped
 from bayesfit.posterior.integration import evaluate
 from bayesfit.posterior.run import Run
-from bayesfit.report.figures.angles import circular_mean, wrapped
 from bayesfit.report.figures.data import placed
 from bayesfit.report.figures.observed import Sample, binned, note_groups, require_response, samples_of
 from bayesfit.report.figures.options import Options

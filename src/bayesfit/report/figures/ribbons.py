@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesfit.arrays import Floats
-from bayesfit.report.figures.angles import wrapped
+from bayesfit.posterior.angles import wrapped
 
 # Along an edge, as a share of the panel's side. The steps of counts take more smoothing than noise does.
 BANDWIDTH, COUNTS_BANDWIDTH = 0.07, 0.16

@@ -13,7 +13,7 @@ from matplotlib import dates, ticker
 from matplotlib.axis import Axis
 
 from bayesfit.arrays import Floats
-from bayesfit.report.figures.angles import wrapped
+from bayesfit.posterior.angles import wrapped
 from bayesfit.report.figures.style import SMALL, shortened
 
 MARGIN = 0.04

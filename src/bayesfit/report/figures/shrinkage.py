@@ -10,9 +10,9 @@ from bayesfit.arrays import Floats, Ints
 from bayesfit.errors import InputError
 from bayesfit.likelihoods.likelihood import Likelihood
 from bayesfit.model.model import Model
+from bayesfit.posterior.angles import circular_mean, wrapped
 from bayesfit.posterior.run import Run
 from bayesfit.report.description import counted_as, split_rows
-from bayesfit.report.figures.angles import circular_mean, wrapped
 from bayesfit.report.figures.forest import Forest, draw_forests, point_and_intervals
 from bayesfit.report.figures.observed import note_weights, require_response, rows_afforded, scope_on, whole_groups
 from bayesfit.report.figures.options import Options

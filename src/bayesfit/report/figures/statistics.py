@@ -9,7 +9,7 @@ from functools import partial
 from bayesfit.arrays import Floats
 from bayesfit.data import weighted
 from bayesfit.errors import InputError, Location, suggest
-from bayesfit.report.figures.angles import circular_mean, circular_sd
+from bayesfit.posterior.angles import circular_mean, circular_sd
 
 Statistic = Callable[[Floats, Floats], Floats]
 STATISTICS: dict[str, Statistic] = {
