@@ -94,6 +94,7 @@ def test_any_process_with_any_gaps_has_the_stationary_density(seed):
         ("y ~ ar(t, g, p = 9)", {}),
         (["y | weights(abs(x)) ~ ar(t, g, p = 2)", "sigma ~ x"], {"family": "skew_normal"}),
         ("y ~ ar(x)", {}),
+        ("y ~ x + ar(gr = g, p = 4)", {}),
     ],
 )
 def test_stan_has_the_same_density(formula, keys):
@@ -297,4 +298,8 @@ def test_a_nonlinear_mean_takes_autocorrelation():
 def test_the_engines_agree():
     data = GAPPY.assign(u=GAPPY.x**3, v=np.sin(GAPPY.x), w=np.cos(GAPPY.x))
     formula = ["y ~ ar(t, g)", "u ~ arma(t, g, p = 2)", "v ~ ar(x)", "w ~ ar(t, g, p = 9)"]
-    assert_engines_agree(model_of(data, [*formula, "x2 ~ arma(q = 2)"], steps={"derive": {"x2": "x^2"}}))
+    assert_engines_agree(
+        model_of(
+            data, [*formula, "x2 ~ arma(q = 2)", "x3 ~ ar(gr = g, p = 4)"], steps={"derive": {"x2": "x^2", "x3": "x^3"}}
+        )
+    )

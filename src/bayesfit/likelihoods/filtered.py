@@ -14,6 +14,12 @@ from bayesfit.terms.node import Node, Scope, Writer
 FEW_SERIES, LONG_SERIES = 6, 40
 
 
+def _binary(numbers: Ints) -> Ints:
+    """A row for each: how many binary digits it has, and then those from the lowest."""
+    digits = np.frexp(numbers)[1]
+    return np.column_stack([digits, numbers[:, None] >> np.arange(digits.max()) & 1])
+
+
 class Filter:
     """The Kalman filter over a process's irregular rows.
 
@@ -64,9 +70,6 @@ class Filter:
     def run(self, writer: Writer, residuals: str, index: str = "") -> tuple[str, str]:
         """Stan's means and spreads of the `residuals` of `rows`. Coefficients that vary need those rows' `index`."""
         process, program, size = self.process, writer.program, self.size(writer)
-        function = "arma_unbroken" if self.is_unbroken else "arma_filter"
-        for name in ("partials", "stationary_covariance", function):
-            program.include(name)
 
         def matrix(leading: list[Code], nodes: list[Node]) -> str:
             codes = [*leading, *map(writer.of, nodes)]
@@ -78,17 +81,18 @@ class Filter:
         # Every argument is named, since the embedded engine works an expression out again at each use.
         kind = f"matrix[{1 if process.is_constant else size}, {max(process.size, 2)}]"
         ar = program.define("model", kind, "ar_rows", matrix([], process.ar))
-        loading = program.define("model", kind, "loading", matrix([Code("1.0")], process.ma))
         patterns = program.size("n_patterns", len(self.shapes), "of gaps")
         shapes = program.data("run_shapes", self.shapes, patterns, "4", about="length, runs, gaps and rows before")
-        if self.is_unbroken:
-            last = str(len(process.ma))
+        if process.is_constant and not process.ma and (process.series.fitted.gaps == 1).all():
+            function, arguments = "ar_start", [shapes]
         else:
-            digits = np.frexp(self.gaps)[1]
-            last = program.data(
-                "run_gaps", np.column_stack([digits, self.gaps[:, None] >> np.arange(digits.max()) & 1])
-            )
-        value = f"{function}({residuals}, {ar}, {loading}, {shapes}, {last})"
+            loading = program.define("model", kind, "loading", matrix([Code("1.0")], process.ma))
+            function = "arma_unbroken" if self.is_unbroken else "arma_filter"
+            last = str(len(process.ma)) if self.is_unbroken else program.data("run_gaps", _binary(self.gaps))
+            arguments = [loading, shapes, last]
+        for name in ("partials", "stationary_covariance", function):
+            program.include(name)
+        value = f"{function}({', '.join([residuals, ar, *arguments])})"
         found = program.define("model", f"vector[2 * {size}]", "filtered", value)
         return f"head({found}, {size})", f"sqrt(tail({found}, {size}))"
 

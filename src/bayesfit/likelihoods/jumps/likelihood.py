@@ -21,7 +21,7 @@ from bayesfit.parameters.lags import SIGNS
 from bayesfit.terms.node import Node, Scope, Writer
 from bayesfit.terms.segments.design import Part
 from bayesfit.terms.segments.layout import MEAN, Layout
-from bayesfit.terms.segments.sampled import wall
+from bayesfit.terms.segments.sampled import PASSABLE, wall
 from bayesfit.terms.series import Series
 
 
@@ -110,4 +110,4 @@ class SerialSegmented(Autocorrelated):
         if not _write_jumps(writer, self.layout, plan, partial(SerialRegime, self.plain, self.process, is_exact)):
             super().write(writer)
         if self.rooms:
-            wall(writer.program, *map(writer.of, self.rooms))
+            wall(writer.program, *map(writer.of, self.rooms), height=PASSABLE)

@@ -17,6 +17,8 @@ from bayesfit.terms.segments.nodes import places_code
 from bayesfit.terms.segments.starts import Start, in_order
 
 DERIVED = "transformed parameters"
+# NUTS never stops beyond a wall of this height, but its paths may pass there without being called divergent.
+PASSABLE = 500.0
 
 
 def edge_code(point: ChangePoint, other: ChangePoint, writer: Writer) -> Code:
@@ -33,10 +35,10 @@ def neighbours(point: ChangePoint, among: Collection[ChangePoint]) -> tuple[Chan
     return before, next((other for other in ordered if other.index > point.index), None)
 
 
-def wall(program: Program, *rooms: Code) -> None:
-    """Rejects a point where any of these is negative."""
+def wall(program: Program, *rooms: Code, height: float | None = None) -> None:
+    """Rejects a point where any of these is negative, or lowers its log density by `height`."""
     least = reduce("fmin({}, {})".format, (f"min({room})" if room.is_vector else str(room) for room in rooms))
-    program.add("model", f"target += log(step({least}));")
+    program.add("model", f"target += {height} * (step({least}) - 1);" if height else f"target += log(step({least}));")
 
 
 class Sampled:
