@@ -24,16 +24,17 @@ VARIANCE_RATIOS = np.logspace(-3, 16, 77)  # of signal to noise, in the best det
 COLUMNS_AT_ONCE = 256
 
 
-def _last_draw(values: Values) -> dict[str, Floats]:
+def _one_draw(values: Values, share: float) -> dict[str, Floats]:
     """Large arrays are made on demand, for all draws, so they are read a few columns at a time."""
 
-    def last(draws: Floats) -> Floats:
+    def one(draws: Floats) -> Floats:
+        at = [round(share * (draws.shape[0] - 1))]
         if len(draws.shape) == 1:
-            return draws[-1:]
+            return draws[at]
         starts = range(0, draws.shape[1], COLUMNS_AT_ONCE)
-        return np.concatenate([draws[:, start : start + COLUMNS_AT_ONCE][-1:].copy() for start in starts], axis=1)
+        return np.concatenate([draws[:, start : start + COLUMNS_AT_ONCE][at] for start in starts], axis=1)
 
-    return {name: last(values[name]) for name in values}
+    return {name: one(values[name]) for name in values}
 
 
 @dataclass(frozen=True)
@@ -47,9 +48,14 @@ class WorkingData:
     count: float  # of rows
 
     @classmethod
-    def of(cls, curves: Sequence[Curve], x: Floats, by: Floats, model: Model, values: Values) -> dict[Curve, Self]:
-        """For each curve of a term, which a column of `by` multiplies. One that no row informs is left out."""
-        point = _last_draw(values)
+    def of(
+        cls, curves: Sequence[Curve], x: Floats, by: Floats, model: Model, values: Values, share: float = 1
+    ) -> dict[Curve, Self]:
+        """For each curve of a term, which a column of `by` multiplies. One that no row informs is left out.
+
+        They are taken at one draw, which lies this `share` of the way through them all.
+        """
+        point = _one_draw(values, share)
         rows, scope = row_curvature(model, point, curves[0].predictor), Scope(point, model.rows, 1)
         distinct, ranks = np.unique(x, return_inverse=True)
         bins = ranks * min(len(distinct), MAX_BINS) // len(distinct)

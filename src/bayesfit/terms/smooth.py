@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
@@ -165,5 +166,14 @@ class Smooth(Special):
         bins = found[0].x
         line = np.column_stack([np.ones(len(bins)), self.basis.standard(bins)])
         bases = {size: ThinPlate(ThinPlate.learn(bins, size)).at(bins) for size in sizes}
-        needed = max(simplest_adequate({size: data.evidence(line, bases[size]) for size in sizes}) for data in found)
-        return self.revised(k=needed) if needed > self.size else {}
+
+        def needed(curves: Iterable[WorkingData]) -> int:
+            wanted = (simplest_adequate({size: data.evidence(line, bases[size]) for size in sizes}) for data in curves)
+            return max(wanted, default=self.size)
+
+        if (first := needed(found)) == self.size:
+            return {}
+        # One draw of another parameter, such as a sigma that varies, can feign a pattern.
+        others = [needed(WorkingData.of(self.curves, x, by, model, values, share).values()) for share in (0, 0.4)]
+        size = sorted([first, *others])[1]
+        return self.revised(k=size) if size > self.size else {}
