@@ -21,6 +21,7 @@ MOST_SHIFT, MOST_STRETCH = 0.25, 0.15
 WIDE = 100  # times the size of the default fit's estimate, or of the first default if that is larger
 RUNAWAY = 2  # a parameter is unbounded if its sd grows this much
 ROUGH = {"draws": 200, "warmup": 150, "adapt_delta": 0.8, "max_treedepth": 7}
+MORE_DRAWS = 25
 SHOWN = 10
 FLAT = {"lognormal": "lognormal(0, 30)", "inv_gamma": "inv_gamma(0.001, 0.00001)", "gamma": "exponential(0.01)"}
 
@@ -107,7 +108,10 @@ def main():
     for name in names:
         started = time.process_time()
         try:
-            outcomes.append(compare(CASES[name], options.seed, options.draws))
+            outcome = compare(CASES[name], options.seed, options.draws)
+            if outcome.verdict == "FAILS":  # the sd of a long tail has a large Monte Carlo error
+                outcome = compare(CASES[name], options.seed, MORE_DRAWS * options.draws)
+            outcomes.append(outcome)
         except bayesfit.BayesfitError as error:
             outcomes.append(Outcome(name, "error", detail=" ".join(str(error).split())))
         outcomes[-1] = replace(outcomes[-1], seconds=time.process_time() - started)
