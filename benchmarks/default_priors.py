@@ -11,6 +11,7 @@ import sys
 import time
 import warnings
 from dataclasses import dataclass, replace
+from functools import partial
 
 from default_prior_cases import CASES
 
@@ -21,9 +22,10 @@ MOST_SHIFT, MOST_STRETCH = 0.25, 0.15
 WIDE = 100  # times the size of the default fit's estimate, or of the first default if that is larger
 RUNAWAY = 2  # a parameter is unbounded if its sd grows this much
 ROUGH = {"draws": 200, "warmup": 150, "adapt_delta": 0.8, "max_treedepth": 7}
+SAMPLER = {"cores": 1, "max_treedepth": 8}  # so that a hopeless case ends soon
 MORE_DRAWS = 25
 SHOWN = 10
-FLAT = {"lognormal": "lognormal(0, 30)", "inv_gamma": "inv_gamma(0.001, 0.00001)", "gamma": "exponential(0.01)"}
+FLAT = {"lognormal": "lognormal(0, 30)", "inv_gamma": "inv_gamma(0.001, 0.00001)", "gamma": "exponential(0.01 / {})"}
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ class Outcome:
     seconds: float = 0.0  # of the processor, for all its fits
 
 
-def wide_priors(start, result):
+def wide_priors(start, result, times):
     """In place of each default that is not flat already. `start` is the model before any fit."""
     centred = result.run.model.parameters.centred(result.run.values)
     priors = {}
@@ -44,42 +46,40 @@ def wide_priors(start, result):
         if parameter.key is None and parameter.prior.kind in ("normal", "student_t"):
             centre, scale = (argument.value for argument in parameter.prior.call.arguments[-2:])
             size = max(scale, abs(centred[parameter.names[0]] - centre).mean())
-            priors[parameter.own_key] = f"normal({centre}, {WIDE * 10.0 ** math.ceil(math.log10(size))})"
+            priors[parameter.own_key] = f"normal({centre}, {times * WIDE * 10.0 ** math.ceil(math.log10(size))})"
         elif parameter.key is None and parameter.prior.kind in FLAT:
-            priors[parameter.own_key] = FLAT[parameter.prior.kind]
+            priors[parameter.own_key] = FLAT[parameter.prior.kind].format(times)
     return priors
 
 
 def compare(case, seed, draws):
     spec, data = case.spec_and_data(seed)
-    spec["sampler"] = {"draws": draws, "cores": 1, "max_treedepth": 8}
-    result = bayesfit.fit(spec, data=data, seed=seed, plots=False, reporter=Reporter())
+
+    def fit(seed, priors, **sampler):
+        keys = {"priors": spec.get("priors", {}) | priors, "sampler": {"draws": draws, **SAMPLER, **sampler}}
+        result = bayesfit.fit(spec | keys, data=data, seed=seed, plots=False, reporter=Reporter())
+        return result, result.summary().set_index("parameter")
+
+    result, found = fit(seed, {})
     if not result.diagnostics.trustworthy:
         return Outcome(case.name, "not sampled", detail=result.diagnostics.problems[0])
-    found = result.summary().set_index("parameter")
     is_decided = any(text.startswith("A default prior decides") for text in result.diagnostics.warnings)
     is_widened = any("were widened" in text for text in result.run.record["notes"])
-    wide = spec | {"priors": spec.get("priors", {}) | wide_priors(bayesfit.check(spec, data=data).model, result)}
-    wide["sampler"] = spec["sampler"] | {"init": result.draws()[found.index].median().to_dict()}
-    if is_decided:
-        # Such a posterior is slow to sample well, and a rough fit shows that it runs away.
-        rough = wide | {"sampler": wide["sampler"] | ROUGH}
-        spread = (
-            bayesfit.fit(rough, data=data, seed=seed, plots=False, reporter=Reporter())
-            .summary()
-            .set_index("parameter")["sd"]
-        )
-        if (spread > RUNAWAY * found["sd"]).any():
-            return Outcome(case.name, "unbounded")
-    reference = bayesfit.fit(wide, data=data, seed=seed + 1, plots=False, reporter=Reporter())
-    wanted = reference.summary().set_index("parameter")
-    shifts, stretches = abs(found["mean"] - wanted["mean"]) / wanted["sd"], abs(found["sd"] / wanted["sd"] - 1)
+    wide = partial(wide_priors, bayesfit.check(spec, data=data).model, result)
+    init = result.draws()[found.index].median().to_dict()
+    # An unbounded posterior is slow to sample well, and a rough fit mostly shows that it runs away.
+    if is_decided and (fit(seed, wide(1), init=init, **ROUGH)[1]["sd"] > RUNAWAY * found["sd"]).any():
+        return Outcome(case.name, "unbounded")
+    reference, wanted = fit(seed + 1, wide(1), init=init)
     if not reference.diagnostics.trustworthy:
         return Outcome(case.name, "no reference", detail=reference.diagnostics.problems[0])
+    shifts, stretches = abs(found["mean"] - wanted["mean"]) / wanted["sd"], abs(found["sd"] / wanted["sd"] - 1)
     verdict = "widened" if is_widened else "as first set"
     if shifts.max() > MOST_SHIFT or stretches.max() > MOST_STRETCH:
+        if is_decided and (fit(seed + 1, wide(10), init=init)[1]["sd"] > RUNAWAY * wanted["sd"]).any():
+            return Outcome(case.name, "unbounded")
         verdict = "FAILS"
-    detail = f"{shifts.idxmax()}; {stretches.idxmax()}" + "; said to be decided by a prior" * is_decided
+    detail = f"{shifts.idxmax()}; {stretches.idxmax()}" + ("; said to be decided by a prior" if is_decided else "")
     return Outcome(case.name, verdict, shifts.max(), stretches.max(), detail)
 
 

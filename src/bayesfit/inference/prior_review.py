@@ -141,9 +141,11 @@ class PriorReview:
                 return True
             if not result.diagnostics.trustworthy:
                 return scalar.name not in flat
-            standard = standardised(scalar.prior, draws[scalar.name])
-            fills = standard is None or not standard.std() < FILLS
-            return fills and influence.shift([scalar], draws) > MOST_SHIFT
+            is_shifted = influence.shift([scalar], draws) > MOST_SHIFT
+            if (standard := standardised(scalar.prior, draws[scalar.name])) is None:
+                # It is widened only once, and its tail may still cut off a plateau of the likelihood.
+                return is_shifted or influence.stretch(scalar, draws) > MOST_STRETCH
+            return is_shifted and not standard.std() < FILLS
 
         followed = list(filter(has_followed, scalars))
         needed = {width_key(scalar) for scalar in scalars if scalar.above and scalar not in followed}
