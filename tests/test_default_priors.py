@@ -8,6 +8,7 @@ from scipy import special
 from support import command, fit, model_of, spec_of, summary
 
 import bayesfit
+from bayesfit.engines.embedded import Embedded
 from bayesfit.inference import revision
 from bayesfit.parameters.widening import SHAPES, penalty, widened
 from bayesfit.priors.prior import parse_prior
@@ -120,6 +121,32 @@ def test_a_bounded_slope_is_freed_beside_an_unbounded_one():
     mean, sd = flat_logistic(DOSE, DOSES["dead"].to_numpy(), 50, (-10, -1), (0.1, 1.3))
     assert_within_promise(summary(result).loc[["b_Intercept", "b_dose"]], mean, sd)
     assert decided(result) == ["b_g[b]"]
+
+
+def test_the_plateaus_of_latent_classes_are_found_before_any_wider_fit(fits):
+    rng = np.random.default_rng(8)
+    is_ill = rng.random(400) < 0.3
+    data = {
+        name: rng.binomial(1, np.where(is_ill, 0.8, wrong)) for name, wrong in (("a", 0.01), ("b", 0.1), ("c", 0.05))
+    }
+    result = fit(data, ["a ~ 1", "b ~ 1", "c ~ 1"], family="bernoulli", mixture={"healthy": {}, "ill": {}})
+    assert len(fits) <= 2 and "b_a_healthy_Intercept" in decided(result)
+    assert all(str(model.parameters.scalars["b_a_healthy_Intercept"].prior) == "student_t(3, 0, 2.5)" for model in fits)
+    assert summary(result).loc["theta[ill]", "mean"] == pytest.approx(0.3, abs=0.08)
+
+
+def test_a_hopeless_wider_fit_is_given_up_at_once(monkeypatch):
+    attempts, sample = [], Embedded.sample
+
+    def failing(engine, *arguments):
+        attempts.append(samples := sample(engine, *arguments))
+        samples.stats["diverging"] = np.full_like(samples.stats["diverging"], len(attempts) > 1)
+        return samples
+
+    monkeypatch.setattr(Embedded, "sample", failing)
+    result = fit(DOSES, **CURVE)
+    assert len(attempts) == 2 and "b_dose" in decided(result)
+    assert "could not be sampled under a wider one" in result.diagnostics.warnings[-1]
 
 
 def test_ordinary_models_are_fitted_once(fits):

@@ -17,8 +17,9 @@ from bayesfit.parameters.scalar import Scalar
 from bayesfit.parameters.widening import MOST_SHIFT, MOST_STRETCH, PROMISED_SHIFT, PROMISED_STRETCH, penalty
 
 BY_CHANCE = 8  # standard errors of independent draws, since a chain's are fewer
-# A plateau of the likelihood this far out and this high would hold the mean of a posterior under a very wide prior.
-FAR, LEAST_PLATEAU, PLATEAU_DRAWS = 1e4, 1e-4, 50
+# A plateau of the likelihood this high would hold the mean of a posterior under a very wide prior.
+# Its height is underestimated, since the other parameters do not move with it.
+LEAST_PLATEAU, PLATEAU_DRAWS = 1e-9, 50
 
 Draws = Mapping[str, Floats]  # on the scale of the priors
 
@@ -65,12 +66,12 @@ def influential(scalars: list[Scalar], draws: Draws) -> list[Scalar]:
     return [scalar for scalar in scalars if scalar not in mild]
 
 
-def has_plateau(model: Model, result: Result, scalar: Scalar) -> bool:
-    """Whether the rows are about as likely with this parameter far out, as counts are that need no overdispersion."""
+def has_plateau(model: Model, result: Result, scalar: Scalar, step: float) -> bool:
+    """Whether the rows are about as likely with this parameter a long `step` out, as if it had no bound."""
     kept = np.linspace(0, result.chains * result.draws - 1, PLATEAU_DRAWS).astype(int)
     values = {name: result.values[name][kept] for name in model.parameters.names}
     values |= {latent.name: result.values[latent.name][kept, :] for latent in model.parameters.latents}
-    far = values | {scalar.name: np.full(len(kept), FAR * np.median(values[scalar.name]))}
+    far = values | {scalar.name: values[scalar.name] + step}
     with np.errstate(all="ignore"):
         ratios = np.exp(model.log_likelihood(far, len(kept)) - model.log_likelihood(values, len(kept)))
     return bool(np.nan_to_num(ratios).mean() > LEAST_PLATEAU)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
@@ -15,7 +16,16 @@ from bayesfit.inference.result import Result
 from bayesfit.model.model import Model
 from bayesfit.parameters.base import Parameter
 from bayesfit.parameters.scalar import Scalar
-from bayesfit.parameters.widening import MOST_SHIFT, MOST_STRETCH, can_widen, penalty, standardised, widened, width_key
+from bayesfit.parameters.widening import (
+    MOST_SHIFT,
+    MOST_STRETCH,
+    can_widen,
+    centre_and_scale,
+    penalty,
+    standardised,
+    widened,
+    width_key,
+)
 from bayesfit.terms.node import Value
 
 # What a widened prior may do to the draws at hand, in sds. It is small, since the posterior will spread.
@@ -23,6 +33,7 @@ SLIGHT_SHIFT, MOST_POWER = 0.015, 12
 # Under priors this much wider, the mode has an sd of over so many times its size if the likelihood rises for ever.
 FLAT_WIDTH, RUNAWAY = 1e5, 3
 FLAT_DRAWS = 1000
+FAR = 1e4  # times a parameter's size: where a plateau is sought, beyond any peak that a narrow prior hides
 # A posterior whose sd is over this share of a widened prior's has only spread to fill it.
 FILLS = 0.3
 # A spread this many times the expected one comes from a tail that the data hardly hold.
@@ -63,6 +74,15 @@ def _factor(scalar: Scalar, samples: list[Floats]) -> float:
     return 10.0**power
 
 
+def _far_step(scalar: Scalar, values: Floats) -> float:
+    """A step far out, on the side that the prior pushes back from."""
+    middle = float(np.median(values))
+    if not _is_location(scalar):
+        return FAR * middle
+    centre, scale = centre_and_scale(scalar.prior)
+    return math.copysign(FAR * max(scale, abs(middle - centre)), middle - centre)
+
+
 def _runs_away(scalar: Scalar, mode: float, sd: float) -> bool:
     """Of a location under an all but flat prior."""
     centre, beside = np.ravel(standardised(scalar.prior, np.array([mode, mode + sd])))  # type: ignore[arg-type]
@@ -96,9 +116,12 @@ class PriorReview:
             # These would show only in the next fit, as an intercept does once its slope is set free.
             found += influence.influential([s for s in scalars if s.name in self.flat], self.flat)
         read_directly = {node.scalar for node in model.nodes if isinstance(node, Value) and not node.scalar.centring}
-        for scalar in read_directly.intersection(found):
-            # A likelihood always falls as the scale of its noise grows.
-            if scalar.prior.kind != "student_t" and influence.has_plateau(model, result, scalar):
+        for scalar in (scalar for scalar in dict.fromkeys(found) if scalar.name not in self.unbounded):
+            # The likelihood of a mixture, or of extra zeros, may have a peak and yet stay high beyond it.
+            # That of a scale always falls, and an sd of deviations is no part of it.
+            is_shape = scalar in read_directly and scalar.prior.kind != "student_t"
+            step = _far_step(scalar, (self.flat or {}).get(scalar.name, draws[scalar.name]))
+            if (is_shape or _is_location(scalar)) and influence.has_plateau(model, result, scalar, step):
                 self.unbounded.add(scalar.name)
         widths: dict[str, float] = {}
         for scalar in (scalar for scalar in found if scalar.name not in self.unbounded):

@@ -12,6 +12,7 @@ from bayesfit.errors import BayesfitError, listing
 from bayesfit.inference.methods import infer
 from bayesfit.inference.prior_review import PriorReview, decided_warning, moved_by, widened_note
 from bayesfit.inference.result import Result
+from bayesfit.inference.trial import Trial
 from bayesfit.model.model import Model
 
 MAX_FITS = 10  # each revision at least doubles something or is final, so few are ever needed
@@ -32,7 +33,7 @@ def infer_revised(
     Every fit takes the same seed, so the last one is what the stored spec gives by itself.
     """
 
-    def fit(revised: dict[str, Any]) -> Fitted:
+    def fit(revised: dict[str, Any], engine: Engine = engine) -> Fitted:
         built = build(Memory.seeded(revised))
         return Fitted(revised, built, infer(built, seed, engine, reporter))
 
@@ -51,8 +52,9 @@ def infer_revised(
             reporter.note(f"Fitting again, with wider default priors for {moved_by(last.model, widths)}.")
             narrower = last
             try:
-                last = fit(last.revised | widths)
+                last = fit(last.revised | widths, Trial(engine) if last.result.stats else engine)
             except BayesfitError:
+                reporter.note(f"That fit failed, so {moved_by(last.model, widths)} keep their first default priors.")
                 review.give_up(last.model, widths)
         else:
             break

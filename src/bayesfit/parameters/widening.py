@@ -67,6 +67,12 @@ def _arguments(prior: Prior) -> list[float]:
     return [float(Evaluator()(tree)) for tree in prior.call.arguments]
 
 
+def centre_and_scale(prior: Prior) -> tuple[float, float]:
+    """Of a normal or a Student's t."""
+    *_, centre, scale = _arguments(prior)
+    return centre, scale
+
+
 def widened(prior: Prior, factor: float) -> Prior:
     if factor == 1 or not can_widen(prior):
         return prior
