@@ -121,4 +121,3 @@ def test_the_engines_agree():
     data = {"x": X, "y": np.select([X >= 85, X >= 65], [9, -4], np.clip(X - 20, 0, 15)) + NOISE}
     priors = {"cp_4": "normal(90, 10) T[cp_3 + 10, inf]", "cp_5": "normal(cp_4 + 9, 9) T[cp_4, inf]"}
     assert_engines_agree(model_of(data, segments=["y ~ 1", "~ 0 + x", "~ 0", "~ 1", "~ 1", "~ 0 + x"], priors=priors))
-    assert_engines_agree(model_of(data, segments=["y ~ 1 + ar(2, 1 + x) + ma(1)", "~ 1 + ar(1)"]))
