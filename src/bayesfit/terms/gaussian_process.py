@@ -104,8 +104,10 @@ class Waves(Penalised):
         return f"({sd} * sqrt(sqrt(2 * pi()) * {length}) * exp(square({length}) * {decay}))"
 
     def unbounded(self, values: Values) -> list[Scalar]:
-        """A few length scales of a curve, like a few groups, bound neither its spread nor its level."""
-        if self.process.span > FEW_LENGTHS * np.quantile(values[self.length.name], 0.9):
+        """A few length scales, like a few groups, bound neither spread nor level. Nor does a basis too coarse."""
+        process = self.process
+        middle, high = np.quantile(values[self.length.name], [0.5, 0.9]) / process.span
+        if FEW_LENGTHS * high < 1 and middle >= RESOLUTION * process.boundary / process.size:
             return []
         levels = [term.scalars[0] for term in self.predictor.terms if isinstance(term, Linear) and term.has_intercept]
         return [self.sd, self.length, *levels]
