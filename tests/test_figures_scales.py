@@ -121,7 +121,8 @@ def test_counts_with_an_exposure_are_drawn_as_rates(rng, formula, keys, label):
     age, rate = xy(axes, "mean")
     np.testing.assert_allclose(rate, np.exp(-2 + 0.15 * age), rtol=0.08)
     _, lower, upper = band(axes, "predictive 0.95")
-    assert np.all((lower < rate) & (rate < upper)) and np.all(np.diff(upper) > 0)
+    assert np.all((lower < rate) & (rate < upper)) and np.all(np.diff(upper) >= 0)
+    assert len(np.unique(upper)) > 0.9 * len(upper)  # a curve, without the steps of counts
 
 
 def test_offsets_by_category_and_by_group_and_in_the_responses_units(rng):

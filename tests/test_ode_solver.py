@@ -71,7 +71,7 @@ def test_a_jump_between_stops_is_crossed():
 
 def test_stops_merge_repeats_and_find_every_jump():
     days, pulses = Switch(lambda s, t: t // 24, None), Switch(lambda s, t: 1.0 * (t % 24 < 0.001), None)
-    stops = find_stops(np.array([1, 0, 0, 0]), np.array([0.0, 50, 24, 50]), np.zeros(2), [days, pulses])
+    stops = find_stops(np.array([1, 0, 0, 0]), np.array([0.0, 50, 24, 50]), np.zeros(2), [days, pulses], [])
     np.testing.assert_allclose(stops.elapsed, [0, 0.001, 24, 24.001, 48, 48.001, 50, 0])
     assert stops.of_rows.tolist() == [7, 6, 2, 6]
     assert [ends.tolist() for ends in stops.pieces()] == [[0, 1, 2, 3, 4, 5], [1, 2, 3, 4, 5, 6]]
@@ -79,4 +79,4 @@ def test_stops_merge_repeats_and_find_every_jump():
 
 def test_endless_jumps_are_refused():
     with pytest.raises(InputError, match="jump over 10,000 times"):
-        find_stops(np.array([0]), np.array([1e9]), np.zeros(1), [Switch(lambda s, t: t // 1, None)])
+        find_stops(np.array([0]), np.array([1e9]), np.zeros(1), [Switch(lambda s, t: t // 1, None)], [])

@@ -249,5 +249,5 @@ def test_a_damaged_file_or_a_missing_library(tmp_path, monkeypatch, source, modu
     with pytest.raises(InputError, match=r"cannot be read|damaged"):
         read_table(content[:200], "d")
     monkeypatch.setitem(sys.modules, module, None)
-    with pytest.raises(InputError, match=rf"bayesfit-cli\[{extra}\]"):
+    with pytest.raises(InputError, match=f"extra {extra},"):
         read_table(content, "d")

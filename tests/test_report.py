@@ -1,6 +1,8 @@
 """The HTML report."""
 
 import base64
+import html
+import os
 import re
 from pathlib import Path
 from xml.etree import ElementTree
@@ -18,12 +20,13 @@ RNG = np.random.default_rng(1)
 DATA = pd.DataFrame({"x": RNG.uniform(1, 9, 90), "g": RNG.choice(list("abcde"), 90), "n": 9, "t": np.arange(90)})
 DATA["y"], DATA["k"], DATA["e"] = DATA.x + RNG.normal(size=90), RNG.integers(1, 5, 90), 0.1
 SCRIPT = "<script>alert(1)</script>"
+RUN_NAME = "<em>&run" if os.name == "posix" else "&amp;run"  # Windows allows no angle brackets
 
 
 @pytest.fixture(scope="module")
 def result(tmp_path_factory):
     data = DATA.assign(**{"<i>": RNG.choice([*ODD, SCRIPT], 90), "<u>": DATA.x})
-    folder = tmp_path_factory.mktemp("report") / "<em>&run"
+    folder = tmp_path_factory.mktemp("report") / RUN_NAME
     return fit(data, "y ~ `<u>` + (1 | `<i>`)", folder, priors={"sigma": "exponential(0.5)"})
 
 
@@ -54,7 +57,7 @@ def test_the_page_has_the_runs_facts(page, result):
 
 def test_users_text_stays_text(page):
     assert not re.search(r"<(script|b|i|u|em)\b", page)
-    for text in ("&lt;script&gt;alert(1)", "<mi>&lt;u&gt;</mi>", "<h1>&lt;em&gt;&amp;run</h1>", "$x$", "=1+1"):
+    for text in ("&lt;script&gt;alert(1)", "<mi>&lt;u&gt;</mi>", f"<h1>{html.escape(RUN_NAME)}</h1>", "$x$", "=1+1"):
         assert text in page
 
 

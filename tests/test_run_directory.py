@@ -181,7 +181,7 @@ def test_a_kill_at_any_step_leaves_one_whole_run(home, step):
 def test_ctrl_c_stops_sampling_and_keeps_the_earlier_run(home, number):
     fit()
     before = files(home)
-    running = process("fit", "spec.yaml", "-o", "run", "--set", "sampler.warmup=100000000")
+    running = process("fit", "spec.yaml", "-o", "run", "--set", "sampler={warmup: 1000000, chains: 100}")
     assert running.stderr.readline().startswith(b"Rows:")
     time.sleep(0.5)
     running.send_signal(number)
@@ -269,8 +269,8 @@ def test_help_loads_no_numpy_and_a_fit_no_pandas(home):
     report = "import atexit; atexit.register(lambda: print(*sorted(sys.modules), file=sys.stderr))"
     for arguments, unwanted in [
         (["--help"], {"numpy", "pydantic"}),
-        (["fit", "spec.yaml", "--no-plots"], {"pandas", "scipy", "matplotlib", "arviz_stats"}),
-        (["summarize", "runs/spec"], {"pandas", "scipy", "matplotlib", "arviz_stats", "pyarrow"}),
+        (["fit", "spec.yaml", "--no-plots"], {"pandas", "scipy", "matplotlib", "arviz"}),
+        (["summarize", "runs/spec"], {"pandas", "scipy", "matplotlib", "arviz", "pyarrow"}),
     ]:
         loaded = process(*arguments, before=report).communicate()[1].decode().split()
         assert "typer" in loaded and not unwanted & set(loaded)

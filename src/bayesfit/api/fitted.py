@@ -15,7 +15,7 @@ import numpy as np
 from bayesfit.api.summarizing import several_runs, summary_table
 from bayesfit.api.tables import Names, Shares, as_pandas, listed, tell
 from bayesfit.arrays import Frame, Ints
-from bayesfit.errors import InputError, plural
+from bayesfit.errors import plural
 from bayesfit.inference.diagnostics import Diagnostics
 from bayesfit.posterior.run import Run
 from bayesfit.posterior.select import draw_frames
@@ -273,10 +273,8 @@ class Fit(Generic[Table]):
 
     def to_arviz(self) -> InferenceData:
         """The draws, the sampler's statistics and the observed data, in memory, as ArviZ takes them."""
-        try:
-            import arviz
-        except ImportError:
-            raise InputError("this needs ArviZ", remedy='Install it: pip install "bayesfit-cli[arviz]"') from None
+        import arviz
+
         with self.run.damage():
             stored = arviz.from_netcdf(self.path / "posterior.nc")
         with closing(stored):  # read at once, since a later fit may replace the file

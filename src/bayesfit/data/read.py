@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 import io
 import json
+import os
 import re
 import sys
 import zlib
@@ -48,9 +49,9 @@ def read_bytes(path: Path | str) -> bytes:
         beside = sorted(other.name for other in path.parent.glob("[!.]*.*") if other.suffix in suffixes)
         remedy = suggest(path.name, beside, "Its folder has") if beside else ""
         raise InputError(f'there is no data file "{path}"', None, remedy) from None
-    except IsADirectoryError:
-        raise InputError(f'"{path}" is a folder, not a data file') from None
     except (OSError, ValueError) as error:
+        if os.path.isdir(path):  # noqa: PTH112
+            raise InputError(f'"{path}" is a folder, not a data file') from None
         raise InputError(f'cannot read "{path}": {getattr(error, "strerror", error)}') from None
 
 
