@@ -144,8 +144,9 @@ def test_a_hopeless_wider_fit_is_given_up_at_once(monkeypatch):
         return samples
 
     monkeypatch.setattr(Embedded, "sample", failing)
-    result = fit(DOSES, **CURVE)
-    assert len(attempts) == 2 and "b_dose" in decided(result)
+    with pytest.warns(UserWarning, match="Do not trust this result. Default priors hold .*b_dose"):
+        result = fit(DOSES, **CURVE)
+    assert len(attempts) == 2 and "b_dose" in decided(result) and not result.diagnostics.trustworthy
     assert "could not be sampled under a wider one" in result.diagnostics.warnings[-1]
 
 

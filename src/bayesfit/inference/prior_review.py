@@ -38,6 +38,7 @@ FAR = 1e4  # times a parameter's size: where a plateau is sought, beyond any pea
 FILLS = 0.3
 # A spread this many times the expected one comes from a tail that the data hardly hold.
 HEAVY_TAIL = 4
+HELD_BACK = 1  # sds between a posterior mean and the mode under flat priors, beyond what skew alone would explain
 SHOWN = 6  # names in a message
 
 
@@ -180,6 +181,18 @@ class PriorReview:
         """These priors stay as they are, since no fit was to be had under wider ones."""
         self.failed |= {scalar.name for scalar in _defaults(model) if width_key(scalar) in keys}
         self.unbounded |= self.failed
+
+    def problems(self, model: Model, result: Result) -> list[str]:
+        """Where no wider fit was to be had, though the data put a parameter well away from its draws."""
+        draws, flat = model.parameters.centred(result.values), self.flat or {}
+        held = [s for s in _defaults(model) if s.name in self.failed and s.name in flat]
+        held = [s for s in held if abs(flat[s.name].mean() - draws[s.name].mean()) > HELD_BACK * draws[s.name].std()]
+        if not held:
+            return []
+        return [
+            f"Default priors hold {listing((s.name for s in held), SHOWN)} away from where the data point, and the fit "
+            f"under wider ones failed. Under priors, give {listing((s.own_key for s in held), SHOWN)} what you know."
+        ]
 
 
 def moved_by(model: Model, widths: dict[str, float]) -> str:

@@ -62,6 +62,7 @@ def infer_revised(
         last.model.notes.append(text)
         reporter.note(text)
     last.result.diagnostics.warnings.extend(decided_warning(last.model, last.result, review.failed))
+    last.result.diagnostics.problems.extend(review.problems(last.model, last.result))
     return last.model, last.result
 
 
