@@ -29,6 +29,13 @@ def test_a_fast_wave_is_found_and_the_stored_spec_gives_the_same_draws(term, cyc
     pd.testing.assert_frame_equal(found.draws(), again.draws(), check_exact=True)
 
 
+def test_a_noisy_wave_that_the_penalty_flattens_is_named():
+    data = wave(30, noise=0.7)
+    (warning,) = fit(data, "y ~ s(x)").diagnostics.warnings
+    assert "a wave of period 0.33" in warning and "gp(x)" in warning
+    assert not fit(data.assign(y=data.y - data.curve), "y ~ s(x)").diagnostics.warnings
+
+
 def test_counts_the_spread_and_one_level_of_by_grow_too():
     data, rng = wave(9, 500), np.random.default_rng(1)
     data = data.assign(n=rng.poisson(np.exp(1 + data.curve)), fan=rng.normal(0, np.exp(data.curve)))

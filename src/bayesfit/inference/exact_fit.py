@@ -24,7 +24,8 @@ def noiseless(model: Model, point: Values) -> Likelihood | None:
         if isinstance(sigma, Value) and not sigma.scalar.is_fixed and "se" not in likelihood.inputs:
             y = likelihood.response.evaluate(template(likelihood.family.rough), model.rows)
             is_alone = len(model.likelihoods) == 1 and bool(likelihood.normal_sums())
-            floor = max(OF_RESPONSE * np.nanstd(y), 1e-14 * np.nanmax(np.abs(y)))
+            y = y[np.isfinite(y)]  # a hurdle's zeros have no logarithm
+            floor = max(OF_RESPONSE * y.std(), 1e-14 * np.abs(y).max()) if len(y) else 0
             floor = max(floor, OF_GROUPS * max(spreads, default=0) * is_alone)
             if point[sigma.scalar.name][0] < floor:
                 return likelihood

@@ -21,5 +21,5 @@ def infer(model: Model, seed: int, engine: Engine, reporter: Reporter) -> Result
         reporter.note(model.notes[-1])
     module = importlib.import_module(f"bayesfit.inference.{sampler.method}")
     result = module.sample(model, seed, engine, reporter)
-    result.diagnostics.warnings.extend(text for node in model.nodes for text in node.review(result.values))
+    result.diagnostics.warnings.extend(text for node in model.nodes for text in node.review(model, result.values))
     return result

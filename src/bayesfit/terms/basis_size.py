@@ -22,6 +22,9 @@ WORTH_A_FIT, NEGLIGIBLE = 3.0, 1.0
 LEAST_WEIGHT = 0.01  # of the mean, so that a row with no curvature has a working response
 VARIANCE_RATIOS = np.logspace(-3, 16, 77)  # of signal to noise, in the best determined direction
 COLUMNS_AT_ONCE = 256
+# A periodogram's peak, over its mean. Noise alone passes it less than once in a million fits.
+CLEAR_PEAK = 21
+MOST_CYCLES, STEPS_PER_CYCLE = 150, 3  # the largest basis holds no more
 
 
 def _one_draw(values: Values, share: float) -> dict[str, Floats]:
@@ -88,6 +91,17 @@ class WorkingData:
         count = max(self.count - free.shape[1], 1)
         noise = np.clip(squares / count, 1e-300, 1)
         return float(-(np.log(shrinkage).sum(axis=1) + squares / noise + count * np.log(noise)).min() / 2)
+
+    def period_left(self, basis: Floats) -> float | None:
+        """The period of a clear wave that these columns leave unfitted."""
+        axes = np.linalg.qr(basis * self.roots[:, None]).Q
+        scores = self.roots * (self.response - axes @ (axes.T @ self.response))
+        cycles = np.arange(1, STEPS_PER_CYCLE * min(MOST_CYCLES, len(self.x) // 3)) / STEPS_PER_CYCLE
+        if len(self.x) <= basis.shape[1] + 2 * CLEAR_PEAK:
+            return None
+        phases = (2 * np.pi * np.outer(cycles, (self.x - self.x[0]) / np.ptp(self.x))).astype(np.float32)
+        power = (np.cos(phases) @ scores) ** 2 + (np.sin(phases) @ scores) ** 2
+        return float(np.ptp(self.x) / cycles[power.argmax()]) if power.max() > CLEAR_PEAK * scores @ scores else None
 
 
 def doublings(size: int, most: int) -> list[int]:

@@ -132,7 +132,7 @@ class Waves(Penalised):
             size = max(size, _size_for(low, boundary))
         return size, boundary
 
-    def review(self, values: Values) -> list[str]:
+    def review(self, model: Model, values: Values) -> list[str]:
         process, (size, boundary) = self.process, self.needed(values)
         middle = np.median(values[self.length.name])
         if boundary > process.boundary:

@@ -46,7 +46,7 @@ class Node(ABC):
     def inputs(self) -> list[Node]:
         return []
 
-    def review(self, values: Values) -> list[str]:
+    def review(self, model: Model, values: Values) -> list[str]:
         """What the draws show to be wrong with an approximation that this node makes."""
         return []
 

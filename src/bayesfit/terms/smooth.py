@@ -122,6 +122,9 @@ class Wiggles(Penalised):
     def revisions(self, model: Model, values: Values) -> dict[str, Any]:
         return {} if self.index else self.smooth.revisions(model, values)
 
+    def review(self, model: Model, values: Values) -> list[str]:
+        return [] if self.index else self.smooth.review(model, values)
+
 
 class Smooth(Special):
     takes = ("x", "by", "k", "bs")
@@ -155,6 +158,19 @@ class Smooth(Special):
     def nodes(self, slopes: list[Slope]) -> list[Node]:
         self.curves = [Wiggles(self, index) for index in range(len(self.by.parts))]
         return list(self.curves)
+
+    def review(self, model: Model, values: Values) -> list[str]:
+        """The penalty on curvature can flatten a fast and noisy wave, however large the basis is."""
+        if "k" in self.arguments:
+            return []
+        x, by = self.context.columns.finite(self.x), self.by.matrix(model.rows)
+        for data in WorkingData.of(self.curves, x, by, model, values).values():
+            if period := data.period_left(np.column_stack([data.x**0, data.x, self.basis.at(data.x)])):
+                return [
+                    f"The residuals have a wave of period {period:.3g} in {show(self.x)}, which {self.term} is too "
+                    f"stiff to follow. Use gp({show(self.x)}), or add a sine and a cosine of that period."
+                ]
+        return []
 
     def revisions(self, model: Model, values: Values) -> dict[str, Any]:
         sizes = doublings(self.size, min(self.distinct, MAX_KNOTS))
