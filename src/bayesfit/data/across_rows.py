@@ -33,8 +33,8 @@ def _groups(columns: Columns, by: Tree | None) -> tuple[Ints, list[str]]:
             parts.insert(0, columns.column(tree))
     codes = np.zeros(len(columns.table), dtype=np.intp)
     for part in parts:
-        own, labels = part.labelled
-        codes = np.unique(codes * (len(labels) + 1) + own + 1, return_inverse=True)[1]
+        own, levels = part.labelled
+        codes = np.unique(codes * (len(levels) + 1) + own + 1, return_inverse=True)[1]
     first = np.unique(codes, return_index=True)[1]
     texts = [part.take(first).texts() for part in parts]
     labels = [json.dumps([text[k] for text in texts], ensure_ascii=False) for k in range(len(first))]
@@ -59,7 +59,7 @@ def by_group(columns: Columns, call: Call) -> Floats:
     found = np.array([*(learned.get(key) for key in labels), None], dtype=float)[groups]
     if (is_new := np.array([*(key not in learned for key in labels), False])[groups]).any():
         held = columns.table.columns.get(columns.scope + label(call))
-        found = np.where(is_new, held.numbers if held else computed()[groups], found)
+        found = np.where(is_new, computed()[groups] if not held or held.numbers is None else held.numbers, found)
     return found
 
 

@@ -63,7 +63,7 @@ def estimable(cells: Ints, codings: Sequence[Coding], is_outer: Sequence[bool]) 
     nests, nest = np.unique(cells[:, outer], axis=0, return_inverse=True)
     kept = []
     for number, parent in enumerate(nests):
-        blocks = [codings[k].matrix[:, cells[nest.ravel() == number, k]] for k in inner]
+        blocks = [codings[k].matrix[:, cells[nest.ravel() == number, k]] for k in inner.tolist()]
         # The mean and the lower terms within the nest come first.
         known, ones = np.zeros((0, blocks[0].shape[1])), np.ones(blocks[0].shape[1])
         for size in range(len(blocks) + 1):

@@ -228,7 +228,7 @@ class Design:
             block, *others = parts = [self._block(tree, tree in full, rows) for tree in product]
             if nest:
                 nest.check(self._cells(product, rows), product, rows)
-                block, others = math.prod(part[picks] for part, picks in zip(parts, nest.columns.T, strict=True)), []
+                block, others = np.prod([part[picks] for part, picks in zip(parts, nest.columns.T, strict=True)], 0), []
             for other in others:
                 block = (other[:, None] * block).reshape(-1, len(rows))
             blocks.append(block)

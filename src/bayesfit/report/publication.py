@@ -58,7 +58,7 @@ def _frame(rows: Rows, headings: list[str]) -> Frame:
 def publication_table(summary: Frame, options: SummaryOptions, model: Model | None) -> Frame:
     rows = _estimates(summary, options, model)
     sizes = {name: {POINT_NAMES[options.point]: size} for name, size in _sizes(model).items()}
-    return _frame(rows | sizes, list(max(rows.values(), key=len)))
+    return _frame(rows | sizes, max((list(cells) for cells in rows.values()), key=len))
 
 
 def _merged(order: list[str], more: list[str]) -> list[str]:

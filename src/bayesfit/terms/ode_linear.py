@@ -96,7 +96,7 @@ class LinearSystem:
         program.include("matrix_exponentials")
         program.fragment(
             "ode_linear",
-            **{"M": count, "K": intervals, "E": entries, "R": rounds, "S": len(starts), "solution": states},
+            **{"M": count, "K": intervals, "E": entries, "R": rounds, "S": str(len(starts)), "solution": states},
             coefficients=", ".join(map(str, matrix)),
             product=self._product(program, entries),
             identity=program.data("identity", (self.rows == self.columns).astype(float), entries),
