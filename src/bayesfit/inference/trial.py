@@ -40,6 +40,6 @@ class Trial:
         is_stuck = np.median(samples.stats["tree_depth"]) >= STUCK_DEPTH
         r_hat = convergence(samples.stats["lp"][:, :, None])["r_hat"][0]
         if diverged or is_stuck or r_hat > WORST_R_HAT:
-            raise BayesfitError("the trial fit failed")
+            raise BayesfitError("its chains diverge or mix too badly to be worth more attempts")
         self.attempts += 1
         return samples

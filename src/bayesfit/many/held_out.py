@@ -141,7 +141,7 @@ class Refitter:
     def _refit(self, run: Run) -> Refit:
         engine = choose_engine(self.engine or (run.record["engine"]["name"] if self.is_asked else "embedded")).name
         refit = Refit.of(run.model, engine, partial(restate_left_sides, model=run.model, restated=_weights_as_columns))
-        return refit if self.is_asked else refit.in_this_process(run.model)
+        return refit if self.is_asked else replace(refit.in_this_process(run.model), is_optional=True)
 
     def _completed(self, folds: Iterable[tuple[int, Fold]]) -> Generator[tuple[int, Predicted | BayesfitError]]:
         if self.is_asked:

@@ -20,6 +20,7 @@ from bayesfit.formula.tree import Binary, Tree, show
 from bayesfit.inference.methods import infer
 from bayesfit.inference.result import Result
 from bayesfit.inference.revision import infer_revised
+from bayesfit.inference.trial import Trial
 from bayesfit.likelihoods.response import Response
 from bayesfit.model.build import build_model
 from bayesfit.model.model import Model
@@ -69,6 +70,7 @@ class Refit:
 
     document: Document
     learned: dict[str, Any]
+    is_optional: bool = False  # given up if it starts badly, since there is an answer without it
 
     @classmethod
     def of(cls, model: Model, engine: str, change: Callable[[dict[str, Any]], None] = lambda spec: None) -> Refit:
@@ -94,7 +96,11 @@ class Refit:
         return infer_revised(self.model(rows), build, seed, choose_engine(engine), Reporter())
 
     def infer(self, model: Model, seed: int) -> Result:
-        return infer(model, seed, choose_engine(self.document.spec.sampler.engine), Reporter())
+        sampler = self.document.spec.sampler
+        engine = choose_engine(sampler.engine)
+        return infer(
+            model, seed, Trial(engine) if self.is_optional and sampler.method == "nuts" else engine, Reporter()
+        )
 
 
 def thinned(model: Model, result: Result, count: int) -> dict[str, Floats]:
