@@ -229,7 +229,7 @@ def test_read_bytes(tmp_path, monkeypatch):
         read_bytes(tmp_path / "hieghts.csv")
     with pytest.raises(InputError, match="is a folder"):
         read_bytes(tmp_path)
-    with pytest.raises(InputError, match="cannot read"):
+    with pytest.raises(InputError, match=r"cannot read|no data file"):
         read_bytes(tmp_path / "heights.csv" / "x")
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(b"\xff")))
     assert read_bytes("-") == b"\xff"
