@@ -149,7 +149,8 @@ def test_the_program_is_the_stated_posterior_in_other_coordinates(name, tuning):
         jacobian = np.array([flat(point + step) - flat(point - step) for step in 1e-5 * np.eye(len(point))])
         gaps.append(prepared.density(point)[0] - stated - np.linalg.slogdet(jacobian / np.abs(flat(point)))[1])
         gaps[-1] -= np.log(np.abs(flat(point))).sum()
-    np.testing.assert_allclose(gaps, gaps[0], atol=1e-4, rtol=0)
+    rounding = 1e-13 * max(abs(prepared.density(point)[0]) for point in points)  # a wild sigma gives a vast density
+    np.testing.assert_allclose(gaps, gaps[0], atol=1e-4 + rounding, rtol=0)
 
 
 @pytest.mark.parametrize("name", [name for name, term in TERMS.items() if term.against_plain])

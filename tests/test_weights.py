@@ -20,12 +20,13 @@ def folders(tmp_path_factory):
         rows.to_csv(folder / "d.csv", index=False)
         (folder / "spec").write_text(f"data: d.csv\nformula: {left} ~ {TERMS}\nsampler: {{draws: 2000, seed: 1}}\n")
         assert command("fit", folder / "spec", "-o", folder / "run", "--no-plots").code == 0
+        assert command("prior-predict", folder / "spec", "-o", folder / "first", "--no-plots").code == 0
     return found
 
 
 # The command, the column to compare, and the column that measures its error; or None where it must be exact.
 TABLES = [
-    ("priors spec", "prior", None),
+    ("priors first", "prior", None),  # before any widening, which the draws decide
     ("summarize run", "mean", "sd"),
     ("summarize run --effects coef", "n", None),
     ("summarize run --table r2", "mean", "sd"),
