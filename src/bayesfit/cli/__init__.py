@@ -54,7 +54,7 @@ def _stop(number: int, frame: FrameType | None) -> None:
 def main() -> None:
     for name in ONE_THREAD:
         os.environ.setdefault(name, "1")
-    gc.set_threshold(50_000)  # imports make many objects and no garbage
+    gc.set_threshold(200_000)  # above what the imports of a fit make, none of which is garbage
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             encoding = stream.encoding if stream.isatty() else "utf-8"
