@@ -69,7 +69,13 @@ def _create(prefix: Path, reporter: Reporter) -> None:
 
 
 def _download(staging: Path, prefix: Path, reporter: Reporter) -> None:
-    import rattler
+    try:
+        import rattler
+    except ImportError:
+        raise BayesfitError(
+            "Downloading CmdStan needs the library py-rattler, which is not installed.",
+            remedy="Install the extra cmdstan, or that library alone: pip install py-rattler",
+        ) from None
 
     async def fetch() -> None:
         reporter.note("Looking up CmdStan on conda-forge.")
