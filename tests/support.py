@@ -8,10 +8,11 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from engines.helpers import cmdstan_log_density
 
 import bayesfit
 from bayesfit import cli
-from bayesfit.engines.choose import choose_engine
+from bayesfit.engines.embedded import Embedded
 from bayesfit.inference.prepare import prepare
 from bayesfit.terms.node import PLAIN, Tuning
 
@@ -103,7 +104,7 @@ def assert_twin_matches_stan(model, spread=3.0):
 def assert_engines_agree(model, tuning=Tuning(), rtol=1e-8):
     """Log density and gradient. Each call compiles a program, so put many features in one model."""
     prepared, points = scattered(model, tuning)
-    found = [choose_engine(name).log_density(prepared.density, points) for name in ("embedded", "cmdstan")]
+    found = [Embedded().log_density(prepared.density, points), cmdstan_log_density(prepared.density, points)]
     assert np.isfinite(found[0][0]).all()
     np.testing.assert_allclose(found[0][0], found[1][0], rtol=rtol)
     np.testing.assert_allclose(found[0][1], found[1][1], rtol=100 * rtol, atol=100 * rtol)

@@ -14,7 +14,8 @@ commands = typer.Typer()
 @commands.command()
 def doctor(form: Format = None) -> None:
     """Say which engines work here, and why not."""
-    from bayesfit.engines.choose import available_cores, choose_engine
+    from bayesfit.engines.choose import choose_engine
+    from bayesfit.engines.cores import available_cores
     from bayesfit.engines.doctor import examine
 
     with reporting() as reporter:

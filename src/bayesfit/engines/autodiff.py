@@ -56,7 +56,7 @@ def _lender() -> ctypes.c_void_p:
 
 
 def with_stack(function: Callable[Arguments, Found]) -> Callable[Arguments, Found]:
-    """For every function that evaluates a Stan program."""
+    """Make a function that evaluates a Stan program safe to call from any thread."""
 
     @functools.wraps(function)
     def on_any_thread(*arguments: Arguments.args, **options: Arguments.kwargs) -> Found:

@@ -17,12 +17,14 @@ import platformdirs
 
 from bayesfit.engines.interface import Reporter
 from bayesfit.engines.locate import Installation
-from bayesfit.engines.processes import CommandFailed, workspace
-from bayesfit.engines.toolchain import Toolchain
+from bayesfit.engines.processes import LINES_QUOTED, TaskFailed, quoted, workspace
+from bayesfit.engines.worker import compile_program
 from bayesfit.errors import BayesfitError
 
-HEADER_DAYS = 30
+# A precompiled header takes nearly a gigabyte, and each new compiler or CmdStan leaves one unused.
+UNUSED_HEADER_SECONDS = 30 * 24 * 3600
 _STRING_OR_SPACE = re.compile(r'("[^"\n]*")|(?:\s|//[^\n]*|/\*.*?\*/)+', re.DOTALL)
+_AWKWARD_FOR_MAKE = re.compile(r"[^\w./-]")  # CmdStan's makefiles do not quote paths.
 
 
 def cache_directory() -> Path:
@@ -32,54 +34,47 @@ def cache_directory() -> Path:
 
 
 def bare(code: str) -> str:
-    """The code less its comments and layout."""
+    """Remove the comments and layout of Stan code, which do not change its binary."""
     return _STRING_OR_SPACE.sub(lambda match: match[1] or " ", code).strip()
 
 
 def executable(code: str, installation: Installation, reporter: Reporter, threads: bool = False) -> Path:
-    """The program's binary, compiled now if the cache has no sound copy."""
+    """Return the program's binary, which is compiled now if the cache has no intact copy."""
     local = b""
     with suppress(OSError):
         local = (installation.home / "make/local").read_bytes()
-    key = _digest(repr((bare(code), installation.home, installation.version, local, threads)).encode())
-    entry = cache_directory() / "programs" / key
-    if found := _sound(entry):
-        return found
-    try:
-        try:
-            return _fill(entry, code, installation, reporter, threads)
-        except _Unwritable as error:
-            entry = Path(_spare_cache().name) / key
-            if found := _sound(entry):
+    settings = (installation.home, installation.version, local, threads)
+    key = _digest(repr((bare(code), *settings)).encode())
+    headers = cache_directory() / "headers" / _digest(repr((*settings, installation.compiler)).encode())
+
+    def stored_in(entry: Path) -> Path:
+        if found := _intact_binary(entry):
+            return found
+        with _locked(entry, reporter):
+            if found := _intact_binary(entry):
                 return found
             reporter.note(
-                f"Cannot write to the cache in {cache_directory()} ({error}), so the compiled model will "
+                f"Compiling the model with CmdStan {installation.version}, once for this model structure. "
+                "To skip compiling, use --engine embedded or set BAYESFIT_ENGINE=embedded."
+            )
+            build = functools.partial(_compile, code, installation, threads)
+            return _store(entry, _build_with_header(build, headers, reporter))
+
+    try:
+        return stored_in(cache_directory() / "programs" / key)
+    except OSError as error:
+        entry = Path(_spare_cache().name) / key
+        if not entry.exists():
+            reporter.note(
+                f"Cannot write to the cache in {cache_directory()} ({error.strerror}), so the compiled model will "
                 "not be kept. Set BAYESFIT_CACHE to a folder that can be written."
             )
-            return _fill(entry, code, installation, reporter, threads)
-    except (CommandFailed, OSError, _Unwritable) as error:
-        raise BayesfitError(
-            f"CmdStan could not compile the model: {error}{_complaints(error)}",
-            remedy="Use --engine embedded, which needs no compiler, or get a CmdStan that brings its own "
-            "with `bayesfit install-cmdstan`.",
-        ) from error
-
-
-class _Unwritable(Exception):
-    pass
-
-
-@contextmanager
-def _writing() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise _Unwritable(error.strerror or error) from error
+        return stored_in(entry)
 
 
 @functools.cache
 def _spare_cache() -> tempfile.TemporaryDirectory[str]:
-    """Lasts as long as the process, so that a retry does not compile again."""
+    """This folder lasts as long as the process, so that a retry does not compile again."""
     return tempfile.TemporaryDirectory(prefix="bayesfit-")
 
 
@@ -87,8 +82,17 @@ def _digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:24]
 
 
-def _sound(entry: Path) -> Path | None:
-    """A binary is named by its own checksum, so a damaged one is never run."""
+def _store(entry: Path, binary: bytes) -> Path:
+    """A binary is named by its own checksum, so one that is damaged or half written is never run."""
+    for damaged in entry.glob("model-*"):
+        damaged.unlink()
+    part = entry / "part"
+    part.write_bytes(binary)
+    part.chmod(0o755)
+    return part.replace(entry / f"model-{_digest(binary)}")
+
+
+def _intact_binary(entry: Path) -> Path | None:
     with suppress(OSError):
         for path in entry.glob("model-*"):
             if path.name == f"model-{_digest(path.read_bytes())}" and os.access(path, os.X_OK):
@@ -98,93 +102,81 @@ def _sound(entry: Path) -> Path | None:
 
 @contextmanager
 def _locked(folder: Path, reporter: Reporter) -> Iterator[None]:
+    """Make the folder, and keep other threads and processes from writing to it."""
     import filelock
 
+    if folder.is_file():
+        folder.unlink(missing_ok=True)
+    folder.mkdir(parents=True, exist_ok=True)
     lock = filelock.FileLock(folder.with_suffix(".lock"))
-    with _writing():
-        if folder.is_file():
-            folder.unlink(missing_ok=True)
-        folder.mkdir(parents=True, exist_ok=True)
-        try:
-            lock.acquire(blocking=False)
-        except filelock.Timeout:
-            reporter.note("Waiting for another fit to finish compiling.")
-            lock.acquire()
     try:
+        held = lock.acquire(blocking=False)
+    except filelock.Timeout:
+        reporter.note("Waiting for another fit to finish compiling.")
+        held = lock.acquire()
+    with held:
         yield
-    finally:
-        lock.release()
 
 
-def _publish(target: Path, write: Callable[[Path], object]) -> None:
-    """Under the folder's lock: make `target` appear whole or not at all."""
-    part = target.with_name("part")
-    try:
-        write(part)
-        part.replace(target)
-    finally:
-        with suppress(OSError):
-            part.unlink()
-
-
-def _fill(entry: Path, code: str, installation: Installation, reporter: Reporter, threads: bool) -> Path:
-    with _locked(entry, reporter):
-        if found := _sound(entry):
-            return found
-        reporter.note(
-            f"Compiling the model with CmdStan {installation.version}, once for this model structure. "
-            "To skip compiling, use --engine embedded or set BAYESFIT_ENGINE=embedded."
-        )
-        with workspace() as space:
-            tools = Toolchain(installation, threads, space)
-            tools.translate(code)
-            binary = _build(tools, installation.version, reporter)
-            target = entry / f"model-{_digest(binary.read_bytes())}"
-            with _writing():
-                for damaged in entry.glob("model-*"):
-                    damaged.unlink()
-                _publish(target, lambda part: shutil.copy(binary, part))
-            return target
-
-
-def _build(tools: Toolchain, version: str, reporter: Reporter) -> Path:
-    """Build with the parts that all programs share; they only save time, so do without if need be."""
-    folder = cache_directory() / "headers" / _digest(repr((version, tools.identity())).encode())
-    header, precompiled, main = folder / "stan.hpp", folder / "stan.hpp.gch", tools.installed_main()
-    shared = [precompiled] if main else [precompiled, folder / "main.o"]
+def _build_with_header(build: Callable[[Path | None], bytes], folder: Path, reporter: Reporter) -> bytes:
+    """Build with the precompiled header in `folder`. It only saves time, so after a failure try without it."""
+    ready, part = folder / "ready", folder / "part"
     with suppress(OSError):
-        os.utime(folder)  # In use, so not to be pruned.
-    if not all(map(os.path.isfile, [header, *shared])):
-        with suppress(_Unwritable, OSError, CommandFailed), _locked(folder, reporter):
-            if not (header.is_file() and precompiled.is_file()):
-                reporter.note("Preparing Stan's C++ headers, once. This takes up to a minute.")
-                _prune(folder.parent)
-                header.write_text("#include <stan/model/model_header.hpp>\n")
-                _publish(precompiled, lambda part: tools.precompile(header, part))
-            if not shared[-1].is_file():
-                _publish(shared[-1], tools.compile_main)
-    if usable := all(map(os.path.isfile, shared)):
-        with suppress(CommandFailed):
-            return tools.build(header, main or shared[-1])
-    if not main:
-        tools.compile_main(main := tools.space.folder / "main.o")
-    binary = tools.build(None, main)
-    if usable:  # They were at fault, so let the next compile renew them.
-        with suppress(OSError):
-            for path in shared:
-                path.unlink()
+        os.utime(folder)  # This marks it as in use.
+    with suppress(OSError, BayesfitError):
+        if not ready.is_dir():
+            with _locked(folder, reporter):
+                if not ready.is_dir():
+                    reporter.note("Preparing Stan's C++ headers, once. This takes up to a minute.")
+                    _prune(folder.parent)
+                    shutil.rmtree(part, ignore_errors=True)  # A killed compile may have left it.
+                    part.mkdir()
+                    try:
+                        binary = build(part)
+                        part.replace(ready)
+                        return binary
+                    finally:
+                        shutil.rmtree(part, ignore_errors=True)
+        return build(ready)
+    binary = build(None)
+    shutil.rmtree(ready, ignore_errors=True)  # The header was at fault, so let the next compile renew it.
     return binary
 
 
 def _prune(headers: Path) -> None:
-    """A precompiled header takes nearly a gigabyte, and each new compiler or CmdStan strands one."""
-    for precompiled in headers.glob("*/stan.hpp.gch"):
+    for folder in headers.glob("*/"):
         with suppress(OSError):
-            if time.time() - precompiled.parent.stat().st_mtime > HEADER_DAYS * 86400:
-                precompiled.unlink()
+            if time.time() - folder.stat().st_mtime > UNUSED_HEADER_SECONDS:
+                shutil.rmtree(folder)
 
 
-def _complaints(error: Exception) -> str:
-    lines = error.output.splitlines() if isinstance(error, CommandFailed) else []
-    errors = [line for line in lines if "error:" in line and "collect2" not in line]
-    return "".join(f"\n  {line[:300]}" for line in errors[:5] or lines[-10:])
+def _compile(code: str, installation: Installation, threads: bool, header_folder: Path | None) -> bytes:
+    """Have CmdStan build a program. What it would add to its installation goes to `header_folder` instead."""
+    try:
+        with workspace(_AWKWARD_FOR_MAKE) as (worker, folder):
+            shared = folder / "shared"  # A link, because the cache's own path may be awkward for make.
+            shared.symlink_to(header_folder or folder)
+            variables = {
+                "MAKECMDGOALS": "",  # This spares make the lists of dependencies, which take seconds to write.
+                "CMDSTAN_MAIN_O": f"$(or $(wildcard src/cmdstan/main$(STAN_FLAGS).o),{shared}/main.o)",
+                "PRECOMPILED_HEADERS": "false",
+            }
+            if header_folder:
+                variables["PRECOMPILED_MODEL_HEADER"] = f"{shared}/stan.hpp.gch"
+                variables["CXXFLAGS_PROGRAM"] = f"-include {shared}/stan.hpp -Werror=invalid-pch"
+            if threads:
+                variables["STAN_THREADS"] = "true"
+            if installation.conda:
+                variables["TBB_INC"] = "../../include"  # conda's absolute path may hold a space.
+            source = folder / "model.stan"
+            source.write_text(code, "utf-8")
+            worker.call(compile_program, [str(source), variables], installation)
+            return (folder / "model").read_bytes()
+    except (TaskFailed, OSError) as error:
+        lines = str(error).splitlines()
+        complaints = [line for line in lines if "error:" in line and "collect2" not in line]
+        raise BayesfitError(
+            "CmdStan could not compile the model." + quoted(complaints[:LINES_QUOTED] or lines),
+            remedy="Use --engine embedded, which needs no compiler, or get a CmdStan that brings its own "
+            "with `bayesfit install-cmdstan`.",
+        ) from error

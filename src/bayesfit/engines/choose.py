@@ -4,19 +4,16 @@ from __future__ import annotations
 
 import os
 
-from bayesfit.engines.cores import available_cores
 from bayesfit.engines.embedded import Embedded
 from bayesfit.engines.interface import Engine
 from bayesfit.engines.locate import find_cmdstan
 from bayesfit.errors import BayesfitError, InputError, suggest
 
-__all__ = ["ENGINES", "available_cores", "choose_engine"]
-
 ENGINES = ("auto", "embedded", "cmdstan")
 
 
 def choose_engine(name: str = "auto") -> Engine:
-    """`auto` follows BAYESFIT_ENGINE, then takes CmdStan if it is usable, else the embedded engine."""
+    """Return the engine of this name. `auto` follows BAYESFIT_ENGINE, then takes CmdStan if it is usable."""
     origin = ""
     if name == "auto":
         name, origin = os.environ.get("BAYESFIT_ENGINE", "").strip() or "auto", " in BAYESFIT_ENGINE"

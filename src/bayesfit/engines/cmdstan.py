@@ -1,32 +1,30 @@
-"""The reference engine: a CmdStan binary, one process per chain.
-
-The binary is run and read directly, since importing cmdstanpy takes longer than a small fit does.
-"""
+"""The reference engine: a CmdStan binary that cmdstanpy runs, with one process for each chain."""
 
 from __future__ import annotations
 
-import itertools
-import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from bayesfit.arrays import Floats
-from bayesfit.engines.cache import bare, executable
-from bayesfit.engines.columns import Columns, sampler_stats
-from bayesfit.engines.density import Density, stan_json
-from bayesfit.engines.interface import Nuts, Reporter, Samples
+from bayesfit.engines.cache import executable
+from bayesfit.engines.columns import sampler_stats
+from bayesfit.engines.density import Density
+from bayesfit.engines.interface import SEED_LIMIT, Nuts, Reporter, Samples
 from bayesfit.engines.locate import Installation
-from bayesfit.engines.processes import Command, CommandFailed, Workspace, workspace
+from bayesfit.engines.processes import TaskFailed, quoted, workspace
+from bayesfit.engines.worker import run_chains
 from bayesfit.errors import BayesfitError
 
-_ITERATION = re.compile(r"Iteration: *(\d+)")
-# What a binary prints before its work: its settings, indented or not, and a guess at the time.
-_CHATTER = re.compile(r"\s|\w+( = .*)?$|Iteration:|Gradient evaluation|1000 transitions|Adjust your")
+_AWKWARD_FOR_CMDSTAN = re.compile(",")  # It reads a path with a comma as a list of paths.
+_ITERATION = re.compile(r"Chain \[(\d+)\] Iteration: *(\d+)")
+# These lines explain no failure: the binary's settings, its progress, a guess at the time and a plain exit status.
+_CHATTER = re.compile(r"\s|\w*( = .*)?$|Iteration:|Gradient evaluation|1000 transitions|Adjust your|Chain.*code '\d")
 
 
 @dataclass(frozen=True)
@@ -39,136 +37,80 @@ class CmdStan:
         return self.installation.version
 
     def sample(self, density: Density, nuts: Nuts, reporter: Reporter) -> Samples:
-        threads = nuts.threads_per_chain if "reduce_sum" in bare(density.code) else 1
-        binary = executable(density.code, self.installation, reporter, threads > 1)
-        total = nuts.warmup_run + nuts.draws * nuts.thin
-        refresh = max(1, total // 100) if reporter.progress else 0
-        done = np.zeros(len(nuts.starts))
+        binary = executable(density.code, self.installation, reporter, nuts.threads_per_chain > 1)
+        report = reporter.sampling(nuts)
 
-        def report(chain: int, line: str) -> None:
-            if reporter.progress and (match := _ITERATION.match(line)):
-                done[chain] = int(match[1])
-                reporter.progress("Sampling", float(done.mean()) / total)
+        def on_line(line: str) -> None:
+            for chain, iteration in _ITERATION.findall(line):
+                report(int(chain) - 1, int(iteration))
 
-        with _running(density) as space:
-            if nuts.first_metric is not None:
-                (space.folder / "metric.json").write_text(stan_json({"inv_metric": nuts.first_metric}))
-            common = [f"refresh={refresh}", f"num_threads={threads}", *_sampler_arguments(nuts)]
-            commands: list[Command] = [[binary, *own, *common] for own in _chains(space, density, nuts.starts)]
-            space.run(*commands, at_once=nuts.parallel_chains, env=_environment(), on_line=report)
-            names, rows = _read_chains(space.folder, len(commands), nuts.draws)
-        return Samples(_variables(names, rows), sampler_stats(rows))
+        chains = [{**_sampler_options(nuts), "chain_ids": [1 + chain]} for chain in range(len(nuts.starts))]
+        records = self._run(binary, "sample", density, nuts.starts, chains, nuts.parallel_chains, on_line)
+        return Samples(_variables(records), sampler_stats(records[..., None].view(float)))
 
     def pathfinder(
         self, density: Density, starts: Floats, draws: int, seed: int, cores: int, reporter: Reporter
     ) -> tuple[dict[str, Floats], Floats]:
-        """Stan's variables at each path's draws, path after path and not resampled, and their log importance ratios."""
+        """Return the draws of all paths, one path after another and not resampled, and their log importance ratios."""
         binary = executable(density.code, self.installation, reporter)
-        method = ["random", f"seed={seed}", "method=pathfinder", "num_paths=1", f"num_draws={draws}"]
-        with _running(density) as space:
-            commands: list[Command] = [[binary, *own, "refresh=0", *method] for own in _chains(space, density, starts)]
-            space.run(*commands, at_once=cores, env=_environment())
-            names, rows = _read_chains(space.folder, len(starts), draws)
-        rows = rows.reshape(-1, len(names))
-        return _variables(names, rows), rows[:, names.index("lp__")] - rows[:, names.index("lp_approx__")]
+        paths = [{"seed": (seed + path) % SEED_LIMIT, "num_paths": 1, "draws": draws} for path in range(len(starts))]
+        records = self._run(binary, "pathfinder", density, starts, paths, cores, lambda line: None).ravel()
+        return _variables(records), records["lp__"] - records["lp_approx__"]
 
-    def log_density(self, density: Density, points: Floats) -> tuple[Floats, Floats]:
-        binary = executable(density.code, self.installation, Reporter())
-        command = [str(binary), *_files("values.csv"), "method=log_prob", "unconstrained_params=points.json"]
-        rows, done = np.full((len(points), 1 + density.size), np.nan), 0
-        with _running(density) as space:
-            while done < len(points):  # CmdStan stops at a point that it rejects, so go on after it.
-                (space.folder / "points.json").write_text(stan_json({"params_r": points[done:]}))
-                try:
-                    space.run(command, env=_environment())
-                except CommandFailed as error:
-                    if "Error during log_prob calculation" not in error.output:
-                        raise
-                found = _read(space.folder / "values.csv")[1]
-                rows[done : done + len(found)] = found
-                done += len(found) + 1
-        rows[~np.isfinite(rows).all(axis=1)] = [-np.inf] + [0] * density.size
-        return rows[:, 0], rows[:, 1:]
-
-
-def _environment() -> dict[str, str]:
-    """CmdStan refuses to run if STAN_NUM_THREADS differs from its argument."""
-    return {name: value for name, value in os.environ.items() if name != "STAN_NUM_THREADS"}
-
-
-def _files(output: str) -> list[str]:
-    """Names within the workspace: CmdStan splits a path at commas. 17 digits keep a double exactly."""
-    return ["data", "file=data.json", "output", f"file={output}", "sig_figs=17"]
+    def _run(
+        self,
+        binary: Path,
+        method: str,
+        density: Density,
+        starts: Floats,
+        chains: list[dict[str, Any]],
+        at_once: int,
+        on_line: Callable[[str], None],
+    ) -> np.ndarray:
+        """Run a chain from each start, and return records of shape (chains, draws), with a field per variable."""
+        try:
+            with workspace(_AWKWARD_FOR_CMDSTAN) as (worker, folder):
+                data, outputs = folder / "data.json", [folder / f"chain{chain}" for chain in range(len(chains))]
+                data.write_text(density.json)
+                chains = [
+                    {**options, "data": str(data), "inits": density.constrain(start), "output_dir": str(output)}
+                    for options, start, output in zip(chains, starts, outputs, strict=True)
+                ]
+                worker.call(run_chains, [str(binary), method, chains, at_once], self.installation, on_line)
+                # With many variables, the list of fields is longer than numpy reads by default.
+                return np.stack([np.load(path / "draws.npy", "r", max_header_size=sys.maxsize) for path in outputs])
+        except (TaskFailed, OSError) as error:
+            reasons = [line for line in str(error).splitlines() if "Exception" in line or not _CHATTER.match(line)]
+            raise BayesfitError(
+                "CmdStan stopped before it had finished." + quoted(reasons),
+                remedy="Check that the priors allow the data, give starting values under sampler: init, or try NUTS "
+                "with --engine embedded. If memory or the temporary folder ran out, ask for fewer draws or cores.",
+            ) from error
 
 
-def _chains(space: Workspace, density: Density, starts: Floats) -> Iterator[list[str]]:
-    """Writes each chain's start, and gives its arguments, which end among those of its output."""
-    for chain, start in enumerate(starts, 1):
-        (space.folder / f"init{chain}.json").write_text(stan_json(density.constrain(start)))
-        yield [f"id={chain}", f"init=init{chain}.json", *_files(f"chain{chain}.csv")]
+def _sampler_options(nuts: Nuts) -> dict[str, Any]:
+    """Translate our settings into the arguments of cmdstanpy's `sample`, for one chain."""
+    options = {
+        "chains": 1,
+        "threads_per_chain": nuts.threads_per_chain,
+        "seed": nuts.seed % SEED_LIMIT,
+        "iter_warmup": nuts.warmup_run,
+        "iter_sampling": nuts.draws * nuts.thin,
+        "thin": nuts.thin,
+        "refresh": nuts.refresh,
+        "max_treedepth": nuts.max_treedepth,
+        "metric": nuts.metric,
+        "inv_metric": None if nuts.first_metric is None else {"inv_metric": nuts.first_metric},
+        "step_size": nuts.step_size,
+        "adapt_engaged": nuts.warmup > 0,
+    }
+    if nuts.warmup:
+        options["adapt_delta"] = nuts.adapt_delta
+        if not nuts.learns_metric:  # A warm-up that is all final buffer has no window in which to learn the metric.
+            options.update(adapt_init_phase=0, adapt_metric_window=0, adapt_step_size=nuts.warmup)
+    return options
 
 
-def _sampler_arguments(nuts: Nuts) -> list[str]:
-    # A warm-up that is all final buffer has no window in which to learn the metric.
-    windows = [] if nuts.learns_metric else ["init_buffer=0", "window=0", f"term_buffer={nuts.warmup}"]
-    return [
-        *("random", f"seed={nuts.seed % 2**32}", "method=sample"),
-        *(f"num_warmup={nuts.warmup_run}", f"num_samples={nuts.draws * nuts.thin}", f"thin={nuts.thin}"),
-        *("adapt", f"engaged={int(nuts.warmup > 0)}", f"delta={nuts.adapt_delta}", *windows),
-        *("algorithm=hmc", "engine=nuts", f"max_depth={nuts.max_treedepth}"),
-        *(f"metric={nuts.metric}_e", f"stepsize={nuts.step_size}"),
-        *([] if nuts.first_metric is None else ["metric_file=metric.json"]),
-    ]
-
-
-@contextmanager
-def _running(density: Density) -> Iterator[Workspace]:
-    """A workspace that holds the data, in which failures become messages."""
-    try:
-        with workspace() as space:
-            (space.folder / "data.json").write_text(density.json)
-            yield space
-    except CommandFailed as error:
-        said = [line for line in error.output.splitlines() if not _CHATTER.match(line) or "Exception" in line]
-        remedy = (
-            "If memory or disk space ran out, ask for fewer draws or cores, or try --engine embedded."
-            if error.status < 0
-            else "Check that the priors allow the data, give starting values under sampler: init, "
-            "or try NUTS with --engine embedded."
-        )
-        details = "".join(f"\n  {line.strip()[:300]}" for line in list(dict.fromkeys(said))[-5:])
-        raise BayesfitError(f"CmdStan {error.ending}.{details}", remedy=remedy) from error
-    except OSError as error:
-        raise BayesfitError(
-            f"CmdStan could not run: {error}",
-            remedy="Check that the temporary folder (TMPDIR) has room and that programs may run from the "
-            "cache (BAYESFIT_CACHE), or use --engine embedded.",
-        ) from error
-
-
-def _read(path: Path) -> tuple[list[str], Floats]:
-    """The column names and rows of a Stan CSV file."""
-    with path.open("rb") as file:
-        lines = (line for line in file if not line.startswith(b"#") and line.endswith(b"\n"))
-        names = next(lines, b"").decode().strip().split(",")
-        first = next(lines, None)
-        if first is None:
-            return names, np.empty((0, len(names)))
-        return names, np.loadtxt(itertools.chain([first], lines), delimiter=",", comments=None, ndmin=2)
-
-
-def _read_chains(folder: Path, chains: int, draws: int) -> tuple[list[str], Floats]:
-    for chain in range(chains):
-        names, found = _read(folder / f"chain{chain + 1}.csv")
-        if len(found) != draws:
-            raise OSError(f"chain {chain + 1} wrote only {len(found):,} of {draws:,} draws")
-        if chain == 0:
-            rows = np.empty((chains, *found.shape))
-        rows[chain] = found
-    return names, rows
-
-
-def _variables(names: list[str], rows: Floats) -> dict[str, Floats]:
-    """The method's own columns lead each row, and only their names end in two underscores."""
-    own = sum(name.endswith("__") for name in names)
-    return Columns(len(names) - own, names[own:].__getitem__).split(rows[..., own:])
+def _variables(records: np.ndarray) -> dict[str, Floats]:
+    """Leave out the method's own fields. Stan lets no other name end in two underscores."""
+    return {name: records[name] for name in records.dtype.names or () if not name.endswith("__")}

@@ -7,18 +7,19 @@ from collections.abc import Callable
 
 from bayesfit.arrays import Floats
 
+# The sampler's own columns in Stan's order, from lp__ to energy__, under ArviZ's names.
 STATS = {
-    "lp__": ("lp", float),
-    "accept_stat__": ("acceptance_rate", float),
-    "stepsize__": ("step_size", float),
-    "treedepth__": ("tree_depth", int),
-    "n_leapfrog__": ("n_steps", int),
-    "divergent__": ("diverging", bool),
-    "energy__": ("energy", float),
+    "lp": float,
+    "acceptance_rate": float,
+    "step_size": float,
+    "tree_depth": int,
+    "n_steps": int,
+    "diverging": bool,
+    "energy": float,
 }
 
 
-class Columns:
+class ColumnLayout:
     """Where each variable lies in a row. A variable of size zero has no columns, and is left out.
 
     A variable's columns are adjacent and its last name holds its shape, so few names are ever read.
@@ -38,8 +39,8 @@ class Columns:
         return bisect_left(range(self.count), True, start, key=lambda i: name(i).split(".")[0] != variable)
 
     def split(self, rows: Floats) -> dict[str, Floats]:
-        """Views of `rows`, whose last axis is the columns. Stan writes the first index fastest."""
-        lead = rows.ndim - 1
+        """Return each variable as a view of `rows`, whose last axis is the columns."""
+        lead = rows.ndim - 1  # Stan writes the first index fastest, hence the reversals.
         return {
             variable: rows[..., span]
             .reshape(rows.shape[:-1] + shape[::-1])
@@ -49,5 +50,5 @@ class Columns:
 
 
 def sampler_stats(rows: Floats) -> dict[str, Floats]:
-    """The sampler's own columns, which lead every row in this order, under ArviZ's names."""
-    return {name: rows[..., i].astype(kind) for i, (name, kind) in enumerate(STATS.values())}
+    """Give ArviZ's names and types to the sampler's own columns, which lead every row."""
+    return {name: rows[..., i].astype(kind) for i, (name, kind) in enumerate(STATS.items())}

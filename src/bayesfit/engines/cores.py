@@ -10,13 +10,13 @@ from pathlib import Path
 
 
 def available_cores(root: Path = Path("/")) -> int:
-    """The cores in the affinity mask, capped by any container's CPU quota (rounded up)."""
+    """Count the cores in the affinity mask, capped by any container's CPU quota (rounded up)."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return max(1, min([cores, *map(math.ceil, _quotas(root))]))
 
 
 def _quotas(root: Path) -> Iterator[float]:
-    """The quotas of this process's control groups and their ancestors, in versions 2 and 1."""
+    """Yield the CPU quotas of this process's control groups and their ancestors, under cgroup v2 or v1."""
     try:
         memberships = [line.split(":", 2) for line in (root / "proc/self/cgroup").read_text().splitlines()]
     except (OSError, ValueError):

@@ -9,12 +9,14 @@ import numpy as np
 import pydantic_core
 
 from bayesfit.arrays import Floats
-from bayesfit.engines.native import Model
+from bayesfit.engines.native import StanliModel
 from bayesfit.errors import BayesfitError
+
+LBFGS_ITERATIONS = 1000  # The sampler needs a point near the mode, so a slow search is cut short.
 
 
 def stan_json(values: Mapping[str, Any]) -> str:
-    """Numbers and arrays in Stan's JSON format, at full precision. Booleans become integers."""
+    """Write numbers and arrays in Stan's JSON format, at full precision. Booleans become integers."""
 
     def encoded(value: Any) -> bytes:
         array = np.asarray(value)
@@ -30,14 +32,14 @@ class Density:
     def __init__(self, code: str, data: Mapping[str, Any]) -> None:
         self.code, self.data, self.json = code, data, stan_json(data)
         try:
-            self.model = Model(code, self.json)
+            self.model = StanliModel(code, self.json)
             self.columns = self.model.columns
         except RuntimeError as error:
             raise BayesfitError(f"Stan could not build the model: {error}") from error
         self.size: int = self.model.n_unconstrained
 
     def __call__(self, point: Floats) -> tuple[float, Floats]:
-        """The value and gradient; minus infinity where either is not finite."""
+        """Return the value and gradient, or minus infinity and zeros where either is not finite."""
         try:
             value, gradient = self.model.log_prob_grad(point)
         except RuntimeError:
@@ -45,8 +47,8 @@ class Density:
         finite = np.isfinite(value) and np.isfinite(gradient).all()
         return (value, gradient) if finite else (-np.inf, np.zeros(self.size))
 
-    def climb(self, start: Floats, iterations: int = 1000) -> Floats | None:
-        """The best point that L-BFGS reaches, converged or not; None if the start has no density."""
+    def climb(self, start: Floats, iterations: int = LBFGS_ITERATIONS) -> Floats | None:
+        """Return the best point that L-BFGS reaches, converged or not, or None if the start has no density."""
         if self(start)[0] == -np.inf:
             return None
         end = self.model.lbfgs(start, iterations) if self.size else start
@@ -56,7 +58,7 @@ class Density:
         return self.model.unconstrain(stan_json(values))
 
     def constrain(self, points: Floats) -> dict[str, Floats]:
-        """Parameters, transformed parameters and generated quantities at a point, or at a row of `points` each.
+        """Return the parameters, transformed parameters and generated quantities at one point, or at a row each.
 
         Variables of size zero are left out. All values are NaN where Stan rejects the point.
         """

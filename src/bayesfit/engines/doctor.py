@@ -16,10 +16,13 @@ from bayesfit.engines.locate import find_cmdstan
 from bayesfit.errors import BayesfitError
 
 PROBE = "data { real m; } parameters { real x; } model { x ~ normal(m, 1); }"
+TOLERANCE = 0.3  # for the mean and sd of the probe's draws: about six standard errors
 
 
 @dataclass(frozen=True)
 class Finding:
+    """Whether one engine works here."""
+
     engine: str
     works: bool
     version: str = ""
@@ -29,7 +32,7 @@ class Finding:
 
 
 def examine(reporter: Reporter | None = None) -> list[Finding]:
-    """A finding per engine. CmdStan's first trial compiles, and says so through `reporter`."""
+    """Try each engine. CmdStan's first trial compiles, and says so through `reporter`."""
     reporter = reporter or Reporter()
     findings = [_finding(Embedded(), Path(stanli.__file__).parent, reporter)]
     try:
@@ -43,7 +46,7 @@ def try_out(engine: Engine, reporter: Reporter) -> None:
     """Raise unless the engine draws from a known normal distribution."""
     nuts = Nuts(seed=1, starts=np.zeros((2, 1)), warmup=150, draws=500, cores=2)
     draws = engine.sample(Density(PROBE, {"m": 3.0}), nuts, Reporter(reporter.note)).variables["x"]
-    if not (abs(draws.mean() - 3) < 0.3 and abs(draws.std() - 1) < 0.3):
+    if not (abs(draws.mean() - 3) < TOLERANCE and abs(draws.std() - 1) < TOLERANCE):
         raise BayesfitError("It gave wrong draws for a test model.", remedy="Install it again.")
 
 

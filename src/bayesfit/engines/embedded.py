@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 import numpy as np
 
 from bayesfit.arrays import Floats
 from bayesfit.engines.autodiff import stanli
 from bayesfit.engines.columns import sampler_stats
 from bayesfit.engines.density import Density
-from bayesfit.engines.interface import METRIC_WARMUP, Nuts, Reporter, Samples
-from bayesfit.engines.native import Model
+from bayesfit.engines.interface import METRIC_WARMUP, SEED_LIMIT, Nuts, Reporter, Samples
+from bayesfit.engines.native import StanliModel
 from bayesfit.errors import BayesfitError
 
 
@@ -22,8 +20,8 @@ class Embedded:
     def sample(self, density: Density, nuts: Nuts, reporter: Reporter) -> Samples:
         try:
             threads = nuts.threads_per_chain
-            model = density.model if threads == 1 else Model(density.code, density.json, threads)
-            rows, stats = _run(model, nuts, reporter.progress)
+            model = density.model if threads == 1 else StanliModel(density.code, density.json, threads)
+            rows, stats = _run(model, nuts, reporter)
         except RuntimeError as error:
             raise BayesfitError(
                 f"The embedded engine could not sample: {str(error).strip()}",
@@ -33,6 +31,7 @@ class Embedded:
         return Samples(density.columns.split(rows), sampler_stats(stats))
 
     def log_density(self, density: Density, points: Floats) -> tuple[Floats, Floats]:
+        """Return the density's value and gradient at each row of `points`."""
         values, gradients = np.empty(len(points)), np.empty((len(points), density.size))
         for i, point in enumerate(points):
             values[i], gradients[i] = density(point)
@@ -43,19 +42,16 @@ def _legs(nuts: Nuts) -> list[int]:
     """stanli has no switch for the metric alone, so to keep it, warm up in legs too short to adapt it."""
     if nuts.learns_metric or nuts.metric == "unit" or nuts.warmup < METRIC_WARMUP:
         return [nuts.warmup_run]
-    whole, rest = divmod(nuts.warmup, METRIC_WARMUP - 1)
-    return [rest] * (rest > 0) + [METRIC_WARMUP - 1] * whole
+    longest = METRIC_WARMUP - 1
+    return [min(longest, left) for left in range(nuts.warmup, 0, -longest)][::-1]
 
 
-def _run(model: Model, nuts: Nuts, progress: Callable[[str, float], None] | None) -> tuple[Floats, Floats]:
-    legs, points = _legs(nuts), nuts.starts
-    done, before = np.zeros(len(points)), 0
-    total = nuts.warmup_run + nuts.draws * nuts.thin
+def _run(model: StanliModel, nuts: Nuts, reporter: Reporter) -> tuple[Floats, Floats]:
+    legs, points, before = _legs(nuts), nuts.starts, 0
+    report_total = reporter.sampling(nuts)
 
     def report(chain: int, iteration: int) -> None:
-        done[chain] = before + iteration
-        if progress:
-            progress("Sampling", float(done.mean()) / total)
+        report_total(chain, before + iteration)
 
     for left, warmup in zip(reversed(range(len(legs))), legs, strict=True):
         points, rows, stats = model.nuts(
@@ -63,8 +59,9 @@ def _run(model: Model, nuts: Nuts, progress: Callable[[str, float], None] | None
             f"{nuts.metric}_e",
             nuts.first_metric,
             nuts.step_size,
-            report if progress else None,
-            seed=nuts.seed % 2**32,
+            report,
+            nuts.refresh if reporter.progress else 0,
+            seed=nuts.seed % SEED_LIMIT,
             chain_id=1 + left * len(points),  # Each leg of each chain has its own random stream.
             warmup=warmup,
             samples=1 if left else nuts.draws * nuts.thin,

@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import os
 import shutil
-import sys
 from pathlib import Path
 
 import filelock
@@ -13,14 +12,13 @@ import filelock
 from bayesfit.engines.cmdstan import CmdStan
 from bayesfit.engines.doctor import try_out
 from bayesfit.engines.interface import Reporter
-from bayesfit.engines.locate import OLDEST, WINDOWS, default_prefix, inspect, install_record
+from bayesfit.engines.locate import OLDEST, default_prefix, inspect, install_record, refuse_windows
 from bayesfit.errors import BayesfitError, InputError
 
 
 def install_cmdstan(directory: Path | None, reporter: Reporter) -> Path:
     """Install, try and remember CmdStan, and return its home. One already in `directory` is kept."""
-    if sys.platform == "win32":
-        raise BayesfitError(WINDOWS, remedy="Use --engine embedded, or WSL.")
+    refuse_windows()
     prefix = (directory or default_prefix()).expanduser().resolve()
     home = prefix / "bin/cmdstan"
     try:
@@ -50,8 +48,8 @@ def _create(prefix: Path, reporter: Reporter) -> None:
     try:
         _download(staging, prefix, reporter)
         # conda writes the prefix into GCC's specs as it stands, and there a space ends a path.
-        for specs in staging.glob("lib/gcc/*/*/specs") if " " in str(prefix) else []:
-            written = os.fsencode(prefix)
+        written = os.fsencode(prefix)
+        for specs in staging.glob("lib/gcc/*/*/specs") if b" " in written else []:
             specs.write_bytes(specs.read_bytes().replace(written, written.replace(b" ", b"\\ ")))
         staging.replace(prefix)
         try:

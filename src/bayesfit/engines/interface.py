@@ -12,6 +12,8 @@ from bayesfit.engines.density import Density
 # Stan's three default windows (75, 25, 50). In a shorter warm-up it announces smaller ones, but
 # windowed_adaptation::set_window_params then never ends a window, so the metric stays as it was.
 METRIC_WARMUP = 150
+SEED_LIMIT = 2**32  # Stan's seeds are unsigned 32-bit integers.
+PROGRESS_STEPS = 100  # A chain reports each per cent, which is as fine as a progress bar shows.
 T = TypeVar("T")
 
 
@@ -23,11 +25,22 @@ class Reporter:
     progress: Callable[[str, float], None] | None = None
 
     def steps(self, label: str, items: Sequence[T]) -> Iterator[T]:
-        """The items, with the share that is done reported before each."""
+        """Yield the items, and before each report the share that is done."""
         for done, item in enumerate(items):
             if self.progress:
                 self.progress(label, done / len(items))
             yield item
+
+    def sampling(self, nuts: Nuts) -> Callable[[int, int], None]:
+        """Return a function that is told a chain and its iteration, and reports the share done of all chains."""
+        done = [0] * len(nuts.starts)
+
+        def report(chain: int, iteration: int) -> None:
+            done[chain] = iteration
+            if self.progress:
+                self.progress("Sampling", sum(done) / (len(done) * nuts.iterations))
+
+        return report
 
 
 @dataclass(frozen=True)
@@ -58,6 +71,15 @@ class Nuts:
         return max(self.warmup, METRIC_WARMUP) if self.learns_metric else self.warmup
 
     @property
+    def iterations(self) -> int:
+        return self.warmup_run + self.draws * self.thin
+
+    @property
+    def refresh(self) -> int:
+        """A chain reports its progress after this many iterations."""
+        return max(1, self.iterations // PROGRESS_STEPS)
+
+    @property
     def parallel_chains(self) -> int:
         return max(1, min(len(self.starts), self.cores // self.threads_per_chain))
 
@@ -78,6 +100,8 @@ class Samples:
 
 
 class Engine(Protocol):
+    """An engine runs NUTS on a Stan program."""
+
     @property
     def name(self) -> str: ...
 
@@ -85,9 +109,3 @@ class Engine(Protocol):
     def version(self) -> str: ...
 
     def sample(self, density: Density, nuts: Nuts, reporter: Reporter) -> Samples: ...
-
-    def log_density(self, density: Density, points: Floats) -> tuple[Floats, Floats]:
-        """Values (points,) and gradients (points, size) at unconstrained points, Jacobian included.
-
-        `~` drops the same constants on both engines. A rejected point gives minus infinity and zeros.
-        """

@@ -15,18 +15,30 @@ import platformdirs
 
 from bayesfit.errors import BayesfitError
 
-OLDEST = (2, 36)  # sum_to_zero_vector
-WINDOWS = "The cmdstan engine runs on Linux and macOS only."
+OLDEST = (2, 37)  # cmdstanpy refuses older versions.
 INSTALL = "Run `bayesfit install-cmdstan`, or use --engine embedded, which needs no installation."
 
 
 @dataclass(frozen=True)
 class Installation:
+    """A CmdStan, with the tools that compile its programs."""
+
     home: Path
     version: str
     make: str
     compiler: str | None  # a command, as in CXX; None leaves the choice to CmdStan's makefiles
     conda: Path | None  # the environment that it is part of
+
+    def environment(self) -> dict[str, str]:
+        """Return the environment variables under which cmdstanpy uses this CmdStan and these tools."""
+        variables = {**os.environ, "CMDSTAN": str(self.home), "MAKE": self.make}
+        unwanted = ["MAKEFLAGS", "STAN_NUM_THREADS"]  # They would override our own settings.
+        if self.conda:  # The build is the same whether or not conda's environment is activated.
+            unwanted += ["CXXFLAGS", "CPPFLAGS", "LDFLAGS"]
+            variables["PATH"] = f"{self.conda / 'bin'}{os.pathsep}{variables.get('PATH', os.defpath)}"
+        if self.compiler:
+            variables["CXX"] = self.compiler
+        return {name: value for name, value in variables.items() if name not in unwanted}
 
 
 def data_directory() -> Path:
@@ -34,21 +46,25 @@ def data_directory() -> Path:
 
 
 def default_prefix() -> Path:
-    """Where `install-cmdstan` puts its environment."""
+    """Return the folder in which `install-cmdstan` puts its conda environment."""
     if sys.platform == "darwin":  # Its data folder has a space, which conda's compilers handle badly.
         return Path.home() / ".bayesfit/cmdstan"
     return data_directory() / "cmdstan"
 
 
 def install_record() -> Path:
-    """A file that names the last environment that `install-cmdstan` completed."""
+    """Return the file that names the last environment that `install-cmdstan` completed."""
     return data_directory() / "cmdstan-location"
 
 
-def find_cmdstan() -> Installation:
-    """The one that CMDSTAN names, else the first usable one. The error says why there is none."""
+def refuse_windows() -> None:
     if sys.platform == "win32":
-        raise BayesfitError(WINDOWS, remedy="Use --engine embedded, or WSL.")
+        raise BayesfitError("The cmdstan engine runs on Linux and macOS only.", remedy="Use --engine embedded, or WSL.")
+
+
+def find_cmdstan() -> Installation:
+    """Return the CmdStan that CMDSTAN names, or else the first usable one. The error says why there is none."""
+    refuse_windows()
     if named := os.environ.get("CMDSTAN"):
         return inspect(Path(named).expanduser(), " (named by CMDSTAN)")
     problems = []
@@ -75,7 +91,7 @@ def _numbers(version: str) -> tuple[int, ...]:
 
 
 def inspect(home: Path, origin: str = "") -> Installation:
-    """The installation in `home`, if it has all that a compile needs."""
+    """Describe the installation in `home`, or raise if it lacks something that a compile needs."""
     home = Path(os.path.realpath(home))
 
     def unusable(reason: str, remedy: str = INSTALL) -> BayesfitError:

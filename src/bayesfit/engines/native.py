@@ -14,13 +14,15 @@ import numpy as np
 
 from bayesfit.arrays import Floats
 from bayesfit.engines.autodiff import library, stanli, with_stack
-from bayesfit.engines.columns import STATS, Columns
+from bayesfit.engines.columns import STATS, ColumnLayout
 
-_compiled = functools.lru_cache(maxsize=32)(stanli.stan_to_mir)
+MESSAGE_BYTES = 4096  # stanli cuts an error message to the size of the buffer that it is given.
+PROGRAMS_KEPT = 32  # Retries and batches use the same few programs again, and parsing one is slow.
+_compiled = functools.lru_cache(maxsize=PROGRAMS_KEPT)(stanli.stan_to_mir)
 pointer = stanli._dptr
 
 
-class Model(stanli.Model):
+class StanliModel(stanli.Model):
     """A stanli model that neither warns nor lists its parameters' names. Failures are RuntimeErrors."""
 
     log_prob_grad = with_stack(stanli.Model.log_prob_grad)
@@ -35,11 +37,11 @@ class Model(stanli.Model):
 
     @functools.cached_property
     @with_stack
-    def columns(self) -> Columns:
+    def columns(self) -> ColumnLayout:
         count = library.stanli_wa_n_columns(self._m)
         if not count and self.n_unconstrained:
             raise RuntimeError(library.stanli_warnings(self._m).decode() or "its results cannot be computed")
-        return Columns(count, lambda i: library.stanli_wa_column_name(self._m, i).decode())
+        return ColumnLayout(count, lambda i: library.stanli_wa_column_name(self._m, i).decode())
 
     @with_stack
     def row(self, point: Floats) -> Floats:
@@ -50,13 +52,13 @@ class Model(stanli.Model):
 
     @with_stack
     def lbfgs(self, start: Floats, iterations: int) -> Floats:
-        """The last point accepted, however the search ended; NaN if it never began."""
+        """Return the last point that L-BFGS accepted, however its search ended, or NaN if it never began."""
         start = self._points(start)
         options = stanli._OptimizeOpts()
         library.stanli_optimize_opts_init(options)
         options.seed, options.iter, options.jacobian, options.init = 1, iterations, 1, pointer(start)
         end, row = np.full_like(start, np.nan), np.empty(self.columns.count)
-        error = ctypes.create_string_buffer(4096)
+        error = ctypes.create_string_buffer(MESSAGE_BYTES)
         library.stanli_optimize(self._m, options, pointer(end), pointer(row), ctypes.c_double(), error, len(error))
         return end
 
@@ -67,10 +69,14 @@ class Model(stanli.Model):
         metric: str,
         inverse_metric: Floats | None,
         step_size: float,
-        progress: Callable[[int, int], None] | None,
+        progress: Callable[[int, int], None],
+        refresh: int,
         **settings: float,
     ) -> tuple[Floats, Floats, Floats]:
-        """Each chain's last point, rows and statistics. `progress` gets a chain and its iteration."""
+        """Return each chain's last point, rows and statistics.
+
+        `progress` is told a chain and its iteration every `refresh` iterations, or never if that is 0.
+        """
         chains = len(starts)
         starts = self._points(starts, chains)
         options = stanli._SampleOpts()
@@ -94,15 +100,14 @@ class Model(stanli.Model):
 
         def report(chain: int, iteration: int, *_: object) -> None:
             try:
-                if progress and not raised:
+                if not raised:
                     progress(chain - options.chain_id, iteration)
             except BaseException as error:  # It cannot cross the C frames, so stop and raise it after.
                 raised.append(error)
                 watch.tripped = True
 
-        refresh = max(1, (options.warmup + options.samples) // 100) if progress else 0
-        callback = stanli._SampleProgressCallback(report) if progress else stanli._SampleProgressCallback()
-        reports, error = (stanli._SampleReport * chains)(), ctypes.create_string_buffer(4096)
+        callback = stanli._SampleProgressCallback(report) if refresh else stanli._SampleProgressCallback()
+        reports, error = (stanli._SampleReport * chains)(), ctypes.create_string_buffer(MESSAGE_BYTES)
         with watch:
             failed = library.stanli_sample_multi_metric(
                 *(self._m, options, tuning, refresh, pointer(points), pointer(stats), pointer(rows)),

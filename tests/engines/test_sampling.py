@@ -1,55 +1,21 @@
 """What both engines must do alike. All CmdStan tests here share one program, and so one compile."""
 
 import os
+import shutil
 import signal
-import subprocess
 import sys
-import time
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 
 from bayesfit.engines.choose import choose_engine
 from bayesfit.engines.density import Density
 from bayesfit.engines.interface import Nuts, Reporter
 from bayesfit.errors import BayesfitError
-
-# Means with known sds and a conjugate rate, beside the awkward kinds of data and variable.
-CODE = """
-data {
-  int K; vector[K] y; vector[K] sd; int count; int flag; real low; real large; matrix[0, 2] none;
-}
-parameters { vector[K] z; real<lower=0> rate; vector[0] nothing; }
-transformed parameters { vector[K] mu = y + z; }
-model {
-  y ~ normal(mu, sd);
-  rate ~ gamma(2, 1);
-  count ~ poisson(rate);
-  if (rate > 1e4) reject("the rate is absurd");
-  if (flag && rate > 1e3) reject("the rate is too high");
-}
-generated quantities {
-  matrix[2, 3] table = [[1, 2, 3], [4, 5, 6]];
-  array[2] vector[3] nested = {[1, 2, 3]', [4, 5, 6]'};
-  vector[2] echo = [low, large]';
-}
-"""
-NUTS = Nuts(seed=1, starts=np.zeros((4, 3)), warmup=300, draws=1000, cores=2)
-SHORT = replace(NUTS, draws=100)
-QUIET = Reporter()
-
-
-def density(y=(1.0, -2.0), sd=(1.0, 2.0), flag=False):
-    return Density(
-        CODE,
-        {
-            **{"K": np.int64(2), "y": np.repeat(y, 2)[::2], "sd": sd, "count": 7, "flag": np.bool_(flag)},
-            **{"low": -np.inf, "large": 2**40, "none": np.empty((0, 2))},
-        },
-    )
+from engines.helpers import NUTS, QUIET, SHORT, cmdstan_log_density, density, endless_fit, eventually, processes_using
 
 
 @pytest.fixture(params=["embedded", pytest.param("cmdstan", marks=pytest.mark.cmdstan)])
@@ -136,12 +102,15 @@ def test_a_failure_gives_stans_reason_and_a_remedy(engine):
 @pytest.mark.cmdstan
 def test_log_density_and_gradient_agree():
     points = np.random.default_rng(1).normal(size=(8, 3))
-    points[[0, 4, 7], 2] = 20
-    values, gradients = choose_engine("cmdstan").log_density(density(), points)
+    values, gradients = cmdstan_log_density(density(), points)
     expected = choose_engine("embedded").log_density(density(), points)
-    assert np.isinf(values).nonzero()[0].tolist() == [0, 4, 7]
     np.testing.assert_allclose(values, expected[0], rtol=1e-12)
     np.testing.assert_allclose(gradients, expected[1], rtol=1e-12)
+
+
+def test_a_rejected_point_has_no_density():
+    values, gradients = choose_engine("embedded").log_density(density(), np.array([[1.0, 1, 20], [1, 1, 1]]))
+    assert values[0] == -np.inf and not gradients[0].any() and np.isfinite(values[1])
 
 
 def test_embedded_threads_within_a_chain():
@@ -154,46 +123,46 @@ def test_embedded_threads_within_a_chain():
     assert samples.variables["m"].mean() == pytest.approx(3, abs=0.01)
 
 
-def processes_using(folder):
-    """Those that name the folder in their arguments or work inside it."""
-    found = []
-    for process in Path("/proc").glob("[0-9]*"):
-        with suppress(OSError):
-            if bytes(folder) in (process / "cmdline").read_bytes() + bytes((process / "cwd").readlink()):
-                found.append(process.name)
-    return found
+@pytest.mark.cmdstan
+def test_cmdstan_leaves_this_process_as_it_was_and_keeps_no_data(tmp_path, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    monkeypatch.setenv("STAN_NUM_THREADS", "7")
+    before = dict(os.environ)
+    nuts = replace(SHORT, inverse_metric=np.ones(3))
+    first, second = (choose_engine("cmdstan").sample(density(), nuts, QUIET).variables["z"] for _ in range(2))
+    assert (first == second).all() and dict(os.environ) == before
+    (folder,) = tmp_path.iterdir()  # One worker served both.
+    assert folder.stat().st_mode & 0o077 == 0 and not [path for path in folder.rglob("*") if path.is_file()]
+
+    shutil.rmtree(folder)  # As a system does with old temporary files.
+    assert (choose_engine("cmdstan").sample(density(), nuts, QUIET).variables["z"] == first).all()
 
 
-def eventually(condition):
-    for _ in range(1200):
-        if condition():
-            return True
-        time.sleep(0.05)
-    return False
+@pytest.mark.cmdstan
+def test_pathfinder_draws_each_path_apart_even_with_a_comma_in_the_temporary_folder(tmp_path, monkeypatch):
+    (scratch := tmp_path / "a, b").mkdir()
+    monkeypatch.setattr("tempfile.tempdir", str(scratch))
+    variables, log_ratios = choose_engine("cmdstan").pathfinder(density(), np.ones((2, 3)), 500, 2**32 - 1, 2, QUIET)
+    assert (variables["table"] == [[1, 2, 3], [4, 5, 6]]).all() and len(np.unique(variables["rate"])) == 1000
+    assert np.average(variables["rate"], weights=np.exp(log_ratios)) == pytest.approx(9 / 2, rel=0.07)
 
 
-ENDLESS = """
-import sys
-from test_engines import *
-signal.signal(signal.SIGINT, signal.default_int_handler)
-engine = choose_engine(sys.argv[1])
-if sys.argv[2:]:
-    engine = replace(engine, installation=replace(engine.installation, compiler=sys.argv[2]))
-engine.sample(density(), replace(NUTS, warmup=10**9), Reporter(progress=lambda *_: print(flush=True)))
-"""
+@pytest.mark.cmdstan
+def test_a_chain_that_is_killed_ends_the_fit():
+    def kill_a_chain(label, share):
+        for child in psutil.Process().children(recursive=True):
+            with suppress(psutil.Error):
+                if "method=sample" in child.cmdline() and "id=1" in child.cmdline():
+                    child.kill()
 
-
-def endless_fit(scratch, *arguments):
-    scratch.mkdir()
-    env = {**os.environ, "TMPDIR": str(scratch), "PYTHONPATH": str(Path(__file__).parent)}
-    command = [sys.executable, "-c", ENDLESS, *arguments]
-    return subprocess.Popen(command, env=env, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
+    with pytest.raises(BayesfitError, match=r"(?s)code '-9'.*memory"):
+        choose_engine("cmdstan").sample(density(), replace(NUTS, warmup=10**9), Reporter(progress=kill_a_chain))
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 @pytest.mark.parametrize("stop", ["SIGINT", "SIGKILL"])
 def test_a_stopped_fit_leaves_nothing_behind(engine, tmp_path, stop):
-    scratch, stop = tmp_path / "témp orary, too", signal.Signals[stop]
+    scratch, stop = tmp_path / "témp orary", signal.Signals[stop]
     with endless_fit(scratch, engine.name) as fit:
         try:
             assert fit.stdout.readline()

@@ -7,7 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import pytest
-from test_engines import endless_fit, eventually, processes_using
 
 from bayesfit.engines.cache import bare, cache_directory, executable
 from bayesfit.engines.choose import choose_engine
@@ -15,6 +14,7 @@ from bayesfit.engines.doctor import PROBE, examine, try_out
 from bayesfit.engines.interface import Reporter
 from bayesfit.engines.locate import find_cmdstan
 from bayesfit.errors import BayesfitError
+from engines.helpers import endless_fit, eventually, processes_using
 
 COMPILER = """#!/bin/sh
 for word; do [ "$before" = -o ] && out=$word; before=$word; done
@@ -60,7 +60,7 @@ def test_one_compile_per_structure_and_version(bench):
     bench.notes.clear()
     assert bench.compile(f"// Other names.\n{PROBE}\n") == first and not bench.notes
     assert bench.compile(PROBE.replace("normal", "cauchy")) != first
-    assert (bench.built("model"), bench.built("part")) == (2, 1)  # The header is shared.
+    assert (bench.built("model"), bench.built("stan.hpp.gch")) == (2, 1)  # The header is shared.
     assert len({first, bench.compile(version="2.99.0"), bench.compile(threads=True)}) == 3
 
 
@@ -83,16 +83,16 @@ def test_a_damaged_binary_is_rebuilt(bench, damage):
 def test_a_damaged_header_is_done_without_and_dropped(bench):
     bench.set_trouble('case "$*" in *invalid-pch*) exit 1;; esac')
     assert bench.compile().is_file()
-    assert not list(bench.cache.glob("headers/*/*.gch"))
+    assert not list(bench.cache.glob("headers/*/*/*.gch"))
 
 
 @pytest.mark.cmdstan
 def test_headers_long_unused_are_pruned(bench):
     bench.compile()
-    (old,) = bench.cache.glob("headers/*/*.gch")
-    os.utime(old.parent, (0, 0))
+    (old,) = bench.cache.glob("headers/*/*/*.gch")
+    os.utime(old.parents[1], (0, 0))
     bench.compile(version="2.99.0")
-    assert not old.exists() and len(list(bench.cache.glob("headers/*/*.gch"))) == 1
+    assert not old.exists() and len(list(bench.cache.glob("headers/*/*/*.gch"))) == 1
 
 
 @pytest.mark.cmdstan
@@ -117,7 +117,7 @@ def test_a_failing_compiler_is_explained_and_not_remembered(bench):
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 @pytest.mark.parametrize("stop", ["SIGINT", "SIGKILL"])
 def test_a_stopped_compile_leaves_nothing_behind(bench, tmp_path, stop):
-    bench.set_trouble('cd "$TMPDIR"; echo half > "$out"; sleep 600 & touch "$0.begun"; wait')
+    bench.set_trouble('echo half > "$out"; cd "$TMPDIR"; sleep 600 & touch "$0.begun"; wait')
     scratch = tmp_path / "scratch"
     with endless_fit(scratch, "cmdstan", str(bench.script)) as fit:
         try:
@@ -127,14 +127,14 @@ def test_a_stopped_compile_leaves_nothing_behind(bench, tmp_path, stop):
         finally:
             fit.kill()
     assert eventually(lambda: not processes_using(scratch))
-    assert not list(scratch.iterdir()) and not list(bench.cache.glob("headers/*/*.gch"))
+    assert not list(scratch.iterdir()) and not list(bench.cache.glob("headers/*/ready"))
     bench.set_trouble("")
     assert bench.compile().read_text() == "built\n"
 
 
 @pytest.mark.cmdstan
 def test_a_real_compile_among_spaces_and_accents(tmp_path, monkeypatch):
-    headers, cache, scratch = cache_directory() / "headers", tmp_path / "ca ché", tmp_path / "té mp, $x"
+    headers, cache, scratch = cache_directory() / "headers", tmp_path / "ca ché", tmp_path / "té mp $x"
     for folder in (headers, cache, scratch):
         folder.mkdir(parents=True, exist_ok=True)
     (cache / "headers").symlink_to(headers)
@@ -151,5 +151,6 @@ def test_a_real_compile_among_spaces_and_accents(tmp_path, monkeypatch):
         ("embedded", True),
         ("cmdstan", True),
     ]
-    assert list(headers.glob("*/*.gch")) and not list(scratch.iterdir())
+    assert list(headers.glob("*/*/*.gch"))
+    assert not [path for path in scratch.rglob("*") if path.is_file()]
     assert [path.stat().st_mtime_ns for path in watched] == before

@@ -80,7 +80,7 @@ def test_the_newest_in_cmdstanpys_place_if_there_is_a_compiler(tmp_path):
     assert choose_engine("auto").version == "2.100.0"
 
 
-@pytest.mark.parametrize(("version", "reason"), [(None, "makefile"), ("2.30.1", "2.36 or later")])
+@pytest.mark.parametrize(("version", "reason"), [(None, "makefile"), ("2.36.0", "2.37 or later")])
 @with_cmdstan
 def test_cmdstan_variable_naming_something_unusable(tmp_path, monkeypatch, version, reason):
     monkeypatch.setenv("CMDSTAN", str(fake_cmdstan(tmp_path / "c", version) if version else tmp_path / "c"))
@@ -99,6 +99,17 @@ assert choose_engine("auto").name == "cmdstan"
 assert not {"cmdstanpy", "pandas", "rattler", "filelock"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_the_embedded_engine_needs_no_cmdstanpy(tmp_path):
+    """A stand-in that comes first on the path would fail this fit in any process that imported it."""
+    write(tmp_path, {"cmdstanpy.py": "raise SystemExit('cmdstanpy was imported')"})
+    script = """
+import bayesfit
+spec = {"data": {"path": "given"}, "formula": "y ~ 1", "sampler": {"engine": "embedded"}}
+bayesfit.fit(spec, data={"y": [1.2, 0.4, 2.2, 1.7, 0.9]}, seed=1, plots=False).summary()
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, cwd=tmp_path)
 
 
 @pytest.fixture
@@ -129,6 +140,14 @@ def test_a_failed_installation_leaves_none(monkeypatch, offline_install, step, e
     with pytest.raises(error):
         install.install_cmdstan(None, Reporter())
     assert choose_engine("auto").name == "embedded"
+    assert not [path for path in locate.default_prefix().parent.iterdir() if path.is_dir()]
+
+
+@with_cmdstan
+def test_installing_without_the_extra_says_what_to_run(monkeypatch):
+    monkeypatch.setitem(sys.modules, "rattler", None)
+    with pytest.raises(BayesfitError, match="pip install py-rattler"):
+        install.install_cmdstan(None, Reporter())
     assert not [path for path in locate.default_prefix().parent.iterdir() if path.is_dir()]
 
 
