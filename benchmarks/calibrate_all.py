@@ -16,8 +16,8 @@ from pathlib import Path
 from calibration_checks import CHECKS, SECTIONS, data
 
 import bayesfit
-from bayesfit.many.refit import seed_for
-from bayesfit.many.verdict import MOST_TROUBLED
+from bayesfit.parallel.refit import seed_for
+from bayesfit.parallel.verdict import MOST_TROUBLED
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGE, MARKS = ROOT / "docs" / "calibration.md", re.compile(r"(?<=<!-- results -->\n).*(?=<!-- end -->)", re.DOTALL)

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from bayesfit.compiler.threads import LEAST_ROWS
 from bayesfit.families.registry import FAMILIES
-from bayesfit.likelihoods.threads import LEAST_ROWS
 
 ROWS = 36
 # Fewer than the default, since a rank needs no more. The warm-up and the retries are the default ones.
@@ -68,7 +68,7 @@ def check(name, formula, priors, family="gaussian", *, lever="", fit=None, steps
 def of_family(name, link=None, priors=None):
     family = FAMILIES[name]
     left = "cbind(y, z, v)" if family.response == "counts" else "y"
-    asked = {each.name: AUXILIARIES[each.name] for each in family.auxiliaries if each.unless_asked is None}
+    asked = {each.name: AUXILIARIES[each.name] for each in family.dpars if each.unless_asked is None}
     spread = {"Intercept": "normal(0, 1.2)"} if family.response in ("ordered", "unordered") else {}
     return check(
         f"{name}-{link}" if link else name,

@@ -65,7 +65,7 @@ def _line(family, link, x, effect):
 def _regression(name, link, predictor, effect, rng):
     family, x = FAMILIES[name], PREDICTORS[predictor](rng)
     intercept, slope = _line(family, link, x, effect)
-    values = {each.name: AUXILIARIES[each.name] for each in family.auxiliaries if each.name in AUXILIARIES}
+    values = {each.name: AUXILIARIES[each.name] for each in family.dpars if each.name in AUXILIARIES}
     left = ("cbind(a, b, c)" if family.response == "counts" else "y") + " | trials(n)" * family.has_trials
     spec = {"data": {"path": "given"}, "family": {"name": name, "link": link}, "formula": f"{left} ~ x"}
     if family.response in ("ordered", "unordered"):

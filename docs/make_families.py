@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from bayesfit.families.family import Auxiliary, Family
+from bayesfit.families.family import DistributionalParameter, Family
 from bayesfit.families.registry import FAMILIES
 from bayesfit.likelihoods.additions import TAKES, applies
 
@@ -11,9 +11,9 @@ MARK = "<!-- The rest is written by make_families.py. -->\n"
 HEADINGS = ["family", "for", "response", "links", "other parameters (link): default prior", "additions"]
 
 
-def parameter(auxiliary: Auxiliary) -> str:
-    fixed = "" if auxiliary.unless_asked is None else f"{auxiliary.unless_asked:g}, unless given a prior or formula"
-    return f"`{auxiliary.name}` ({auxiliary.link}): {fixed or f'`{auxiliary.default}`'}"
+def parameter(dpar: DistributionalParameter) -> str:
+    fixed = "" if dpar.unless_asked is None else f"{dpar.unless_asked:g}, unless given a prior or formula"
+    return f"`{dpar.name}` ({dpar.link}): {fixed or f'`{dpar.default}`'}"
 
 
 def cells(family: Family) -> list[str]:
@@ -22,7 +22,7 @@ def cells(family: Family) -> list[str]:
         family.about,
         family.support.words,
         ", ".join(family.links),
-        "<br>".join(map(parameter, family.auxiliaries)),
+        "<br>".join(map(parameter, family.dpars)),
         ", ".join(addition for addition in TAKES if applies(addition, family)),
     ]
 

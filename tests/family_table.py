@@ -7,9 +7,9 @@ import numpy as np
 from scipy import special, stats
 from support import model_of
 
+from bayesfit.compiler.compiled import write_program
 from bayesfit.engines.density import Density
 from bayesfit.families.registry import FAMILIES
-from bayesfit.model.write import write_program
 from bayesfit.terms.node import PLAIN, Scope, Tuning
 
 TRIALS = 12
@@ -141,7 +141,7 @@ class Row:
 
     name: str
     law: Callable
-    auxiliaries: dict = field(default_factory=dict)
+    dpars: dict = field(default_factory=dict)
     mu: float = 2.0
     far: tuple = ()  # responses in the far tails
 
@@ -162,7 +162,7 @@ class Row:
             intercept = grid[
                 -1 - np.nanargmin(np.round(abs(INVERSES[link or self.family.links[0]](grid) - self.mu), 9)[::-1])
             ]
-        return {"b_Intercept": intercept, "b_x": 0.3 * abs(intercept), **self.auxiliaries}
+        return {"b_Intercept": intercept, "b_x": 0.3 * abs(intercept), **self.dpars}
 
     def at(self, values, x, link=None, **given):
         """The distribution of each row. An auxiliary may have the formula ~ x."""
@@ -173,7 +173,7 @@ class Row:
 
         natural = {
             a.name: INVERSES[a.link](line(f"{a.name}_")) if f"b_{a.name}_x" in values else values[a.name]
-            for a in self.family.auxiliaries
+            for a in self.family.dpars
             if f"b_{a.name}_x" in values or a.name in values
         } | given
         if self.family.response == "ordered":

@@ -84,8 +84,8 @@ def scattered(model, tuning=PLAIN, count=5, spread=0.3):
 
 def assert_twin_matches_stan(model, spread=3.0):
     """Stan's log likelihood (the plain program less the one without it) against numpy's, up to a constant."""
+    from bayesfit.compiler.compiled import write_program
     from bayesfit.engines.density import Density
-    from bayesfit.model.write import write_program
 
     prepared, points = scattered(model, spread=spread)
     prior = write_program(model, Tuning(enabled=False, groups="noncentred", with_likelihood=False))

@@ -17,15 +17,15 @@ from bayesfit.api.batch_folder import run_name
 from bayesfit.api.provenance import source_file
 from bayesfit.api.specs import DataLike, Request, Settings, Source, SpecLike, request, settings_text
 from bayesfit.arrays import Ints
-from bayesfit.data.memory import Memory
+from bayesfit.data.fitted_state import FittedState
 from bayesfit.data.read import ReadOptions
 from bayesfit.data.steps import Steps, loosely
 from bayesfit.data.table import Table
 from bayesfit.engines.choose import choose_engine
 from bayesfit.errors import InputError, Location, listing
 from bayesfit.formula.tree import Name
-from bayesfit.many.groups import detached, split
-from bayesfit.many.refit import on_a_worker, seed_for, with_sampler
+from bayesfit.parallel.groups import detached, split
+from bayesfit.parallel.refit import on_a_worker, seed_for, with_sampler
 from bayesfit.posterior.source import SourceFile
 from bayesfit.spec.document import Document, split_setting
 
@@ -92,7 +92,7 @@ def _grouped(
     document: Document, table: Table, by: Sequence[str], notes: list[str]
 ) -> tuple[Table, dict[tuple[str, ...], Ints]]:
     """The filter sees the whole file. The other data steps are left for each group."""
-    steps = Steps(_with_data(document, head=None), Memory())
+    steps = Steps(_with_data(document, head=None), FittedState())
     names = [Name(name, where=Location.of_option("--by", name)) for name in by]
     table = labelled = steps.select(table, names)[0]
     if any(name in steps.derived for name in by):

@@ -24,7 +24,7 @@ from bayesfit.api.tables import Names, as_pandas, listed
 from bayesfit.arrays import Frame
 from bayesfit.engines.interface import Reporter
 from bayesfit.errors import BayesfitError, listing, plural
-from bayesfit.many.workers import Workers
+from bayesfit.parallel.workers import Workers
 from bayesfit.posterior.directory import check_target, identity, previous_place, read_record
 from bayesfit.posterior.select import of_columns
 from bayesfit.posterior.summary import beside

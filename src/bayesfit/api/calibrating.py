@@ -11,13 +11,13 @@ import numpy as np
 from bayesfit.api.specs import DataLike, Settings, SpecLike, request
 from bayesfit.api.tables import as_pandas
 from bayesfit.arrays import Frame
+from bayesfit.assembly.build import build_model
 from bayesfit.engines.choose import choose_engine
 from bayesfit.engines.interface import Reporter
 from bayesfit.errors import InputError
-from bayesfit.many.calibration import LOG_LIKELIHOOD, Ranks, rank_simulations
-from bayesfit.many.verdict import LEVEL, OK, Verdict, judge
-from bayesfit.many.workers import Workers
-from bayesfit.model.build import build_model
+from bayesfit.parallel.calibration import LOG_LIKELIHOOD, Ranks, rank_simulations
+from bayesfit.parallel.verdict import LEVEL, OK, Verdict, judge
+from bayesfit.parallel.workers import Workers
 from bayesfit.posterior.summary import beside
 from bayesfit.posterior.uniformity import POINTS, counts_below
 from bayesfit.spec.schema import MAX_SEED

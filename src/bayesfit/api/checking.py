@@ -14,19 +14,19 @@ import numpy as np
 from bayesfit.api.specs import DataLike, Settings, SpecLike, request
 from bayesfit.api.tables import as_pandas
 from bayesfit.arrays import Frame
-from bayesfit.data.memory import Memory
+from bayesfit.compiler.compiled import Written, write_program
+from bayesfit.data.fitted_state import FittedState
 from bayesfit.engines.choose import choose_engine
 from bayesfit.engines.density import stan_json
 from bayesfit.engines.interface import Reporter
 from bayesfit.errors import BayesfitError, InputError, listing
 from bayesfit.inference.nuts import first_tuning
 from bayesfit.inference.prepare import check_start
-from bayesfit.inference.prior_review import open_defaults, width_of
-from bayesfit.inference.revision import infer_revised
 from bayesfit.model.model import Model
-from bayesfit.model.write import Written, write_program
 from bayesfit.parameters.base import Parameter
 from bayesfit.parameters.widening import can_widen
+from bayesfit.revision.prior_review import open_defaults, width_of
+from bayesfit.revision.refits import infer_revised
 from bayesfit.terms.node import PLAIN, Tuning
 
 EXPORTED = ("model.stan", "data.json", "inits.json", "names.json")
@@ -56,7 +56,7 @@ def priors_frame(model: Model, defaults: Collection[str] | None = None, may_wide
 class Checked:
     """A spec that has met its data. `build` makes its model again, so that a fit can settle the default priors."""
 
-    def __init__(self, model: Model, pandas: bool = True, build: Callable[[Memory], Model] | None = None) -> None:
+    def __init__(self, model: Model, pandas: bool = True, build: Callable[[FittedState], Model] | None = None) -> None:
         self.model, self._pandas, self._build = model, pandas, build
 
     @property
@@ -139,4 +139,4 @@ def check(
 ) -> Checked:
     """Validates a spec against its data. Raises InputError with all that is wrong."""
     build = request(spec, data, settings).builder(needs_response)
-    return Checked(build(Memory()), pandas, build)
+    return Checked(build(FittedState()), pandas, build)

@@ -25,7 +25,7 @@ def clean(run: Fit | str | os.PathLike[str], output: str | os.PathLike[str] | No
     if target.resolve().is_relative_to(source.resolve()):
         raise InputError("the clean copy needs a folder outside the run", remedy="Name one with -o.")
     check_target(target)
-    record, unused = copy.deepcopy(read_record(source)), model.steps.memory.state.keys() - stored.learned.keys()
+    record, unused = copy.deepcopy(read_record(source)), model.steps.fitted_state.entries.keys() - stored.learned.keys()
     record["encoders"] = {key: value for key, value in record["encoders"].items() if key not in unused}
     record["notes"] = [note for note in record["notes"] if not note.startswith(LISTED_LABELS)]
     data = record["spec"]["data"]

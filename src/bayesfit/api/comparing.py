@@ -14,9 +14,9 @@ from bayesfit.api.tables import as_pandas, tell
 from bayesfit.arrays import Frame, Ints
 from bayesfit.engines.interface import Reporter
 from bayesfit.errors import BayesfitError, InputError, listing, plural, suggest
-from bayesfit.many.future import Timeline, leave_future_out
-from bayesfit.many.held_out import Refitter, has_series, make_folds, units_of
-from bayesfit.many.workers import Workers
+from bayesfit.parallel.future import Timeline, leave_future_out
+from bayesfit.parallel.held_out import Refitter, has_series, make_folds, units_of
+from bayesfit.parallel.workers import Workers
 from bayesfit.posterior.bridge import check_marginal, marginal_likelihood
 from bayesfit.posterior.comparable import Common, check_same_measurements, common_scale
 from bayesfit.posterior.comparison import comparison_table, doubts, marginal_table, rows_table, what_is_left_out

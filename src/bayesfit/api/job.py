@@ -14,13 +14,12 @@ import numpy as np
 
 from bayesfit.api.specs import Request
 from bayesfit.arrays import Frame
-from bayesfit.data.memory import Memory
+from bayesfit.data.fitted_state import FittedState
 from bayesfit.engines.choose import choose_engine
 from bayesfit.engines.interface import Engine, Reporter
 from bayesfit.errors import InputError
 from bayesfit.inference.prior_draws import draw_priors, simulate_responses
 from bayesfit.inference.result import Result
-from bayesfit.inference.revision import infer_revised
 from bayesfit.model.model import Model
 from bayesfit.posterior.directory import FORMAT, digest, staged, write_record
 from bayesfit.posterior.run import Run
@@ -28,6 +27,7 @@ from bayesfit.posterior.save import save, stored_spec
 from bayesfit.posterior.select import Block, Selection
 from bayesfit.posterior.summary import summarize
 from bayesfit.report.tables import write_table
+from bayesfit.revision.refits import infer_revised
 from bayesfit.spec.schema import MAX_SEED
 from bayesfit.streams import stream
 from bayesfit.version import __version__
@@ -81,7 +81,7 @@ class Job:
         """Fits, and puts the run in place."""
         started, facts, sampler = time.perf_counter(), self.facts, self.request.document.spec.sampler
         build = self.request.builder(needs_response=not self.prior_only)
-        model = build(Memory())
+        model = build(FittedState())
         self.announce(model)
         seed = int.from_bytes(os.urandom(4)) % MAX_SEED if sampler.seed is None else sampler.seed
         built = time.perf_counter()

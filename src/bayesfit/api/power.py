@@ -14,17 +14,17 @@ from bayesfit.api.simulating import model_on
 from bayesfit.api.specs import DataLike, Request, Settings, SpecLike, request
 from bayesfit.api.tables import Names, as_pandas, listed, tell
 from bayesfit.arrays import Frame
+from bayesfit.assembly.formulas import Formulas
 from bayesfit.data.table import Column, Table
 from bayesfit.engines.choose import choose_engine
 from bayesfit.engines.interface import Reporter
 from bayesfit.errors import InputError, Mistakes, listing, plural, suggest
 from bayesfit.formula.tree import Call, label, names_in, walk
-from bayesfit.many.power import CONFIDENCE, Tally, read_claim, simulate_studies
-from bayesfit.many.simulator import Simulator
-from bayesfit.many.sizes import Counts, Dimension, Groups, GroupsLike, designs, read_dimensions
-from bayesfit.many.workers import Workers
-from bayesfit.model.formulas import Formulas
 from bayesfit.model.model import Model
+from bayesfit.parallel.power import CONFIDENCE, Tally, read_claim, simulate_studies
+from bayesfit.parallel.simulator import Simulator
+from bayesfit.parallel.sizes import Counts, Dimension, Groups, GroupsLike, designs, read_dimensions
+from bayesfit.parallel.workers import Workers
 from bayesfit.posterior.given_values import ValuesLike
 from bayesfit.posterior.new_rows import GridLike, column_of, crossed, is_derived, read_grid
 from bayesfit.posterior.simulate import check_given, given_for

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from bayesfit.api.specs import Request, Source, is_path
-from bayesfit.data.memory import Memory
+from bayesfit.data.fitted_state import FittedState
 from bayesfit.data.read import ReadOptions
 from bayesfit.data.steps import Counts
 from bayesfit.data.table import Table
@@ -36,11 +36,11 @@ class TrimmedRequest(Request):
     counts: Counts
     notes: list[str]
 
-    def builder(self, needs_response: bool = True) -> Callable[[Memory], Model]:
+    def builder(self, needs_response: bool = True) -> Callable[[FittedState], Model]:
         build = super().builder(needs_response)
 
-        def as_from_the_file(memory: Memory) -> Model:
-            model = build(memory)
+        def as_from_the_file(fitted_state: FittedState) -> Model:
+            model = build(fitted_state)
             return replace(model, counts=self.counts, notes=list(dict.fromkeys([*self.notes, *model.notes])))
 
         return as_from_the_file

@@ -11,10 +11,10 @@ import numpy as np
 
 from bayesfit.api.specs import DataLike, Settings, SpecLike, request
 from bayesfit.api.tables import as_pandas, tell
+from bayesfit.assembly.build import build_model
 from bayesfit.data.table import Table
 from bayesfit.errors import InputError
 from bayesfit.formula.tree import names_in
-from bayesfit.model.build import build_model
 from bayesfit.model.model import Model
 from bayesfit.posterior.given_values import ValuesLike
 from bayesfit.posterior.new_rows import MAX_GRID_ROWS, GridLike, crossed, read_grid

@@ -13,11 +13,11 @@ from typing import Any
 
 import numpy as np
 
-from bayesfit.data.memory import Memory
+from bayesfit.assembly.build import build_model
+from bayesfit.data.fitted_state import FittedState
 from bayesfit.data.read import ReadOptions, read_bytes, read_table, table_from_columns
 from bayesfit.data.table import Table
 from bayesfit.errors import Location, located
-from bayesfit.model.build import build_model
 from bayesfit.model.model import Model
 from bayesfit.spec.document import Document, load_spec, refuse_repeats
 
@@ -86,7 +86,7 @@ class Request:
     def model(self, needs_response: bool = True, needs_priors: bool = True) -> Model:
         return build_model(self.document, self.table, needs_response=needs_response, needs_priors=needs_priors)
 
-    def builder(self, needs_response: bool = True) -> Callable[[Memory], Model]:
+    def builder(self, needs_response: bool = True) -> Callable[[FittedState], Model]:
         """Builds the model as often as it is called, from one reading of the data."""
         return partial(build_model, self.document, cache(self.table), needs_response=needs_response)
 

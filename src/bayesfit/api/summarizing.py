@@ -24,7 +24,7 @@ TABLES = ("summary", "cor", "cov", "variance", "r2", "publication", "sensitivity
 def _peak(run: Run | None, derive: Sequence[str]) -> Mapping[str, float]:
     if run is None or run.is_prior:
         raise InputError("--point map needs a fitted run", remedy="--point mode gives each parameter's own mode.")
-    from bayesfit.inference.peak import posterior_mode
+    from bayesfit.inference.natural_mode import posterior_mode
 
     found = of_columns({name: np.array([value]) for name, value in posterior_mode(run.model).items()})
     found = found.plus(found.derived(derive))

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 from bayesfit.cli.common import EngineName, Format, Seed, reporting, show
-from bayesfit.cli.many import Jobs, Scheduler
+from bayesfit.cli.parallel import Jobs, Scheduler
 
 commands = typer.Typer()
 

@@ -7,8 +7,8 @@ import typer
 
 from bayesfit.cli.common import DataFile, EngineName, Format, Seed, Settings, SpecFile, note, reporting, show
 from bayesfit.cli.figures import FigureFile
-from bayesfit.cli.many import Jobs, NoPlots, Scheduler
 from bayesfit.cli.options import Grid
+from bayesfit.cli.parallel import Jobs, NoPlots, Scheduler
 
 commands = typer.Typer()
 

@@ -55,7 +55,7 @@ def by_group(columns: Columns, call: Call) -> Floats:
     def learn() -> dict[str, float | None]:
         return {key: x if np.isfinite(x) else None for key, x in zip(labels, computed().tolist(), strict=True)}
 
-    learned = columns.memory.recall(columns.scope + label(call), learn)
+    learned = columns.fitted_state.recall(columns.scope + label(call), learn)
     found = np.array([*(learned.get(key) for key in labels), None], dtype=float)[groups]
     if (is_new := np.array([*(key not in learned for key in labels), False])[groups]).any():
         held = columns.table.columns.get(columns.scope + label(call))

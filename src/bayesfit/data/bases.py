@@ -24,7 +24,7 @@ class Basis(ABC):
         self.call, self.columns = call, columns
         self.arguments = Arguments(call, self.takes)
         self.axis = self.arguments["x"]
-        self.state = columns.memory.recall(label(call), lambda: self.learn(columns.finite(self.axis)))
+        self.state = columns.fitted_state.recall(label(call), lambda: self.learn(columns.finite(self.axis)))
         self.size: int = self.at(np.zeros(1)).shape[1]
 
     @abstractmethod

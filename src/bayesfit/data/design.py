@@ -118,18 +118,20 @@ class Design:
         if not 0 < len(full) < len(product):
             return None
         codings = [coding for tree in product if (coding := self.coding(tree, tree in full))]
-        memory, key = self.source.memory, f"nested {product_label(product)} in {sorted(map(label, full))}"
-        if len(codings) == len(product) and not memory.is_closed:
+        fitted_state, key = self.source.fitted_state, f"nested {product_label(product)} in {sorted(map(label, full))}"
+        if len(codings) == len(product) and not fitted_state.is_closed:
             cells = np.unique(self._cells(product, self.source.table), axis=0)
             if len(cells) < math.prod(coding.matrix.shape[1] for coding in codings):
-                memory.recall(key, lambda: [cells.tolist(), estimable(cells, codings, [t in full for t in product])])
-        found = memory.state.get(key)
+                fitted_state.recall(
+                    key, lambda: [cells.tolist(), estimable(cells, codings, [t in full for t in product])]
+                )
+        found = fitted_state.entries.get(key)
         return Nest(*(np.array(part, dtype=np.intp).reshape(-1, len(product)) for part in found)) if found else None
 
     def _check_interactions(self, products: list[Product]) -> None:
         """One product for each column."""
         count, rows = len(products), len(self.source.table)
-        if count > max(MAX_INTERACTIONS, rows) and not self.source.memory.is_closed:
+        if count > max(MAX_INTERACTIONS, rows) and not self.source.fitted_state.is_closed:
             remedy = (
                 f"Beyond {MAX_INTERACTIONS:,} there must be a row for each. Keep to pairs, as in (a + b + c)^2, "
                 "or use a group term, such as (1 | a:b)."
@@ -158,7 +160,7 @@ class Design:
             cause = f'{show(tree)} is constant: it is "{factor.levels[0]}" on every row'
             raise InputError(cause, tree.where, "Remove it from the formula, or check data.filter.")
         count, rows = len(factor.levels), len(self.source.table)
-        if (count > MAX_LEVELS or count == rows > LEAST_IDS) and not self.source.memory.is_closed:
+        if (count > MAX_LEVELS or count == rows > LEAST_IDS) and not self.source.fitted_state.is_closed:
             remedy = (
                 f"A factor takes up to {MAX_LEVELS:,} levels, and fewer than there are rows. If it names people or "
                 f"other units, write (1 | {show(tree)}), or leave it out."

@@ -10,7 +10,7 @@ import numpy as np
 from bayesfit.arrays import Floats, Numeric
 from bayesfit.data.across_rows import by_group
 from bayesfit.data.cut import cut
-from bayesfit.data.memory import Memory
+from bayesfit.data.fitted_state import FittedState
 from bayesfit.data.table import Column, Table
 from bayesfit.errors import InputError
 from bayesfit.formula.evaluate import Evaluator, is_text
@@ -22,22 +22,27 @@ TRUTH = {"true": 1.0, "false": 0.0}
 
 
 class Columns(Evaluator):
-    """`scope` keeps apart what `memory` learns before and after a column is overwritten."""
+    """`scope` keeps apart what `fitted_state` learns before and after a column is overwritten."""
 
     def __init__(
         self,
         table: Table,
-        memory: Memory | None = None,
+        fitted_state: FittedState | None = None,
         factors: Mapping[str, Sequence[str]] | None = None,
         scope: str = "",
         contrasts: str | Mapping[str, str] = "treatment",
     ) -> None:
         super().__init__()
-        self.table, self.memory, self.factors, self.scope = table, memory or Memory(), factors or {}, scope
+        self.table, self.fitted_state, self.factors, self.scope = (
+            table,
+            fitted_state or FittedState(),
+            factors or {},
+            scope,
+        )
         self.contrasts = contrasts
 
     def on(self, table: Table) -> Columns:
-        return Columns(table, self.memory, self.factors, self.scope, self.contrasts)
+        return Columns(table, self.fitted_state, self.factors, self.scope, self.contrasts)
 
     def spelled_out(self, tree: Tree) -> Tree:
         """With `scale(x, by = g)` and its kin in terms of summaries by group."""
@@ -82,7 +87,7 @@ class Columns(Evaluator):
             value = compute()
             return value if np.isfinite(value) else None
 
-        value = self.memory.recall(self.scope + label(call), learn)
+        value = self.fitted_state.recall(self.scope + label(call), learn)
         return np.nan if value is None else value
 
     def pair(self, left: Tree, right: Tree) -> tuple[Numeric, Numeric]:

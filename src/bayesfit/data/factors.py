@@ -29,7 +29,7 @@ class Factor:
     def __init__(self, tree: Tree, columns: Columns) -> None:
         self.tree, self.columns = tree, columns
         self.declared = list(columns.factors.get(tree.name, ())) if isinstance(tree, Name) else []
-        self.levels: list[str] = columns.memory.recall(f"levels of {label(tree)}", self._learn)
+        self.levels: list[str] = columns.fitted_state.recall(f"levels of {label(tree)}", self._learn)
         self._positions = {_plain(level): i for i, level in enumerate(self.levels)}
         self._positions.update({level: i for i, level in enumerate(self.levels)})
 
@@ -92,10 +92,10 @@ class Grouping:
         self.factors = [Factor(tree, columns) for tree in trees]
         self.levels: list[str] = self.factors[0].levels
         if len(trees) > 1:
-            self.levels = columns.memory.recall(f"groups of {self.name}", lambda: self._combine(columns.table)[1])
+            self.levels = columns.fitted_state.recall(f"groups of {self.name}", lambda: self._combine(columns.table)[1])
         self._positions = {level: i for i, level in enumerate(self.levels)}
         self._last: tuple[Table, tuple[Ints, list[str]]] | None = None
-        if not columns.memory.is_closed:
+        if not columns.fitted_state.is_closed:
             for factor in self.factors:
                 factor.codes(columns.table)
 

@@ -12,7 +12,7 @@ from bayesfit.arrays import Bools
 from bayesfit.data.across_rows import lagged
 from bayesfit.data.doubts import literals_in, refuse_likely_codes, refuse_summary_rows
 from bayesfit.data.evaluate import Columns
-from bayesfit.data.memory import Memory
+from bayesfit.data.fitted_state import FittedState
 from bayesfit.data.table import Column, Table
 from bayesfit.errors import InputError, Mistakes, listing, plural, suggest
 from bayesfit.formula.functions import CONSTANTS, SUMMARIES
@@ -36,8 +36,8 @@ class Counts:
 
 
 class Steps:
-    def __init__(self, document: Document, memory: Memory) -> None:
-        self.document, self.spec, self.memory = document, document.spec.data, memory
+    def __init__(self, document: Document, fitted_state: FittedState) -> None:
+        self.document, self.spec, self.fitted_state = document, document.spec.data, fitted_state
         self.notes: list[str] = []
         self.derived: dict[str, Tree] = {}
         mistakes = Mistakes()
@@ -59,7 +59,7 @@ class Steps:
 
     def _unlearned(self, tree: Tree) -> Tree:
         """Without the summaries that are known by now, whose columns new rows need not have."""
-        if isinstance(tree, Call) and tree.function in SUMMARIES and not tree.options and self.memory.is_closed:
+        if isinstance(tree, Call) and tree.function in SUMMARIES and not tree.options and self.fitted_state.is_closed:
             return Text("")
         return tree.map(self._unlearned)
 
@@ -229,7 +229,7 @@ class Steps:
             if needs and (lacking is None or needs <= absent):
                 absent.add(name)
                 continue
-            columns = Columns(table, self.memory, self.spec.factors, f"{name}: ")
+            columns = Columns(table, self.fitted_state, self.spec.factors, f"{name}: ")
             table = table.with_columns({name: columns.column(tree)})
         return table
 

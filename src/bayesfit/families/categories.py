@@ -7,12 +7,12 @@ from dataclasses import replace
 from itertools import pairwise
 
 from bayesfit.families import links
-from bayesfit.families.family import Auxiliary, Family, Support, Y, log_between
+from bayesfit.families.family import DistributionalParameter, Family, Support, Y, log_between
 from bayesfit.formula.parse import template
 from bayesfit.formula.tree import Call, Name, Number, Tree, total
 
 CATEGORIES = Support("1", "categories", True)
-DISCRIMINATION = Auxiliary("disc", "lognormal(0, 1)", unless_asked=1, is_relative=True)
+DISCRIMINATION = DistributionalParameter("disc", "lognormal(0, 1)", unless_asked=1, is_relative=True)
 # From the link's distribution function and the thresholds to log probabilities, or scores for a softmax.
 Cdf = Callable[[Tree], Tree]
 Ordinal = Callable[[Cdf, list[Tree]], list[Tree]]
@@ -106,7 +106,7 @@ def _ordinal(
         return finish(replace(family, thresholds=names), rule(links.LINKS[link].back, [*map(Name, names)]))
 
     base = _incomplete(name, about, links.CUMULATIVE)
-    return replace(base, response="ordered", complete=complete, auxiliaries=(DISCRIMINATION,), thresholds_rise=rise)
+    return replace(base, response="ordered", complete=complete, dpars=(DISCRIMINATION,), thresholds_rise=rise)
 
 
 def _unordered(family: Family, count: int, link: str) -> Family:

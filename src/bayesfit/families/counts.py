@@ -3,7 +3,15 @@
 from functools import partial
 
 from bayesfit.families import links
-from bayesfit.families.family import COUNTS, POSITIVE_MEAN, SHARE_MEAN, SUCCESSES, Auxiliary, Support, stan_family
+from bayesfit.families.family import (
+    COUNTS,
+    POSITIVE_MEAN,
+    SHARE_MEAN,
+    SUCCESSES,
+    DistributionalParameter,
+    Support,
+    stan_family,
+)
 from bayesfit.formula.parse import template
 
 # Beyond this the density loses its digits, and a chain that leaps there never returns.
@@ -26,7 +34,7 @@ NEGBINOMIAL = counted(
     "negbinomial",
     "overdispersed counts",
     "neg_binomial_2(mu, shape)",
-    auxiliaries=(Auxiliary("shape", "lognormal(1, 2.5)", high=MOST_PRECISE),),
+    dpars=(DistributionalParameter("shape", "lognormal(1, 2.5)", high=MOST_PRECISE),),
 )
 
 FAMILIES = [
@@ -47,7 +55,7 @@ FAMILIES = [
         "beta_binomial",
         "overdispersed successes",
         "beta_binomial(trials, mu * phi, (1 - mu) * phi)",
-        auxiliaries=(Auxiliary("phi", "lognormal(2, 2.5)", high=MOST_PRECISE),),
+        dpars=(DistributionalParameter("phi", "lognormal(2, 2.5)", high=MOST_PRECISE),),
         quantile=None,  # scipy's takes one cell at a time
     ),
     POISSON,

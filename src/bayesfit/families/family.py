@@ -15,7 +15,7 @@ Y, U = Name("y"), Name("u")
 
 
 @dataclass(frozen=True)
-class Auxiliary:
+class DistributionalParameter:
     """A family's parameter besides the mean.
 
     `default` and `high` may use the response's `scale` (a robust sd), `centre` and `least` value.
@@ -30,11 +30,11 @@ class Auxiliary:
     is_relative: bool = False  # only its ratios between rows can be estimated
 
 
-def share(name: str) -> Auxiliary:
-    return Auxiliary(name, "beta(1, 1)", "logit", high="1")
+def share(name: str) -> DistributionalParameter:
+    return DistributionalParameter(name, "beta(1, 1)", "logit", high="1")
 
 
-SIGMA = Auxiliary("sigma", "student_t(3, 0, scale)")
+SIGMA = DistributionalParameter("sigma", "student_t(3, 0, scale)")
 UNBOUNDED = -math.inf
 
 
@@ -71,7 +71,7 @@ class Family:
     density: Tree
     draw: Tree
     mean: Tree = Name("mu")
-    auxiliaries: tuple[Auxiliary, ...] = ()
+    dpars: tuple[DistributionalParameter, ...] = ()
     support: Support = ANY
     lcdf: Tree | None = None
     lccdf: Tree | None = None

@@ -4,7 +4,15 @@ from dataclasses import replace
 from functools import partial
 
 from bayesfit.families import links
-from bayesfit.families.family import POSITIVE, POSITIVE_MEAN, SHARE_MEAN, SHARES, SIGMA, Auxiliary, stan_family
+from bayesfit.families.family import (
+    POSITIVE,
+    POSITIVE_MEAN,
+    SHARE_MEAN,
+    SHARES,
+    SIGMA,
+    DistributionalParameter,
+    stan_family,
+)
 from bayesfit.formula.parse import template
 
 amount = partial(stan_family, links=links.POSITIVE, support=POSITIVE, valid=POSITIVE_MEAN)
@@ -15,21 +23,24 @@ LOGNORMAL = stan_family(
     "lognormal(mu, sigma)",
     ("identity", "inverse"),
     mean="exp(mu + sigma^2 / 2)",
-    auxiliaries=(SIGMA,),
+    dpars=(SIGMA,),
     support=POSITIVE,
     rough="log(y)",
     is_of_logarithm=True,
     is_normal=True,
 )
 GAMMA = amount(
-    "gamma", "positive amounts", "gamma(shape, shape / mu)", auxiliaries=(Auxiliary("shape", "lognormal(1, 2.5)"),)
+    "gamma",
+    "positive amounts",
+    "gamma(shape, shape / mu)",
+    dpars=(DistributionalParameter("shape", "lognormal(1, 2.5)"),),
 )
 BETA = stan_family(
     "beta",
     "shares",
     "beta(mu * phi, (1 - mu) * phi)",
     links.SHARE,
-    auxiliaries=(Auxiliary("phi", "lognormal(2, 2.5)"),),
+    dpars=(DistributionalParameter("phi", "lognormal(2, 2.5)"),),
     support=SHARES,
     valid=SHARE_MEAN,
 )
@@ -46,7 +57,7 @@ FAMILIES = [
         quantile=template("ndt + lognormal_qf(u, mu, sigma)"),
         draw=template("ndt + lognormal_rng(mu, sigma)"),
         mean=template("ndt + exp(mu + sigma^2 / 2)"),
-        auxiliaries=(SIGMA, Auxiliary("ndt", "uniform(0, least)", high="least")),
+        dpars=(SIGMA, DistributionalParameter("ndt", "uniform(0, least)", high="least")),
         is_normal=False,
     ),
     GAMMA,
@@ -54,7 +65,7 @@ FAMILIES = [
         "weibull",
         "survival times",
         "weibull(shape, mu / exp(lgamma(1 + 1 / shape)))",
-        auxiliaries=(Auxiliary("shape", "lognormal(0.5, 1.5)"),),
+        dpars=(DistributionalParameter("shape", "lognormal(0.5, 1.5)"),),
     ),
     amount("exponential", "waiting times", "exponential(1 / mu)"),
     amount(
@@ -62,7 +73,7 @@ FAMILIES = [
         "first-passage times",
         "inverse_gaussian(mu, shape)",
         links=("1/mu^2", *links.POSITIVE),
-        auxiliaries=(Auxiliary("shape", "lognormal(log(centre) + 1, 2.5)"),),
+        dpars=(DistributionalParameter("shape", "lognormal(log(centre) + 1, 2.5)"),),
     ),
     BETA,
 ]

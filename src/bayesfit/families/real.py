@@ -1,7 +1,7 @@
 """Families for a response that may be any number, or an angle."""
 
 from bayesfit.families import links
-from bayesfit.families.family import SIGMA, UNBOUNDED, Auxiliary, Support, share, stan_family
+from bayesfit.families.family import SIGMA, UNBOUNDED, DistributionalParameter, Support, share, stan_family
 from bayesfit.formula.parse import template
 
 # In brms, mu and sigma are the skew normal's mean and sd.
@@ -14,7 +14,7 @@ FAMILIES = [
         "measurements",
         "normal(mu, sigma)",
         links.REAL,
-        auxiliaries=(SIGMA,),
+        dpars=(SIGMA,),
         takes_se=True,
         is_normal=True,
         truncated_mean=template(
@@ -27,7 +27,7 @@ FAMILIES = [
         "measurements with outliers",
         "student_t(nu, mu, sigma)",
         links.REAL,
-        auxiliaries=(SIGMA, Auxiliary("nu", "gamma(2, 0.1)", "logm1", low=1)),
+        dpars=(SIGMA, DistributionalParameter("nu", "gamma(2, 0.1)", "logm1", low=1)),
         has_heavy_tails=True,
         takes_se=True,
     ),
@@ -36,7 +36,7 @@ FAMILIES = [
         "skewed measurements",
         f"skew_normal(mu - {OMEGA} * {SHIFT}, {OMEGA}, alpha)",
         links.REAL,
-        auxiliaries=(SIGMA, Auxiliary("alpha", "normal(0, 4)", "identity", UNBOUNDED)),
+        dpars=(SIGMA, DistributionalParameter("alpha", "normal(0, 4)", "identity", UNBOUNDED)),
         takes_se=True,
     ),
     stan_family(
@@ -44,7 +44,7 @@ FAMILIES = [
         "reaction times",
         "exp_mod_normal(mu - beta, sigma, 1 / beta)",
         links.REAL,
-        auxiliaries=(SIGMA, Auxiliary("beta", "student_t(3, 0, scale)")),
+        dpars=(SIGMA, DistributionalParameter("beta", "student_t(3, 0, scale)")),
         quantile=None,  # scipy's takes one cell at a time
     ),
     stan_family(
@@ -53,14 +53,14 @@ FAMILIES = [
         "skew_double_exponential(mu, 2 * sigma, quantile)",
         links.REAL,
         mean="mu + sigma * (1 - 2 * quantile) / (quantile * (1 - quantile))",
-        auxiliaries=(SIGMA, share("quantile")),
+        dpars=(SIGMA, share("quantile")),
     ),
     stan_family(
         "von_mises",
         "angles",
         "von_mises(mu, kappa)",
         ("identity", "tan_half"),
-        auxiliaries=(Auxiliary("kappa", "lognormal(1, 2)"),),
+        dpars=(DistributionalParameter("kappa", "lognormal(1, 2)"),),
         support=Support("abs(y) <= pi", "angles from -pi to pi", is_circular=True),
         # A circle has no tails to cut.
         lcdf=None,

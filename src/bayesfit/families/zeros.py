@@ -43,7 +43,7 @@ def _with_zeros(base: Family, kind: str, chance: str, replaces: bool, support: S
         quantile=template("ifelse(u <= p, 0, x)", p=p, x=above("(u - p) / (1 - p)")),
         draw=template("ifelse(bernoulli_rng(p), 0, x)", p=p, x=draw if cut else base.draw),
         mean=template("(1 - p) * x / exp(kept)" if cut else "(1 - p) * x", p=p, x=base.mean, kept=kept),
-        auxiliaries=(*base.auxiliaries, share(chance)),
+        dpars=(*base.dpars, share(chance)),
         support=support or base.support,
         is_normal=False,
     )
@@ -74,7 +74,7 @@ FAMILIES = [
         ),
         draw=template("ifelse(bernoulli_rng(zoi), bernoulli_rng(coi), x)", x=positive.BETA.draw),
         mean=template("zoi * coi + (1 - zoi) * mu"),
-        auxiliaries=(*positive.BETA.auxiliaries, share("zoi"), share("coi")),
+        dpars=(*positive.BETA.dpars, share("zoi"), share("coi")),
         support=Support("y >= 0 & y <= 1", "numbers from 0 to 1"),
         lcdf=None,
         lccdf=None,

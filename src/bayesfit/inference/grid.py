@@ -7,6 +7,7 @@ import math
 import numpy as np
 
 from bayesfit.arrays import Floats, Frame
+from bayesfit.compiler.compiled import write_program
 from bayesfit.engines.interface import Engine, Reporter
 from bayesfit.errors import InputError, listing, suggest
 from bayesfit.inference.diagnostics import Diagnostics
@@ -16,7 +17,6 @@ from bayesfit.inference.natural import Points, log_posterior, refuse_latents, ta
 from bayesfit.inference.result import Result, planned_draws
 from bayesfit.inference.weights import FEWEST_PROPOSALS
 from bayesfit.model.model import Model
-from bayesfit.model.write import write_program
 from bayesfit.terms.node import PLAIN
 
 DEFAULT_POINTS = {1: 500, 2: 100, 3: 40, 4: 20}  # along each parameter, by their number

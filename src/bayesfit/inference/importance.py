@@ -14,8 +14,8 @@ from bayesfit.engines.interface import Engine, Reporter
 from bayesfit.errors import InputError
 from bayesfit.inference.modes import Mode
 from bayesfit.inference.natural import log_posterior
+from bayesfit.inference.natural_mode import log_jacobian, results_at
 from bayesfit.inference.nuts import first_tuning
-from bayesfit.inference.peak import log_jacobian, results_at
 from bayesfit.inference.prepare import Prepared, prepare
 from bayesfit.inference.result import Result, check_memory, planned_draws
 from bayesfit.inference.weights import FEWEST_PROPOSALS, Weights, resampled_result

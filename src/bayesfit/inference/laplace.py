@@ -5,15 +5,15 @@ from __future__ import annotations
 import numpy as np
 
 from bayesfit.arrays import Floats
+from bayesfit.compiler.compiled import write_program
 from bayesfit.engines.interface import Engine, Reporter
 from bayesfit.errors import InputError, listing
 from bayesfit.inference.diagnostics import Diagnostics
 from bayesfit.inference.natural import Points, log_posterior, log_prior, take
-from bayesfit.inference.peak import Peak, find_peak
+from bayesfit.inference.natural_mode import Peak, find_peak
 from bayesfit.inference.result import Result, planned_draws
 from bayesfit.inference.weights import FEWEST_PROPOSALS, Weights
 from bayesfit.model.model import Model
-from bayesfit.model.write import write_program
 from bayesfit.terms.node import PLAIN
 
 MAX_REDRAWS = 200

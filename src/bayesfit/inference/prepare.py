@@ -7,14 +7,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bayesfit.arrays import Floats, Ints, triangle
+from bayesfit.compiler.compiled import Written, write_program
+from bayesfit.compiler.exact_fit import noiseless, refuse_if_improper
+from bayesfit.compiler.not_finite import explain_not_finite
 from bayesfit.engines.density import Density
 from bayesfit.engines.interface import Reporter
 from bayesfit.errors import InputError, suggest
-from bayesfit.inference.exact_fit import noiseless, refuse_if_improper
 from bayesfit.inference.modes import Mode, examine, find_modes
-from bayesfit.inference.not_finite import explain_not_finite
 from bayesfit.model.model import Model
-from bayesfit.model.write import Written, write_program
 from bayesfit.parameters.base import Values
 from bayesfit.terms.curvature import row_curvature
 from bayesfit.terms.node import Curvature, Node, Tuning

@@ -7,10 +7,10 @@ import math
 import numpy as np
 
 from bayesfit.arrays import Floats
+from bayesfit.compiler.compiled import write_program
 from bayesfit.inference.diagnostics import Diagnostics
 from bayesfit.inference.result import Result, check_memory, planned_draws
 from bayesfit.model.model import Model
-from bayesfit.model.write import write_program
 from bayesfit.terms.node import Scope, Tuning
 
 SIMULATED_CELLS = 2**21

@@ -7,18 +7,18 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 
 from bayesfit.arrays import Floats, Numeric
+from bayesfit.compiler.normal_sums import NormalSums
+from bayesfit.compiler.row_sum import RowSum
 from bayesfit.families.family import Family
 from bayesfit.families.links import Link
+from bayesfit.features.series.series import Series
 from bayesfit.formula.parse import template
 from bayesfit.formula.simplify import COMPLEMENTS, simplify
 from bayesfit.formula.tree import Binary, Call, Name, Tree, names_in, total
 from bayesfit.likelihoods.limits import Truncation, limited
-from bayesfit.likelihoods.normal_sums import NormalSums
 from bayesfit.likelihoods.response import Response
-from bayesfit.likelihoods.row_sum import RowSum
-from bayesfit.priors.calls import LawEvaluator, on_link_scale
+from bayesfit.priors.calls import DistributionEvaluator, on_link_scale
 from bayesfit.terms.node import Node, Scope, Writer
-from bayesfit.terms.series import Series
 
 
 def guards(family: Family) -> list[Tree]:
@@ -80,14 +80,14 @@ class Likelihood:
 
     def evaluate(self, scope: Scope, tree: Tree, rng: np.random.Generator | None = None, **given: Numeric) -> Numeric:
         """Reads only the columns that the tree needs."""
-        return LawEvaluator(self._values(scope, [tree], given), scope.shape, rng)(tree)
+        return DistributionEvaluator(self._values(scope, [tree], given), scope.shape, rng)(tree)
 
     def _values(self, scope: Scope, trees: Sequence[Tree], given: Mapping[str, Numeric]) -> dict[str, Numeric]:
         needed = (name for name in names_in(*trees) if name in self.inputs and name not in given)
         return {**{name: scope.of(self.inputs[name]) for name in needed}, **given}
 
     def _stacked(self, scope: Scope, trees: Sequence[Tree]) -> Floats:
-        found = LawEvaluator(self._values(scope, trees, {}), scope.shape).each(trees)
+        found = DistributionEvaluator(self._values(scope, trees, {}), scope.shape).each(trees)
         return np.stack([np.broadcast_to(values, scope.shape) for values in found], axis=-1)
 
     def _truncation(self, scope: Scope) -> Truncation:

@@ -14,7 +14,7 @@ from bayesfit.families.family import Family, Y, log_between
 from bayesfit.formula.parse import template
 from bayesfit.formula.simplify import simplify
 from bayesfit.formula.tree import Name, Number, Tree, substitute, walk
-from bayesfit.priors.calls import LawEvaluator, distribution_of, on_link_scale, spelled_out
+from bayesfit.priors.calls import DistributionEvaluator, distribution_of, on_link_scale, spelled_out
 
 MAX_SUMMED = 1000
 BISECTIONS = 64
@@ -105,11 +105,11 @@ class Truncation:
     @classmethod
     def of(cls, family: Family, values: Mapping[str, Numeric], shape: tuple[int, ...]) -> Truncation:
         """Between `lb` and `ub`."""
-        low, high = LawEvaluator(values, shape).each(_ends(family))
+        low, high = DistributionEvaluator(values, shape).each(_ends(family))
         return cls(family, {**values, LOW.name: low, HIGH.name: high}, shape)
 
     def _at(self, tree: Tree, **given: Numeric) -> Numeric:
-        return LawEvaluator({**self.values, **given}, self.shape)(tree)
+        return DistributionEvaluator({**self.values, **given}, self.shape)(tree)
 
     def _on(self, cells: Bools) -> Truncation:
         values = {name: np.broadcast_to(value, self.shape)[cells] for name, value in self.values.items()}
@@ -123,7 +123,9 @@ class Truncation:
         """By rejection, and for the cells that are left by the slower quantile function."""
         if not tries:
             return self.quantile(rng.random(self.shape))
-        drawn = np.array(np.broadcast_to(LawEvaluator(self.values, self.shape, rng)(self.family.draw), self.shape))
+        drawn = np.array(
+            np.broadcast_to(DistributionEvaluator(self.values, self.shape, rng)(self.family.draw), self.shape)
+        )
         if (outside := (drawn <= self.low) | (drawn > self.high)).any():
             drawn[outside] = self._on(outside).draw(rng, tries - 1)
         return drawn

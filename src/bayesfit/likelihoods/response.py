@@ -59,7 +59,7 @@ class Response:
             self._find_levels(family)
             self.data["y"] = Data(self._read, "y", self.name)
         self.circle = Circle(self._direction()) if family.support.is_circular else None
-        if self.is_measured and not self.columns.memory.is_closed:
+        if self.is_measured and not self.columns.fitted_state.is_closed:
             context.notes += self._understood(family, context.rows)
         context.weights = self.weights(context.rows)
 
@@ -72,8 +72,8 @@ class Response:
         def learn() -> float:
             return round(float(np.nanmean(self._unwound(self.columns.table))), 2) if self.is_measured else 0.0
 
-        memory, key = self.columns.memory, f"direction of {self.name}"
-        return float(memory.state.get(key, 0.0) if memory.is_closed else memory.recall(key, learn))
+        fitted_state, key = self.columns.fitted_state, f"direction of {self.name}"
+        return float(fitted_state.entries.get(key, 0.0) if fitted_state.is_closed else fitted_state.recall(key, learn))
 
     def _unwound(self, rows: Table) -> Floats:
         angles = self._read(rows).copy()
@@ -119,10 +119,12 @@ class Response:
             remedy = f"List them under data.factors, as in {self.name}: [low, middle, high]."
             raise InputError(f"the categories of {self.name} are not known", self.tree.where, remedy)
         columns = self.columns
-        if not declared and (levels := columns.memory.recall(f"response {self.name}", lambda: self._implied(family))):
+        if not declared and (
+            levels := columns.fitted_state.recall(f"response {self.name}", lambda: self._implied(family))
+        ):
             if levels == ["0", "1"] and family.response == "binary":
                 return
-            columns = Columns(columns.table, columns.memory, {**columns.factors, self.name: levels})
+            columns = Columns(columns.table, columns.fitted_state, {**columns.factors, self.name: levels})
         self._factor = Factor(self.tree, columns)
         self.levels = self._factor.levels
         most = 2 if family.response == "binary" else family.max_categories

@@ -10,7 +10,7 @@ import numpy as np
 
 from bayesfit.arrays import Numeric
 from bayesfit.data.evaluate import Columns
-from bayesfit.data.memory import Memory
+from bayesfit.data.fitted_state import FittedState
 from bayesfit.data.table import Table
 from bayesfit.errors import InputError
 from bayesfit.formula.expand import expand
@@ -58,10 +58,13 @@ class Directions(Node):
 
     is_data = True
 
-    def __init__(self, mean: Node, circle: Circle, memory: Memory) -> None:
+    def __init__(self, mean: Node, circle: Circle, fitted_state: FittedState) -> None:
         self.scalars = {f"direction of {scalar.name}": scalar for scalar in _constants(mean)}
         for key, scalar in self.scalars.items():
-            scalar.circle, scalar.default = Circle(memory.state.get(key, circle.centre)), lambda: EVERY_DIRECTION
+            scalar.circle, scalar.default = (
+                Circle(fitted_state.entries.get(key, circle.centre)),
+                lambda: EVERY_DIRECTION,
+            )
 
     def revisions(self, model: Any, values: Values) -> dict[str, Any]:
         """Draws that lie about the cut in the circle would have a plain mean on its far side, so the cut is moved."""
@@ -97,7 +100,11 @@ def refuse_wall(response: Response, rows: Table) -> None:
         spread = math.sqrt(1 - np.cos(2 * (response.observed(rows) - np.angle(resultant))).mean())
         return bool(math.pi - abs(np.angle(resultant)) < min(STANDARD_ERRORS * spread * error, 1))
 
-    memory = response.columns.memory
-    if response.is_measured and not memory.is_closed and memory.recall(f"{response.name} points to pi", is_at_wall):
+    fitted_state = response.columns.fitted_state
+    if (
+        response.is_measured
+        and not fitted_state.is_closed
+        and fitted_state.recall(f"{response.name} points to pi", is_at_wall)
+    ):
         cause = f"the mean direction of {response.name} is near pi, which the link tan_half cannot cross"
         raise InputError(cause, response.tree.where, "Leave out the link: the default goes round the circle.")

@@ -44,7 +44,7 @@ def without_constant(line: Formula, naming: Naming, context: Context) -> tuple[T
         raise InputError(cause, line.right.where, f"Remove the line, or give it predictors, as in {name} ~ group.")
     signs, parts = zip(*summands(line.right), ("+", Number(1)), strict=True)
     # At year 0, the thresholds would be on a scale that no row has.
-    centres = context.columns.memory.recall(f"{naming.tag} is centred", lambda: _is_far_from_zero(terms, context))
+    centres = context.columns.fitted_state.recall(f"{naming.tag} is centred", lambda: _is_far_from_zero(terms, context))
     where = (
         "with its predictors at their means" if centres else "at its reference levels, and where its predictors are 0"
     )

@@ -9,17 +9,18 @@ from functools import cache, partial
 import numpy as np
 
 from bayesfit.errors import InputError, suggest
-from bayesfit.families.family import Auxiliary, Family
+from bayesfit.families.family import DistributionalParameter, Family
 from bayesfit.families.links import LINKS, Link
+from bayesfit.features.measurement.marginal import NoisyNormal, error_effects
+from bayesfit.features.series.arma import Arma, misplaced, split_arma
+from bayesfit.features.series.likelihood import Autocorrelated
 from bayesfit.formula.evaluate import Evaluator
 from bayesfit.formula.expand import Formula, expand
 from bayesfit.formula.functions import CONSTANTS
 from bayesfit.formula.parse import template
 from bayesfit.formula.tree import Indexed, Name, Number, Tree, substitute
 from bayesfit.likelihoods import understood
-from bayesfit.likelihoods.autocorrelated import Autocorrelated
 from bayesfit.likelihoods.likelihood import Likelihood
-from bayesfit.likelihoods.noisy_normal import NoisyNormal, error_effects
 from bayesfit.likelihoods.response import UNWOUND, Response
 from bayesfit.model import units
 from bayesfit.model.angles import Directions, added_once, refuse_wall
@@ -27,7 +28,6 @@ from bayesfit.model.discrimination import without_constant
 from bayesfit.parameters.circle import Circle
 from bayesfit.parameters.scalar import Scalar
 from bayesfit.parameters.shrinkage import Slopes
-from bayesfit.terms.arma import Arma, misplaced, split_arma
 from bayesfit.terms.context import Context, Naming, UnitsFor
 from bayesfit.terms.expression import Expression
 from bayesfit.terms.levels import Levels
@@ -180,7 +180,7 @@ class Graph:
 
     def _directions(self, mean: Node, right: Tree, circle: Circle) -> Node:
         added = (self.named[name] for name in added_once(right, self.expressions) if name in self.named)
-        return Directions(next(added, mean) if self.nonlinear else mean, circle, self.context.columns.memory)
+        return Directions(next(added, mean) if self.nonlinear else mean, circle, self.context.columns.fitted_state)
 
     def _thresholds(self, binding: Binding) -> list[Scalar]:
         naming, scalars = Naming(binding.tags), list[Scalar]()
@@ -202,39 +202,39 @@ class Graph:
             binding.bind(parameter, Value(scalar), shown=scalar.name)
         return scalars
 
-    def auxiliaries(self, binding: Binding) -> list[Auxiliary]:
+    def dpars(self, binding: Binding) -> list[DistributionalParameter]:
         """Those of the family, less sigma where se() is all the noise."""
         has_sigma = binding.response.additions.has_sigma
-        return [auxiliary for auxiliary in binding.family.auxiliaries if has_sigma or auxiliary.name != "sigma"]
+        return [dpar for dpar in binding.family.dpars if has_sigma or dpar.name != "sigma"]
 
     def figures(self, binding: Binding) -> Callable[[], dict[str, float]]:
         return cache(partial(units.response_figures, binding.response, binding.family, self.context.rows))
 
-    def bind_auxiliary(
-        self, binding: Binding, auxiliary: Auxiliary, lines: Mapping[str, Formula] | None = None
+    def bind_dpar(
+        self, binding: Binding, dpar: DistributionalParameter, lines: Mapping[str, Formula] | None = None
     ) -> None:
-        names, figures = binding.names_of(auxiliary.name), self.figures(binding)
+        names, figures = binding.names_of(dpar.name), self.figures(binding)
         if line := self.line(names, lines):
             right, naming, anchors = line.right, Naming(tuple(names), is_mean=False), list[Scalar]()
-            if auxiliary.is_relative and (found := without_constant(line, naming, self.context)):
+            if dpar.is_relative and (found := without_constant(line, naming, self.context)):
                 # Like thresholds, the anchor takes the intercept's place. It is no parameter of the model.
                 (right, naming), anchors = found, [Scalar(naming.tagged("anchor"), [], None)]
-            node = self.predictor(right, naming, lambda _: units.auxiliary_units(auxiliary, figures()), "eta", anchors)
-            binding.bind(auxiliary.name, node, LINKS[auxiliary.link])
-        elif auxiliary.unless_asked is not None and not self.context.parameters.matches(names):
-            binding.natural[auxiliary.name] = Number(auxiliary.unless_asked)
+            node = self.predictor(right, naming, lambda _: units.dpar_units(dpar, figures()), "eta", anchors)
+            binding.bind(dpar.name, node, LINKS[dpar.link])
+        elif dpar.unless_asked is not None and not self.context.parameters.matches(names):
+            binding.natural[dpar.name] = Number(dpar.unless_asked)
         else:
-            binding.bind(auxiliary.name, Value(self.auxiliary_scalar(auxiliary, names, figures)))
+            binding.bind(dpar.name, Value(self.dpar_scalar(dpar, names, figures)))
 
-    def auxiliary_scalar(
-        self, auxiliary: Auxiliary, names: list[str], figures: Callable[[], dict[str, float]]
+    def dpar_scalar(
+        self, dpar: DistributionalParameter, names: list[str], figures: Callable[[], dict[str, float]]
     ) -> Scalar:
         def default() -> str | None:
-            prior = units.auxiliary_prior(auxiliary, figures())
+            prior = units.dpar_prior(dpar, figures())
             return str(prior) if prior else None
 
-        high = figures().get("least", np.inf) if auxiliary.high == "least" else float(auxiliary.high)
-        scalar = Scalar(names[-1], names, default, stem=auxiliary.name, rank=3, low=auxiliary.low, high=high)
+        high = figures().get("least", np.inf) if dpar.high == "least" else float(dpar.high)
+        scalar = Scalar(names[-1], names, default, stem=dpar.name, rank=3, low=dpar.low, high=high)
         return self.context.parameters.add(scalar)
 
     def bind(self, binding: Binding, right: Tree, lines: Mapping[str, Formula] | None = None) -> Binding:
@@ -243,8 +243,8 @@ class Graph:
             misplaced(calls[0])
         binding.arma = Arma.read(calls, Naming(binding.tags), self.context) if calls else None
         self.bind_means(binding, right)
-        for auxiliary in self.auxiliaries(binding):
-            self.bind_auxiliary(binding, auxiliary, lines)
+        for dpar in self.dpars(binding):
+            self.bind_dpar(binding, dpar, lines)
         mean, sigma = (binding.nodes.get(name + binding.suffix) for name in ("mu", "sigma"))
         if isinstance(sigma, Value) and (slopes := self.context.parameters.slopes.get(mean)):
             slopes.noise = sigma.scalar

@@ -13,12 +13,12 @@ from bayesfit.arrays import Floats
 from bayesfit.data.evaluate import Columns
 from bayesfit.data.steps import Counts, Steps
 from bayesfit.data.table import Table
+from bayesfit.features.groups.term import GroupTerm
 from bayesfit.formula.tree import Tree
 from bayesfit.likelihoods.likelihood import Likelihood
 from bayesfit.parameters.base import Values
 from bayesfit.parameters.table import ParameterTable
 from bayesfit.spec.document import Document
-from bayesfit.terms.group import GroupTerm
 from bayesfit.terms.node import Node, Scope, reachable
 
 # A (draws, rows) array of this many cells stays in a processor's cache.

@@ -10,7 +10,7 @@ import numpy as np
 from bayesfit.arrays import Floats
 from bayesfit.data import weighted
 from bayesfit.data.table import Table
-from bayesfit.families.family import Auxiliary, Family
+from bayesfit.families.family import DistributionalParameter, Family
 from bayesfit.families.links import LINKS, Link
 from bayesfit.formula.evaluate import Evaluator
 from bayesfit.formula.parse import template
@@ -68,8 +68,8 @@ def response_figures(response: Response, family: Family, rows: Table) -> dict[st
     return figures
 
 
-def auxiliary_prior(auxiliary: Auxiliary, figures: dict[str, float]) -> Prior | None:
-    prior = parse_prior(auxiliary.default)
+def dpar_prior(dpar: DistributionalParameter, figures: dict[str, float]) -> Prior | None:
+    prior = parse_prior(dpar.default)
     if not names_in(prior.call).keys() <= figures.keys():
         return None
     call = substitute(prior.call, {name: Number(value) for name, value in figures.items()})
@@ -82,13 +82,13 @@ def typical_of(prior: Prior, low: float = -math.inf, high: float = math.inf) -> 
     return scalar.typical()
 
 
-def auxiliary_units(auxiliary: Auxiliary, figures: dict[str, float]) -> Units:
+def dpar_units(dpar: DistributionalParameter, figures: dict[str, float]) -> Units:
     """For a formula: centred where the parameter's own default prior would be."""
-    prior = auxiliary_prior(auxiliary, figures)
+    prior = dpar_prior(dpar, figures)
     if prior is None:
         return unitless(None)
-    typical = Evaluator({"x": np.float64(typical_of(prior, auxiliary.low)[0])})
-    return unitless(float(typical(LINKS[auxiliary.link].of(Name("x")))))
+    typical = Evaluator({"x": np.float64(typical_of(prior, dpar.low)[0])})
+    return unitless(float(typical(LINKS[dpar.link].of(Name("x")))))
 
 
 def parameter_units(intercept: Prior | None) -> Units:

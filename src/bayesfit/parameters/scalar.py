@@ -13,12 +13,12 @@ from bayesfit.arrays import Floats, Numeric
 from bayesfit.errors import InputError
 from bayesfit.formula.evaluate import Evaluator
 from bayesfit.formula.parse import template
-from bayesfit.formula.to_stan import to_stan
 from bayesfit.formula.tree import Call, Name, Number, Tree, spell
 from bayesfit.parameters.base import Parameter, Values
 from bayesfit.parameters.circle import Circle, wrap_code
 from bayesfit.priors.prior import JOINT, Default, Prior
 from bayesfit.stancode.code import Code
+from bayesfit.stancode.expressions import to_stan
 from bayesfit.stancode.program import Program
 
 TURN_SLACK = 0.01  # so that uniform(-3.14, 3.14) goes round the circle

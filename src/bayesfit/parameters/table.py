@@ -93,7 +93,7 @@ class ParameterTable:
                 if parameter.key:
                     self._assign(parameter, self.given[parameter.key])
                 elif text := parameter.default():
-                    width = self.data.memory.state.get(width_key(parameter), 1)
+                    width = self.data.fitted_state.entries.get(width_key(parameter), 1)
                     self._assign(parameter, widened(parse_prior(text).fold(Evaluator()), width))
                 else:
                     self.lacking.append(parameter)

@@ -57,7 +57,7 @@ def can_widen(prior: Prior) -> bool:
 
 
 def width_key(parameter: Parameter) -> str:
-    """Its entry in `Memory`. Ordered parameters share one, so that their priors stay alike."""
+    """Its entry in `FittedState`. Ordered parameters share one, so that their priors stay alike."""
     while isinstance(parameter, Scalar) and parameter.above:
         parameter = parameter.above
     return f"width of the prior of {parameter.names[0]}"

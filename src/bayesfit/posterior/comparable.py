@@ -10,7 +10,7 @@ import numpy as np
 
 from bayesfit.arrays import Floats
 from bayesfit.data.evaluate import Columns
-from bayesfit.data.memory import Memory
+from bayesfit.data.fitted_state import FittedState
 from bayesfit.errors import InputError, listing
 from bayesfit.formula.tree import Name, label, substitute
 from bayesfit.likelihoods.additions import NONE
@@ -69,7 +69,7 @@ def _scales(likelihood: Likelihood, model: Model) -> list[Scale]:
     derived = copy.copy(response)
     for name, tree in reversed(model.steps.derived.items()):
         derived.tree = substitute(derived.tree, {name: tree})
-    derived.columns = Columns(model.source_rows, Memory(), {})
+    derived.columns = Columns(model.source_rows, FittedState(), {})
     for each, table in ((response, rows), (derived, model.source_rows)):
         if isinstance(each.tree, Name) or not (transform := transform_of(each)):
             continue

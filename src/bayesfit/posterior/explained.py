@@ -10,6 +10,7 @@ import numpy as np
 
 from bayesfit.arrays import Floats, Numeric
 from bayesfit.errors import InputError, listing
+from bayesfit.features.groups.term import GroupTerm
 from bayesfit.likelihoods.likelihood import Likelihood
 from bayesfit.model.model import Model
 from bayesfit.posterior.chunks import summed
@@ -17,7 +18,6 @@ from bayesfit.posterior.predict import fitted_scope
 from bayesfit.posterior.quantities import generator
 from bayesfit.posterior.run import Run
 from bayesfit.posterior.select import Selection, of_columns
-from bayesfit.terms.group import GroupTerm
 from bayesfit.terms.linear import Linear
 from bayesfit.terms.node import Scope, reachable
 
@@ -36,7 +36,7 @@ def _has_variance(likelihood: Likelihood) -> bool:
 def _latent(likelihood: Likelihood) -> float | None:
     """The residual variance of the latent scale that a binary or ordinal response cuts, if it has one."""
     family = likelihood.family
-    is_plain = not any(auxiliary.name in likelihood.inputs for auxiliary in family.auxiliaries) and not family.parts
+    is_plain = not any(dpar.name in likelihood.inputs for dpar in family.dpars) and not family.parts
     is_cut = family.response in ("binary", "ordered") or (family.has_trials and family.response == "number")
     return LATENT_VARIANCES.get(likelihood.link.name) if is_plain and is_cut else None
 

@@ -18,13 +18,13 @@ import numpy as np
 
 from bayesfit.arrays import Bools, Floats, Ints, Numeric, triangle
 from bayesfit.data.table import Table
+from bayesfit.features.groups.block import GroupBlock
+from bayesfit.features.groups.term import GroupTerm
+from bayesfit.features.measurement.term import ErrorEffect, NoisyBlock
 from bayesfit.model.model import Model
 from bayesfit.parameters.base import Latent
 from bayesfit.streams import stream
-from bayesfit.terms.group import GroupTerm
-from bayesfit.terms.group_block import GroupBlock
 from bayesfit.terms.node import Node, Scope, reachable
-from bayesfit.terms.noisy import ErrorEffect, NoisyBlock
 
 CHUNK_CELLS = 2**16  # fewer than elsewhere, since tens of such arrays are in use at once
 LARGEST_GROUP = 500  # rows, all of whose draws are held at once

@@ -8,13 +8,13 @@ from functools import partial
 import numpy as np
 
 from bayesfit.arrays import Numeric
+from bayesfit.features.measurement.term import ErrorEffect
+from bayesfit.features.ode.slopes import state_of
+from bayesfit.features.ode.system import State
 from bayesfit.formula.tree import names_in
 from bayesfit.model.model import Model
 from bayesfit.posterior.scenario import Rules, plain
-from bayesfit.posterior.state_slopes import state_of
 from bayesfit.terms.node import Node, Scope
-from bayesfit.terms.noisy import ErrorEffect
-from bayesfit.terms.ode import State
 from bayesfit.terms.predictor import Predictor
 
 

@@ -16,6 +16,7 @@ from numpy.polynomial.chebyshev import chebval, chebvander
 
 from bayesfit.arrays import Floats, Numeric
 from bayesfit.data.table import Column
+from bayesfit.features.groups.term import GroupTerm
 from bayesfit.formula.tree import Name, names_in
 from bayesfit.posterior.averages import Population, averages
 from bayesfit.posterior.contrast import Cells
@@ -23,7 +24,6 @@ from bayesfit.posterior.dependence import columns_read, is_rowwise, upstream
 from bayesfit.posterior.new_rows import conditions, grouping_columns
 from bayesfit.posterior.quantities import Quantity
 from bayesfit.posterior.scenario import altered, as_scenario
-from bayesfit.terms.group import GroupTerm
 from bayesfit.terms.linear import Linear
 from bayesfit.terms.node import Node, Scope
 from bayesfit.terms.predictor import Predictor

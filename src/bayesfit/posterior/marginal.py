@@ -9,14 +9,14 @@ import numpy as np
 
 from bayesfit.arrays import Floats, Numeric
 from bayesfit.data.table import Column
+from bayesfit.features.groups.block import GroupBlock
+from bayesfit.features.groups.term import GroupTerm
 from bayesfit.posterior.integration import Points
 from bayesfit.posterior.new_rows import grouping_columns
 from bayesfit.posterior.outcomes import normal_rule
 from bayesfit.posterior.quantities import Quantity
 from bayesfit.posterior.scenario import Rules, altered, as_scenario
 from bayesfit.streams import stream
-from bayesfit.terms.group import GroupTerm
-from bayesfit.terms.group_block import GroupBlock
 from bayesfit.terms.node import Node, Scope, reachable
 
 POINTS_PER_AXIS, MAX_GRID_POINTS = (1, 3, 5, 7, 11, 15, 21, 31, 45, 65, 101), 1000

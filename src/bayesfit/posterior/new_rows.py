@@ -150,7 +150,7 @@ def conditions(model: Model) -> list[str]:
 
 
 def is_category(model: Model, name: str) -> bool:
-    is_factor = name in model.columns.factors or f"levels of {label(Name(name))}" in model.steps.memory.state
+    is_factor = name in model.columns.factors or f"levels of {label(Name(name))}" in model.steps.fitted_state.entries
     return is_factor or fitted_column(model, name).numbers is None
 
 

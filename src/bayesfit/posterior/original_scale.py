@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from bayesfit.arrays import Numeric
+from bayesfit.features.series.likelihood import Autocorrelated
 from bayesfit.formula.tree import Call, Name
-from bayesfit.likelihoods.autocorrelated import Autocorrelated
 from bayesfit.likelihoods.likelihood import Likelihood
 from bayesfit.likelihoods.limits import Truncation
 from bayesfit.likelihoods.transformed import Transform

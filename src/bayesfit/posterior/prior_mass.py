@@ -9,12 +9,12 @@ import numpy as np
 
 from bayesfit.arrays import Floats
 from bayesfit.errors import InputError
+from bayesfit.features.changepoints.parameters import Shifts
+from bayesfit.features.series.lags import Lag
 from bayesfit.model.model import Model
 from bayesfit.parameters.base import Parameter, Values
-from bayesfit.parameters.change_point import Shifts
 from bayesfit.parameters.circle import Circle
 from bayesfit.parameters.correlation import Correlation
-from bayesfit.parameters.lags import Lag
 from bayesfit.parameters.scalar import Scalar
 from bayesfit.parameters.shrinkage import R2D2, Horseshoe
 from bayesfit.parameters.simplex import Simplex

@@ -105,16 +105,16 @@ class Run:
 
     def model_of(self, rows: Table) -> Model:
         """Built again from the stored spec, with all that was learned from the fitted `rows` as it was stored."""
-        from bayesfit.data.memory import Memory
+        from bayesfit.assembly.build import build_model
+        from bayesfit.data.fitted_state import FittedState
         from bayesfit.data.steps import Counts
-        from bayesfit.model.build import build_model
         from bayesfit.spec.document import read_spec
         from bayesfit.spec.yaml_text import write_yaml
 
         with self.damage():
-            memory = Memory(self.record["encoders"])
+            fitted_state = FittedState(self.record["encoders"])
             document = read_spec(write_yaml(self.record["spec"]), str(self.path / "spec.yaml"), self.path)
-            model = build_model(document, lambda: rows, memory, not self.is_prior)
+            model = build_model(document, lambda: rows, fitted_state, not self.is_prior)
             if model.parameters.names != self.parameters:
                 raise ValueError("its spec and its draws do not match")
             return replace(model, counts=Counts(**self.record["rows"]), notes=list(self.record["notes"]))

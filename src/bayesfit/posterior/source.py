@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayesfit.data.memory import Memory
+from bayesfit.data.fitted_state import FittedState
 from bayesfit.data.read import ReadOptions, read_table
 from bayesfit.data.spelling import possible_columns, respelled
 from bayesfit.data.steps import Steps
@@ -75,7 +75,7 @@ def _unstored(run: Run, derives: bool = True) -> Table | None:
     document = load_spec({"data": data, "formula": "1 ~ 1"})
     table = respelled(source.take(rows).compacted(), {*possible_columns(document.spec), *stored.columns})
     withheld = [name for name, text in steps.items() if not text]
-    found = Steps(document, Memory()).derive(table).without(withheld).with_columns(stored.columns)
+    found = Steps(document, FittedState()).derive(table).without(withheld).with_columns(stored.columns)
     return replace(stored, columns=found.columns, faults=found.faults)  # without the doubts that the fit settled
 
 

@@ -44,7 +44,7 @@ class Stored:
         return cls(
             rows,
             {key: value for key, value in keys.items() if value != {}},
-            {key: value for key, value in model.steps.memory.state.items() if not key.startswith(scopes)},
+            {key: value for key, value in model.steps.fitted_state.entries.items() if not key.startswith(scopes)},
             {"columns": len(model.rows.columns.keys() - {*rows.columns, *steps}), "derive": _sayable(model, unused)},
         )
 

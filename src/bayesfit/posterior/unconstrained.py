@@ -12,16 +12,16 @@ import numpy as np
 
 from bayesfit.arrays import Bools, Floats, Numeric
 from bayesfit.errors import InputError
+from bayesfit.features.changepoints.parameters import Shifts
+from bayesfit.features.groups.block import Deviations, GroupBlock
+from bayesfit.features.measurement.term import NoisyBlock, TrueValues
+from bayesfit.features.smooths.penalised import Weights
 from bayesfit.model.model import Model
 from bayesfit.parameters.base import Latent, Parameter, Values
-from bayesfit.parameters.change_point import Shifts
 from bayesfit.parameters.correlation import Correlation
 from bayesfit.parameters.scalar import Scalar
 from bayesfit.parameters.shrinkage import R2D2, Horseshoe, Shrinkage
 from bayesfit.parameters.simplex import Simplex
-from bayesfit.terms.group_block import Deviations, GroupBlock
-from bayesfit.terms.noisy import NoisyBlock, TrueValues
-from bayesfit.terms.penalised import Weights
 
 TINY = 1e-300  # for a draw that has rounded to its bound
 Bound = tuple[dict[str, Floats], Numeric]

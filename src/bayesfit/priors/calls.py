@@ -66,7 +66,7 @@ def _prepared(trees: tuple[Tree, ...]) -> tuple[list[Tree], set[int]]:
     return shared(map(spelled_out, trees))
 
 
-class LawEvaluator(Evaluator):
+class DistributionEvaluator(Evaluator):
     """Values broadcast to `shape`, whose last axis is the rows."""
 
     def __init__(
@@ -140,7 +140,7 @@ class LawEvaluator(Evaluator):
             cells = np.nonzero(np.broadcast_to(chosen, self.shape))
             given = {k: np.broadcast_to(v, self.shape)[cells] for k, v in given.items()}
             shape = cells[0].shape
-        part = LawEvaluator(given, shape, self.rng)
+        part = DistributionEvaluator(given, shape, self.rng)
         part._repeated = self._repeated
         result[cells] = part.value(tree)
 

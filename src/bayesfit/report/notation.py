@@ -11,11 +11,19 @@ from markupsafe import Markup
 
 from bayesfit.data.design import Design, DesignColumn
 from bayesfit.families.links import LINKS
+from bayesfit.features.changepoints.design import Part, power_of
+from bayesfit.features.changepoints.nodes import Past, Place
+from bayesfit.features.changepoints.piecewise import Piecewise
+from bayesfit.features.groups.term import GroupTerm
+from bayesfit.features.measurement.term import ErrorEffect
+from bayesfit.features.mixture.classes import Share
+from bayesfit.features.monotonic.term import UnevenSteps
+from bayesfit.features.rescor.likelihood import Correlated
+from bayesfit.features.series.likelihood import Autocorrelated, Forecast
+from bayesfit.features.smooths.gaussian_process import HilbertTerm
+from bayesfit.features.smooths.spline import Smooth, SplineTerm
 from bayesfit.formula.tree import Name, Tree, names_in, show, summands
-from bayesfit.likelihoods.autocorrelated import Autocorrelated, Forecast
 from bayesfit.likelihoods.likelihood import Likelihood
-from bayesfit.likelihoods.rescor import Correlated
-from bayesfit.model.mixture import Share
 from bayesfit.model.model import Model
 from bayesfit.parameters.base import Parameter
 from bayesfit.parameters.scalar import Scalar
@@ -34,18 +42,10 @@ from bayesfit.report.mathml import (
     words,
 )
 from bayesfit.terms.expression import Expression
-from bayesfit.terms.gaussian_process import Waves
-from bayesfit.terms.group import GroupTerm
 from bayesfit.terms.levels import Levels
 from bayesfit.terms.linear import Linear
-from bayesfit.terms.monotonic import UnevenSteps
 from bayesfit.terms.node import Node, Value
-from bayesfit.terms.noisy import ErrorEffect
 from bayesfit.terms.predictor import Predictor
-from bayesfit.terms.segments.design import Part, power_of
-from bayesfit.terms.segments.nodes import Past, Place
-from bayesfit.terms.segments.piecewise import Piecewise
-from bayesfit.terms.smooth import Smooth, Wiggles
 
 MOST_COLUMNS, MOST_TERMS, MOST_PRIORS = 3, 40, 24
 ROW, TIMES = word("i"), Markup('<mspace width="0.2em"></mspace>')
@@ -108,9 +108,9 @@ class Notation:
             case Predictor():
                 nested = dict.fromkeys(tuple(self.parts(term)) for term in node.terms)  # a smooth has a node per level
                 return [part for parts in nested for part in parts]
-            case Wiggles():
+            case SplineTerm():
                 return [self.written(node.smooth.call)]
-            case Waves():
+            case HilbertTerm():
                 return [self.written(node.process.call)]
             case UnevenSteps() | ErrorEffect():  # written with their slopes
                 return []

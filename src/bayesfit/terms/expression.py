@@ -16,9 +16,9 @@ from bayesfit.formula.evaluate import COMPARISONS, Evaluator
 from bayesfit.formula.expand import is_group
 from bayesfit.formula.functions import CONSTANTS, SHORTHANDS, SUMMARIES
 from bayesfit.formula.singular import Limit, delicate_names
-from bayesfit.formula.to_stan import to_stan, vectorises
 from bayesfit.formula.tree import Binary, Call, Indexed, ListOf, Name, Number, Tree, names_in, show, walk
 from bayesfit.stancode.code import Code
+from bayesfit.stancode.expressions import to_stan, vectorises
 from bayesfit.terms.node import Data, Node, Scope, Writer
 
 # The node that a name stands for, or None for a column or a constant.

@@ -8,11 +8,11 @@ from functools import cached_property, partial
 import numpy as np
 
 from bayesfit.arrays import Floats, Numeric
+from bayesfit.compiler.coefficients import declare_coefficients
 from bayesfit.data.design import Design, chunks
 from bayesfit.data.table import Table
 from bayesfit.errors import InputError, listing
 from bayesfit.parameters.base import Values
-from bayesfit.parameters.coefficients import declare_coefficients
 from bayesfit.parameters.scalar import Scalar
 from bayesfit.priors.prior import rounded
 from bayesfit.stancode.code import Code
@@ -55,7 +55,7 @@ class Linear(DenseTerm):
             scalar.words = naming.lead + column.words
             scalar.reference = (reference := design.reference(column)) and naming.lead + reference
         self.about = "columns of " + ", ".join(scalar.name for scalar in self.scalars)
-        self.means = np.array(context.columns.memory.recall(f"means of {self.scalars[0].name}", self._means))
+        self.means = np.array(context.columns.fitted_state.recall(f"means of {self.scalars[0].name}", self._means))
         intercepts = thresholds or self.scalars[: self.has_intercept]
         named = context.parameters.matches([scalar.name for scalar in intercepts])
         self.is_centred = naming.centres and bool(intercepts) and not named

@@ -10,10 +10,10 @@ from typing import Any, Literal, Protocol
 import numpy as np
 
 from bayesfit.arrays import Floats, Ints, Numeric
+from bayesfit.compiler.coefficients import Whitening
 from bayesfit.data.factors import Grouping
 from bayesfit.data.table import Table
 from bayesfit.parameters.base import Values
-from bayesfit.parameters.coefficients import Whitening
 from bayesfit.parameters.scalar import Scalar
 from bayesfit.stancode.code import Code
 from bayesfit.stancode.program import Program
@@ -51,7 +51,7 @@ class Node(ABC):
         return []
 
     def revisions(self, model: Model, values: Values) -> dict[str, Any]:
-        """New entries for the model's `Memory`, where a pilot's draws show that a default decides the answer."""
+        """New entries for the model's `FittedState`, where a pilot's draws show that a default decides the answer."""
         return {}
 
     def unbounded(self, values: Values) -> list[Scalar]:

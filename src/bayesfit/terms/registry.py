@@ -5,19 +5,19 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from bayesfit.errors import InputError, Mistakes, located
+from bayesfit.features.groups.term import GroupTerm
+from bayesfit.features.measurement.term import Noisy
+from bayesfit.features.monotonic.term import Monotonic
+from bayesfit.features.series.arma import ORDERS, misplaced
+from bayesfit.features.smooths.gaussian_process import GaussianProcess
+from bayesfit.features.smooths.spline import Smooth
 from bayesfit.formula.expand import Terms
 from bayesfit.formula.tree import Call, Tree, walk
 from bayesfit.parameters.scalar import Scalar
-from bayesfit.terms.arma import ORDERS, misplaced
 from bayesfit.terms.context import Context
-from bayesfit.terms.gaussian_process import GaussianProcess
-from bayesfit.terms.group import GroupTerm
 from bayesfit.terms.linear import Linear
-from bayesfit.terms.monotonic import Monotonic
-from bayesfit.terms.noisy import Noisy
 from bayesfit.terms.offset import Offset
 from bayesfit.terms.predictor import Predictor
-from bayesfit.terms.smooth import Smooth
 from bayesfit.terms.special import Slope, Special, WiderDesign
 
 SPECIAL: dict[str, Callable[[Call, Predictor, Context], Special]] = {

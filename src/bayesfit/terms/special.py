@@ -73,14 +73,14 @@ class Special(ABC):
         return whole + part, [word, *(f"{word}_{tag}" for tag in naming.tags), whole]
 
     def key(self, setting: str) -> str:
-        """Where the model's memory holds a revised default. Formulas that have the same call share it."""
+        """Where the model's fitted state holds a revised default. Formulas that have the same call share it."""
         return f"{setting} for {show(self.call)}"
 
     def settled(self, setting: str, first: Any) -> Any:
-        return self.context.columns.memory.state.get(self.key(setting), first)
+        return self.context.columns.fitted_state.entries.get(self.key(setting), first)
 
     def revised(self, **settings: float) -> dict[str, Any]:
-        """Entries for the memory, for those of the settings that the call leaves out."""
+        """Entries for the fitted state, for those of the settings that the call leaves out."""
         return {self.key(name): value for name, value in settings.items() if name not in self.arguments}
 
     def restate(self, **arguments: float) -> None:

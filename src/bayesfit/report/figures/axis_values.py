@@ -8,11 +8,11 @@ import numpy as np
 
 from bayesfit.arrays import Bools, Floats
 from bayesfit.data.table import Table
+from bayesfit.features.series.arma import ORDERS
 from bayesfit.formula.functions import CONSTANTS, FUNCTIONS
 from bayesfit.formula.tree import Call, Name, Tree, names_in, walk
 from bayesfit.model.model import Model
 from bayesfit.posterior.new_rows import is_category
-from bayesfit.terms.arma import ORDERS
 
 POINTS, AXIS_POINTS = 80, 200
 DESIGN_POINTS, PER_GAP = 20, 6  # the most values that are a design, and the least points from one to the next

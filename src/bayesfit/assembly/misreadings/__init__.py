@@ -1,0 +1,27 @@
+"""Refuses specs that can be fitted, but cannot mean what their writer meant. Each refusal says what to write."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from bayesfit.assembly.misreadings import circular, expressions, scales, terms, unidentified
+from bayesfit.errors import Mistakes
+from bayesfit.model.model import Model
+
+if TYPE_CHECKING:
+    from bayesfit.model.outline import Outline
+
+
+def refuse_misreadings(model: Model, outline: Outline) -> None:
+    """Once for a spec and its data: a stored run opens, and a refit to other rows goes ahead, whatever is found."""
+
+    def check() -> bool:
+        mistakes = Mistakes()
+        for module in (expressions, terms, circular, scales, unidentified):
+            with mistakes.caught():
+                module.check(model, outline)
+        mistakes.check()
+        return True
+
+    if not model.steps.fitted_state.is_closed:
+        model.steps.fitted_state.recall("the spec was checked", check)

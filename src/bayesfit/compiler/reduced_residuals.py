@@ -1,0 +1,41 @@
+"""Short vectors with the cross-products of several vectors of residuals, so that the cost is free of the rows."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from bayesfit.arrays import Floats, Ints
+from bayesfit.compiler.normal_sums import NormalSums
+from bayesfit.features.groups.term import group_terms
+from bayesfit.terms.least_squares import triangular
+from bayesfit.terms.node import Writer
+
+
+def reduced_residuals(writer: Writer, parts: Sequence[tuple[NormalSums, Ints]]) -> list[str] | None:
+    """Each part is a response's residuals on the given rows, with -1 for a zero. None if it would not pay."""
+    program, rows = writer.program, writer.all_rows
+    width = sum(term.width for sums, _ in parts for term in sums.predictor.dense) + len(parts)
+    if width > len(rows) or any(group_terms(sums.predictor) for sums, _ in parts):
+        return None
+    responses = [sums.less_offsets(rows) for sums, _ in parts]
+
+    def block(chunk: slice) -> Floats:
+        found = []
+        for (sums, positions), y in zip(parts, responses, strict=True):
+            chosen = positions[chunk]
+            columns = [y[chosen], *(term.matrix(rows.take(chosen)) for term in sums.predictor.dense)]
+            found.append(np.column_stack(columns) * (chosen >= 0)[:, None])
+        return np.hstack(found)
+
+    factor, size, names = triangular(block, len(rows), width), program.size("n_reduced", width), []
+    for sums, _ in parts:
+        value, factor = program.data("y_reduced", factor[:, 0], size, about=sums.response.name), factor[:, 1:]
+        for term in sums.predictor.dense:
+            vector, count = term.declared(writer)
+            value += f" - {program.data('X_reduced', factor[:, : term.width], size, count)} * {vector}"
+            factor = factor[:, term.width :]
+        names.append(program.define("model", f"vector[{size}]", "residual", value, "with the rows' cross-products"))
+    writer.used("sufficient statistics")
+    return names

@@ -1,0 +1,157 @@
+"""The columns and coefficients of a segment's formula, in which powers of the axis count from its change point."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from bayesfit.arrays import Floats, Numeric
+from bayesfit.compiler.coefficients import Stretch, declare_coefficients
+from bayesfit.data.design import Design
+from bayesfit.data.evaluate import Columns
+from bayesfit.data.table import Table
+from bayesfit.formula.expand import Product, Terms
+from bayesfit.formula.tree import Binary, Call, Name, Number, Tree
+from bayesfit.parameters.base import Values
+from bayesfit.parameters.scalar import Scalar
+from bayesfit.stancode.code import Code
+from bayesfit.terms.context import Context, Naming, Units
+from bayesfit.terms.linear import Linear
+from bayesfit.terms.node import Scope, Writer
+from bayesfit.terms.term import DenseTerm
+
+
+def power_of(tree: Tree, axis: Name | None) -> int:
+    """1 for the axis, k for I(x^k), and 0 for anything else."""
+    match tree:
+        case Name() | Call("I", (Name(),)) if axis in (tree, *tree.children()):
+            return 1
+        case Call("I", (Binary("^", base, Number(power)),)) if base == axis and power >= 1 and power.is_integer():
+            return int(power)
+    return 0
+
+
+class LocalDesign(Design):
+    """`distance` gives what stands for the axis in its powers. By default that is 1, which leaves them out."""
+
+    def __init__(self, terms: Terms, axis: Name | None, columns: Columns) -> None:
+        super().__init__(terms.intercept, terms.products, columns)
+        self.axis = axis
+        self.distance: Callable[[Floats], Floats] = np.ones_like
+
+    @property
+    def terms(self) -> list[Product]:
+        """The intercept is the empty product."""
+        return [*[()] * self.intercept, *self.products]
+
+    def degree(self, product: Product) -> int:
+        return sum(power_of(tree, self.axis) for tree in product)
+
+    def rest(self, product: Product) -> frozenset[Tree]:
+        return frozenset(tree for tree in product if not power_of(tree, self.axis))
+
+    def part(self, terms: Collection[Product]) -> LocalDesign:
+        """Some of the terms, with the contrasts that they have among all."""
+        part, kept = copy.copy(self), [i for i, product in enumerate(self.products) if product in terms]
+        part.intercept, part.products = () in terms, tuple(self.products[i] for i in kept)
+        part.full, part.nests = [self.full[i] for i in kept], [self.nests[i] for i in kept]
+        part.columns = [column for column in self.columns if column.product in terms]
+        return part
+
+    def measured(self, distance: Callable[[Floats], Floats]) -> LocalDesign:
+        design = copy.copy(self)
+        design.distance = distance
+        return design
+
+    def _block(self, tree: Tree, full: bool, rows: Table) -> Floats:
+        if self.axis and (power := power_of(tree, self.axis)):
+            return self.distance(self.source.on(rows).finite(self.axis))[None] ** power
+        return super()._block(tree, full, rows)
+
+
+class SegmentLinear(Linear):
+    """Declares a segment's coefficients. Its design is of a typical segment, which default priors follow.
+
+    A default intercept prior holds where the segment begins, with the other predictors at their means.
+    """
+
+    def __init__(
+        self,
+        typical: LocalDesign,
+        at_beginning: LocalDesign,
+        naming: Naming,
+        units: Callable[[], Units],
+        context: Context,
+    ) -> None:
+        self.at_beginning = at_beginning
+        super().__init__(typical, naming, units, context)
+
+    def _means(self) -> list[float]:
+        means = self.shares @ self.at_beginning.matrix(self.rows)
+        means[: self.has_intercept] = 0
+        return [float(mean) for mean in means]
+
+
+@dataclass(eq=False)
+class Coefficients:
+    """Those of one parameter in all its segments, as one whitened vector."""
+
+    scalars: list[Scalar] = field(default_factory=list)
+
+    def uncentring(self) -> Floats:
+        """The matrix that takes them from the scale of their priors to results."""
+        matrix = np.eye(len(self.scalars))
+        for row, scalar in enumerate(self.scalars):
+            for other, weight in scalar.centring:
+                matrix[row, self.scalars.index(other)] -= weight
+        return matrix
+
+    def declare(self, writer: Writer, evidence: Floats, stretch: Stretch | None) -> None:
+        """`evidence` is a rough likelihood, as `declare_coefficients` takes it but in the results."""
+        program, uncentring = writer.program, self.uncentring()
+        evidence = np.column_stack([evidence[:, :-1] @ uncentring, evidence[:, -1]])
+        vector, size, whitening = declare_coefficients(
+            program, self.scalars, evidence, whiten=writer.tuning.enabled, estimates=writer.estimates, stretch=stretch
+        )
+        if whitening:
+            writer.used("whitened coefficients")
+        if any(scalar.centring for scalar in self.scalars):
+            value = f"{program.data('b_uncentring', uncentring, size, size)} * {vector}"
+            vector = program.define("transformed parameters", f"vector[{size}]", "b_uncentred", value)
+        program.once(self, lambda: vector)
+
+    def vector(self, writer: Writer) -> str:
+        """Once declared."""
+        return writer.program.once(self, str)
+
+    def code(self, scalar: Scalar, writer: Writer) -> Code:
+        return Code(f"{self.vector(writer)}[{self.scalars.index(scalar) + 1}]")
+
+
+class Part(DenseTerm):
+    """The columns of a segment that have one power of the axis, and stay in force equally long."""
+
+    def __init__(self, design: LocalDesign, scalars: list[Scalar], whole: Coefficients) -> None:
+        self.design, self.scalars, self.whole, self.width = design, scalars, whole, len(scalars)
+        self.about = "columns of " + ", ".join(scalar.name for scalar in scalars)
+        self.is_scalar = self.width == 1 and not design.rest(design.terms[0])
+
+    def matrix(self, rows: Table) -> Floats:
+        return self.design.matrix(rows)
+
+    def coefficients(self, values: Values) -> Floats:
+        return np.column_stack([values[scalar.name] for scalar in self.scalars])
+
+    def declare(self, writer: Writer) -> tuple[str, str]:
+        size = writer.program.size("P_part", self.width)
+        places = writer.program.indexes("part_of", [self.whole.scalars.index(s) for s in self.scalars], size)
+        return f"{self.whole.vector(writer)}[{places}]", size
+
+    def value(self, scope: Scope) -> Numeric:
+        return scope.stacked(self.scalars) if self.is_scalar else super().value(scope)
+
+    def stan(self, writer: Writer) -> Code:
+        return self.whole.code(self.scalars[0], writer) if self.is_scalar else super().stan(writer)

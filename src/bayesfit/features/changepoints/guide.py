@@ -1,0 +1,80 @@
+"""A piecewise predictor as a linear one, with its change points held still, for group terms to be sampled around."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from bayesfit.arrays import Floats, Numeric
+from bayesfit.data.design import Design
+from bayesfit.data.table import Table
+from bayesfit.features.changepoints.design import Coefficients
+from bayesfit.features.changepoints.piecewise import Piecewise
+from bayesfit.features.changepoints.starts import Regression
+from bayesfit.features.groups.term import GroupTerm, set_stand_in
+from bayesfit.formula.tree import Tree
+from bayesfit.parameters.base import Values
+from bayesfit.terms.node import Curvature, Node, Scope, Writer
+from bayesfit.terms.term import DenseTerm
+
+# For some rows: the regression on them, and where their change points are held.
+Held = Callable[[Table], tuple[Regression, list[Numeric]]]
+
+
+class HeldColumns(DenseTerm):
+    def __init__(self, whole: Coefficients, held: Held) -> None:
+        self.whole, self.held, self.width = whole, held, len(whole.scalars)
+
+    def matrix(self, rows: Table) -> Floats:
+        regression, places = self.held(rows)
+        return regression.matrix(places)
+
+    def coefficients(self, values: Values) -> Floats:
+        return np.column_stack([values[scalar.name] for scalar in self.whole.scalars])
+
+    def declare(self, writer: Writer) -> tuple[str, str]:
+        return self.whole.vector(writer), writer.program.size("P", self.width)
+
+
+class ScaledDesign(Design):
+    """Another design's columns, times a number for each row."""
+
+    def __init__(self, design: Design, factor: Callable[[Table], Floats]) -> None:
+        self.design, self.factor, self.columns = design, factor, design.columns
+
+    def matrix(self, rows: Table) -> Floats:
+        return np.asarray(self.design.matrix(rows) * self.factor(rows)[:, None])
+
+
+def guide_groups(writer: Writer, node: Piecewise, whole: Coefficients, held: Held, rough: Curvature) -> None:
+    """`rough` serves until an earlier pass has measured each piece's curvature."""
+
+    def factor(shape: Tree, rows: Table) -> Floats:
+        regression, places = held(rows)
+        return np.broadcast_to(regression.geometry(places)(shape), len(rows))
+
+    terms = [(term, shape) for piece, shape in node.shapes() for term in piece.node.inputs()]
+    grouped = [(term, shape) for term, shape in terms if isinstance(term, GroupTerm)]
+    if not grouped:
+        return
+    stand_in, tuning, rows = copy.copy(grouped[0][0].predictor), writer.tuning, writer.all_rows
+    stand_in.terms = [HeldColumns(whole, held)] if whole.scalars else []
+    shapes: dict[Node, Floats] = {}
+    for term, shape in grouped:
+        stand_in.terms.append(scaled := copy.copy(term))
+        scaled.design, shapes[term.predictor] = ScaledDesign(term.design, partial(factor, shape)), factor(shape, rows)
+        set_stand_in(term.predictor, stand_in, writer)
+    if tuning.point and shapes.keys() <= tuning.curvatures.keys():
+        # A piece's slope is the whole's times its shape, and its curvature that times the shape again.
+        scope, squares = Scope(tuning.point, rows, 1), sum(shape**2 for shape in shapes.values()) + 1e-300
+        offsets = sum(
+            scope.of(piece.node) * factor(shape, rows) for piece, shape in node.shapes() if piece.node.is_data
+        )
+        score = sum(tuning.curvatures[piece].score * shape for piece, shape in shapes.items()) / squares
+        weight = sum(tuning.curvatures[piece].weight for piece in shapes) / squares
+        rough = Curvature(np.ravel(scope.of(node) - offsets), np.asarray(score), np.asarray(weight))
+    writer.tuning = replace(tuning, curvatures={**tuning.curvatures, stand_in: rough})

@@ -1,0 +1,91 @@
+"""Where each row's group has its change points, and which of them the row lies past."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from bayesfit.arrays import Floats, Numeric
+from bayesfit.features.changepoints.parameters import ChangePoint, Shifts
+from bayesfit.stancode.code import Code
+from bayesfit.streams import stream
+from bayesfit.terms.node import Node, Scope, Writer
+
+
+def places_code(point: ChangePoint, writer: Writer) -> Code:
+    """Of a declared change point: a number, or a vector with an element per group."""
+    return writer.program.once((point, "places"), lambda: Code(point.stan(writer.program)))
+
+
+class Place(Node):
+    """A change point, with its group's deviation unless the scope leaves that out."""
+
+    def __init__(self, point: ChangePoint, previous: Place | None) -> None:
+        self.point, self.previous, self.about = point, previous, point.name
+        self.grouping = point.grouping
+
+    def group_names(self) -> set[str]:
+        shifts = self.point.shifts
+        return {"cp", shifts.name, shifts.grouping.name} if shifts else set()
+
+    def value(self, scope: Scope) -> Numeric:
+        shifts, place = self.point.shifts, scope.values[self.point.name][:, None]
+        if shifts and (scope.groups is None or self in scope.groups):
+            codes, unseen = shifts.grouping.match(scope.rows)
+            groups, at = np.unique(np.minimum(codes, shifts.size - 1), return_inverse=True)
+            place = place + np.take(np.asarray(scope.values[shifts.name][:, groups]), at, axis=1)
+            if unseen:
+                place = np.where(codes < shifts.size, place, self._fresh(scope, shifts))
+        # With only some deviations left out, the rest could overtake a neighbour.
+        return np.maximum(place, scope.of(self.previous)) if self.previous and scope.groups is not None else place
+
+    def _fresh(self, scope: Scope, shifts: Shifts) -> Floats:
+        """For unseen groups: normal about the change point, and cut to keep the order."""
+        from scipy.special import ndtr, ndtri
+
+        point, (codes, unseen) = self.point, shifts.grouping.match(scope.rows)
+        streams = (stream(scope.seed, f"new level of {shifts.name}", *label.encode()) for label in unseen)
+        shares = np.stack([rng.random(scope.draws) for rng in streams], axis=1)
+        low: Any = point.low
+        if self.previous:
+            low, earlier = scope.of(self.previous), self.previous.point
+            if earlier.grouping is not point.grouping:
+                low = np.maximum(low, earlier.edge(earlier.places(scope.values), point))
+        later = point.next
+        while later and later.grouping is point.grouping:
+            later = later.next
+        high = later.edge(later.places(scope.values), point) if later else point.high
+        low, high = np.maximum(low, point.low), np.minimum(high, point.high)
+        centre, sd = scope.values[point.name][:, None], scope.values[shifts.sd.name][:, None]
+        below, above = ndtr((low - centre) / sd), ndtr((high - centre) / sd)
+        share = below + np.take(shares, (codes - shifts.size).clip(0), axis=1) * (above - below)
+        return np.asarray(np.clip(centre + sd * ndtri(share), low, high))
+
+    def stan(self, writer: Writer) -> Code:
+        places, grouping, program = places_code(self.point, writer), self.grouping, writer.program
+        if not grouping:
+            return places
+        index = program.once(
+            (grouping, "index"),
+            lambda: program.indexes("cp_group", grouping.match(writer.rows)[0], writer.size, about=grouping.name),
+        )
+        return writer.local("place", Code(places.text, True).at(index, True), self.about)
+
+
+class Past(Node):
+    def __init__(self, axis: Node, place: Place) -> None:
+        self.axis, self.place, self.about = axis, place, f"1 from {place.about} on"
+
+    def inputs(self) -> list[Node]:
+        return [self.axis, self.place]
+
+    def value(self, scope: Scope) -> Numeric:
+        return (scope.of(self.axis) >= scope.of(self.place)).astype(float)
+
+    def stan(self, writer: Writer) -> Code:
+        """Stan compares no vectors, but a distance under the divisor has the floor -1 or 0."""
+        beyond = writer.program.data("beyond_axis", 2.0 * self.place.point.span)
+        share = f"({writer.of(self.axis)} - {writer.of(self.place)}) / {beyond}"
+        share = f"fmin(fmax({share}, -0.5), 0.5)" if self.place.point.leaves_axis else share
+        return writer.local("past", Code(f"1 + floor({share})", True), self.about)

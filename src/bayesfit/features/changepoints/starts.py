@@ -1,0 +1,236 @@
+"""Where the change points roughly lie, by least squares on the link scale. Nothing here changes the posterior."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from operator import itemgetter
+
+import numpy as np
+
+from bayesfit.arrays import Floats, Ints, Numeric
+from bayesfit.data.table import Table
+from bayesfit.features.changepoints.design import Coefficients, Part
+from bayesfit.features.changepoints.parameters import ChangePoint
+from bayesfit.features.changepoints.piecewise import AXIS, Piecewise, past, place
+from bayesfit.formula.evaluate import Evaluator
+from bayesfit.terms.least_squares import triangular
+
+SEARCHED_ROWS = 1500
+COARSE, FINE = 32, 13  # candidates across the axis, and about the best of those
+SEARCHES, SWEEPS, GROUP_ROUNDS = 4, 4, 4
+RIVALS = 6
+RIVAL = 12  # how far below the best a log likelihood may be and still mark a mode worth a start
+Scored = tuple[float, Floats]
+
+
+class Regression:
+    """A piecewise predictor's coefficients, given the change points. Group terms are left out."""
+
+    def __init__(self, node: Piecewise, coefficients: Coefficients, rows: Table, x: Floats, target: Floats) -> None:
+        self.x, self.target, self.width = x, target, len(coefficients.scalars)
+        self.parts = [
+            (shape, [coefficients.scalars.index(s) for s in term.scalars], term.matrix(rows))
+            for piece, shape in node.shapes()
+            for term in piece.node.inputs()
+            if isinstance(term, Part)
+        ]
+
+    def geometry(self, places: Sequence[Numeric]) -> Evaluator:
+        """Each place is a number, or one per row."""
+        named = {place(k).name: at for k, at in enumerate(places)}
+        return Evaluator(
+            {AXIS.name: self.x, **named, **{past(k).name: 1.0 * (self.x >= at) for k, at in enumerate(places)}}
+        )
+
+    def matrix(self, places: Sequence[Numeric]) -> Floats:
+        geometry, matrix = self.geometry(places), np.empty((self.width, len(self.x)))
+        for shape, columns, values in self.parts:
+            matrix[columns] = values.T * geometry.value(shape)
+        return matrix.T
+
+    def fit(self, places: Sequence[Numeric]) -> tuple[Floats, Floats]:
+        """The coefficients and the residuals."""
+        matrix = self.matrix(places)
+        gram = matrix.T @ matrix
+        ridge = np.diag(1e-10 * np.diag(gram) + 1e-200)
+        coefficients = np.linalg.solve(gram + ridge, matrix.T @ self.target)
+        return coefficients, self.target - matrix @ coefficients
+
+    def evidence(self, places: Sequence[Numeric], weights: Floats) -> Floats:
+        """The triangular factor of weighted least squares."""
+        rows = np.column_stack([self.matrix(places), self.target]) * np.sqrt(weights)[:, None]
+        return triangular(rows.__getitem__, len(rows), self.width + 1)
+
+
+@dataclass
+class Spread:
+    """Of one change point's groups: where each lies, how surely, and their sd."""
+
+    places: Floats
+    errors: Floats
+    sd: float
+    is_near_limit: bool = False  # whether their mean may reach a limit of the prior
+    is_pressed: bool = False  # whether the data would have it beyond one
+
+    @property
+    def information(self) -> float:
+        """What a typical group's rows say of its place."""
+        return max(float(np.median(self.errors**-2.0)) - self.sd**-2, 0.1 * self.sd**-2)
+
+
+@dataclass
+class Start:
+    centres: Floats
+    spreads: dict[int, Spread] = field(default_factory=dict)
+    rivals: list[Floats] = field(default_factory=list)  # other sets of change points that fit nearly as well
+
+    def of_groups(self, point: ChangePoint) -> Floats:
+        return self.spreads[point.index].places if point.shifts else self.centres[point.index, None]
+
+    def by_row(self, points: list[ChangePoint], rows: Table) -> list[Numeric]:
+        return [self.of_groups(point)[point.grouping.match(rows)[0] if point.grouping else 0] for point in points]
+
+
+def in_order(points: list[ChangePoint], wanted: Sequence[float]) -> Floats:
+    """The nearest places that the order and the numbers in the priors allow."""
+    found = list[float]()
+    for point, at in zip(points, wanted, strict=True):
+        least, most = (found[-1] + distance for distance in point.spacing) if found else (-np.inf, np.inf)
+        low, high = max(point.floor, least), min(point.ceiling, most)
+        margin = min(high - low, point.span) / (20 * (len(points) - point.index))
+        found.append(at if low < at < high - margin / 50 else float(np.clip(at, low + margin, high - margin)))
+    return np.array(found)
+
+
+def even_start(points: list[ChangePoint]) -> Start:
+    """For a program without data."""
+    start = Start(in_order(points, [p.extent.low + p.span * (p.index + 1) / (len(points) + 1) for p in points]))
+    for point in points:
+        if point.shifts:
+            places = np.full(point.shifts.size, start.centres[point.index])
+            start.spreads[point.index] = Spread(places, np.full(len(places), point.span / 100), point.span / 100)
+    return start
+
+
+class Search:
+    """`noisy` are the change points at which the residuals' spread may change."""
+
+    def __init__(self, points: list[ChangePoint], noisy: list[int]) -> None:
+        self.points, self.noisy = points, noisy
+        laws = [None if p.is_fixed or p.referents or p.prior.kind == "uniform" else p.prior for p in points]
+        self.pulls = [
+            (k, Evaluator()(law.derived(law.distribution.centre)), Evaluator()(law.derived(law.distribution.width)))
+            for k, law in enumerate(laws)
+            if law
+        ]
+
+    def runs(self, regression: Regression, places: Sequence[Numeric]) -> Ints:
+        """Numbers each row's stretch of one spread."""
+        return sum((regression.x >= places[k] for k in self.noisy), np.zeros(len(regression.x), dtype=int))
+
+    def variances(self, runs: Ints, residuals: Floats) -> Floats:
+        """Of each stretch, drawn toward that of all so that a few rows cannot seem to be exact."""
+        count, pooled = len(self.noisy) + 1, float(np.mean(residuals**2)) or 1.0
+        return (np.bincount(runs, residuals**2, count) + pooled) / (np.bincount(runs, minlength=count) + 1)
+
+    def score(self, regression: Regression, places: Floats) -> float:
+        residuals, runs = regression.fit(list(places))[1], self.runs(regression, list(places))
+        doubt = sum(((places[k] - centre) / width) ** 2 for k, centre, width in self.pulls)
+        return -0.5 * float(np.log(self.variances(runs, residuals))[runs].sum() + doubt)
+
+    def find(self, regression: Callable[[Ints | slice], Regression], rows: Table) -> Start:
+        """`regression` is that of the mean on some of the rows."""
+        whole = regression(slice(None))
+        order = np.lexsort((whole.target, whole.x))
+        sample = regression(order[:: -(-len(order) // SEARCHED_ROWS)])
+        count, rng = len(self.points), np.random.default_rng(0)
+        shares = [np.arange(1, count + 1) / (count + 1), *np.sort(rng.random((SEARCHES - 1, count)))]
+        ends = [
+            self._descend(sample, in_order(self.points, list(np.quantile(sample.x, share))))
+            for share in shares[: SEARCHES if count > 1 else 1]
+        ]
+        ends.sort(key=lambda end: -end[0])
+        start = Start(ends[0][1])
+        ends += [peak for point in self.points for peak in self._peaks(sample, start.centres, point.index)]
+        for score, places in sorted(ends, key=lambda end: -end[0]):
+            apart = (np.abs(places - other).max() for other in [start.centres, *start.rivals])
+            if score > ends[0][0] - RIVAL and min(apart) > self.points[0].span / COARSE and len(start.rivals) < RIVALS:
+                start.rivals.append(places)
+        self._spread_out(whole, rows, start)
+        return start
+
+    def _tried(self, regression: Regression, places: Floats, index: int, candidates: Floats) -> list[Scored]:
+        """With one change point taken out and put back elsewhere, even past the others."""
+        others = np.delete(places, index)
+        moved = dict.fromkeys(tuple(in_order(self.points, sorted([*others, at]))) for at in candidates)
+        return [(self.score(regression, each), each) for each in map(np.array, moved)]
+
+    def _across(self, regression: Regression, places: Floats, index: int) -> list[Scored]:
+        return self._tried(regression, places, index, np.quantile(regression.x, (np.arange(COARSE) + 0.5) / COARSE))
+
+    def _peaks(self, regression: Regression, places: Floats, index: int) -> list[Scored]:
+        found = self._across(regression, places, index)
+        return [
+            each for i, each in enumerate(found) if all(each[0] >= near[0] for near in found[max(i - 1, 0) : i + 2])
+        ]
+
+    def _descend(self, regression: Regression, places: Floats) -> Scored:
+        best = self.score(regression, places), places
+        for _ in range(SWEEPS if len(places) > 1 else 1):
+            before = best[0]
+            for point in self.points:
+                best = max([best, *self._across(regression, best[1], point.index)], key=itemgetter(0))
+                nearby = best[1][point.index] + np.linspace(-1, 1, FINE) * point.span / COARSE
+                best = max([best, *self._tried(regression, best[1], point.index, nearby)], key=itemgetter(0))
+            if best[0] < before + 0.5:
+                break
+        return best
+
+    def _spread_out(self, regression: Regression, rows: Table, start: Start) -> None:
+        """Alternates between the coefficients and each group's posterior on a grid."""
+        varying = [point for point in self.points if point.shifts]
+        for point in varying:
+            places = np.full(point.shifts.size if point.shifts else 0, start.centres[point.index])
+            start.spreads[point.index] = Spread(places, places, point.span / 4)
+        for _ in range(GROUP_ROUNDS):
+            for point in varying:
+                self._place_groups(regression, rows, start, point)
+
+    def _place_groups(self, regression: Regression, rows: Table, start: Start, point: ChangePoint) -> None:
+        assert point.grouping
+        places, codes = start.by_row(self.points, rows), point.grouping.match(rows)[0]
+        coefficients, residuals = regression.fit(places)
+        variances, spread = self.variances(self.runs(regression, places), residuals), start.spreads[point.index]
+        low, high = (
+            np.broadcast_to(other.edge(start.of_groups(other), point) if other else end, spread.places.shape).clip(
+                max(point.low, point.extent.low - point.span), min(point.high, point.extent.high + point.span)
+            )
+            for other, end in ((point.previous, point.low), (point.next, point.high))
+        )
+
+        def log_posterior(at: Floats) -> Floats:
+            places[point.index] = at[codes]
+            variance = variances[self.runs(regression, places)]
+            misfit = (regression.target - regression.matrix(places) @ coefficients) ** 2 / variance + np.log(variance)
+            return -0.5 * (np.bincount(codes, misfit, len(at)) + ((at - spread.places.mean()) / spread.sd) ** 2)
+
+        begin, end = low, high
+        for count in (COARSE, FINE):
+            step = (end - begin) / count
+            grid = begin + step * (np.arange(count)[:, None] + 0.5)
+            logs = np.array([log_posterior(at) for at in grid])
+            weights = np.exp(logs - np.logaddexp.reduce(logs, axis=0))
+            means = (weights * grid).sum(axis=0)
+            errors = np.sqrt((weights * (grid - means) ** 2).sum(axis=0) + step**2 / 12) + 1e-9 * point.span
+            begin, end = np.maximum(means - 3.5 * errors, low), np.minimum(means + 3.5 * errors, high)
+        centre, margin = float(means.mean()), 3 * float(np.sqrt(np.sum(errors**2))) / len(means)
+        below, above = point.own_range
+        is_near = point.low < below > centre - margin or centre + margin > above < point.high
+        if is_pressed := not below < centre < above:
+            # About the last centre, which the priors allow, and no further than the neighbours do.
+            shifts, centre = means - centre, start.centres[point.index]
+            reach = np.max(np.maximum(shifts / (high - centre), shifts / (low - centre)))
+            means = centre + shifts / max(1.0, 1.1 * reach)
+        sd = float(np.sqrt(np.var(means, ddof=1) + np.mean(errors**2)))
+        start.spreads[point.index], start.centres[point.index] = Spread(means, errors, sd, is_near, is_pressed), centre

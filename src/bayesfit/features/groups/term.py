@@ -1,0 +1,254 @@
+"""Group terms: `(1 + x | g)`."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from functools import partial, reduce
+
+import numpy as np
+
+from bayesfit.arrays import Floats, Numeric
+from bayesfit.data import weighted
+from bayesfit.data.design import Design
+from bayesfit.data.factors import Grouping
+from bayesfit.data.table import Table
+from bayesfit.errors import InputError
+from bayesfit.features.groups.block import GroupBlock, GroupColumn
+from bayesfit.features.groups.centring import is_far_from_zero, lower_columns, uncentring
+from bayesfit.features.groups.equations import GroupEquations, Loading
+from bayesfit.formula.expand import GroupTerms
+from bayesfit.parameters.centring import Spread
+from bayesfit.parameters.table import ParameterTable
+from bayesfit.priors.prior import rounded
+from bayesfit.stancode.code import Code
+from bayesfit.terms.context import Context, Naming
+from bayesfit.terms.linear import SLOPE_WIDTH
+from bayesfit.terms.node import Curvature, Node, Scope, Writer
+from bayesfit.terms.predictor import Predictor
+
+MAX_VARYING = 30
+# Under a flat prior, the sd of this many groups or fewer has a posterior with no finite variance.
+FEW_GROUPS = 4
+
+
+class GroupTerm(Node):
+    is_guided = True
+
+    def __init__(
+        self, written: GroupTerms, predictor: Predictor, naming: Naming, context: Context, design: Design | None = None
+    ) -> None:
+        """`design` stands in for the columns as written."""
+        self.predictor, self.rows, self.weights = predictor, context.rows, context.weights
+        self.design = design or Design(written.terms.intercept, written.terms.products, context.columns)
+        key = frozenset(written.grouping)
+        if key not in context.blocks:
+            context.blocks[key] = GroupBlock(Grouping(written.grouping, context.columns))
+        self.block: GroupBlock = context.blocks[key]
+        grouping, first = self.block.grouping.name, len(self.block.columns)
+        self.about = f"deviations by {grouping}"
+        self.positions = list(range(first, first + len(self.design.columns)))
+        self._check(written)
+        for index, column in enumerate(self.design.columns):
+            name, keys = naming.spread(grouping, column)
+            sd = Spread(name, keys, partial(self._default, index), stem="sd", rank=1, low=0)
+            context.parameters.add(sd, written.tree.where)
+            if self.block.size <= FEW_GROUPS:
+                context.parameters.never_widened.add(sd)
+            clique = (written.link or self) if written.correlated else (self, index)
+            array, array_label = naming.deviations(grouping, column)
+            self.block.columns.append(GroupColumn(sd, naming.tagged(column.label), array, array_label, clique))
+        self.block.terms.append(self)
+        self.grouping = self.block.grouping
+        # Correlated terms that share the first of these are centred together, on the columns of the second.
+        self.centred_on: tuple[Hashable, Design] = predictor, self.design
+        self.block.centrings.append(partial(self._centre, context))
+
+    def group_names(self) -> set[str]:
+        return {"predictor", self.block.grouping.name, *(self.block.columns[i].array for i in self.positions)}
+
+    def _check(self, written: GroupTerms) -> None:
+        where, name = written.tree.where, self.block.grouping.name
+        if not self.positions:
+            raise InputError(f"nothing varies by {name} here", where, f"Write (1 | {name}), or remove the term.")
+        if self.positions[-1] >= MAX_VARYING:
+            remedy = f"For a factor with many levels, write (1 | {name}:factor)."
+            raise InputError(f"over {MAX_VARYING} coefficients would vary by {name}", where, remedy)
+        if self.block.size < 2:
+            remedy = "Remove the term, or check data.filter."
+            raise InputError(f'{name} has one group only: "{self.block.grouping.levels[0]}"', where, remedy)
+
+    def _default(self, index: int) -> str | None:
+        (matrix, positions), units = _centred_columns([self], self.rows), self.predictor.units()
+        # Enough groups bound their sd, and a prior as wide as a slope's then seldom needs widening.
+        scale = SLOPE_WIDTH * units.spread if units.spread and self.block.size > FEW_GROUPS else units.scale
+        column = matrix[:, positions.index(self.positions[index])]
+        unit = float(weighted.sd(column, self.weights) or abs(column[0]) or 1)
+        return f"student_t(3, 0, {rounded(scale / unit)})" if scale else None
+
+    def _centre(self, context: Context) -> None:
+        """Centres the columns that are correlated with this term's, unless a prior is stated at zero."""
+        block, parameters = self.block, context.parameters
+
+        def kind(term: GroupTerm) -> Hashable:
+            return block.columns[term.positions[0]].clique, term.centred_on[0]
+
+        terms = [term for term in block.terms if isinstance(term, GroupTerm) and kind(term) == kind(self)]
+        if terms[0] is not self:
+            return
+        positions = [position for term in terms for position in term.positions]
+        columns = [column for term in terms for column in term.design.columns]
+        if not any(column.product for column in columns):
+            return
+        matrix = np.hstack([term.centred_on[1].matrix(self.rows) for term in terms])
+        is_correlated = len({block.columns[i].clique for i in positions}) == 1
+        lower = lower_columns(columns, matrix) if is_correlated else [[] for _ in columns]
+        moved = [block.columns[positions[j]].sd for j in sorted(set().union(*lower))]
+        named = {name for prior in parameters.given.values() for name in prior.references}
+        stated = [sd for sd in moved if sd.name in named or _is_stated_at_zero(sd, parameters)]
+        if moved and not stated:
+            found = context.columns.fitted_state.recall(
+                f"centring of {moved[0].name}", lambda: uncentring(matrix, lower, self.weights).tolist()
+            )
+            block.uncentring[np.c_[positions], positions] = found
+            for sd in moved:
+                sd.centre()
+        for column, values, below in zip(columns, matrix.T, lower, strict=True):
+            if (stated or not below) and is_far_from_zero(values):
+                context.notes.append(self._origin_note(column.label, stated))
+
+    def _origin_note(self, column: str, stated: list[Spread]) -> str:
+        far = f"{column} = 0, which lies far outside the data"
+        if stated:
+            return (
+                f"The priors of {stated[0].name} and of its correlations hold at {far}, and may decide the slopes. "
+                f"Centre {column}, or state the prior as {stated[0].centred_key}."
+            )
+        name = self.block.grouping.name
+        return (
+            f"The slopes of {column} by {name} turn about {far}. With no correlated intercept that origin is part "
+            f"of the model: centre {column}, or write (1 + {column} | {name})."
+        )
+
+    def value(self, scope: Scope) -> Numeric:
+        if scope.groups is not None and self not in scope.groups:
+            return np.zeros((1, 1))
+        deviations, places = self.block.at(scope)
+        columns = zip(self.positions, self.design.columns, self.design.matrix(scope.rows).T, strict=True)
+        by_row = ((np.take(deviations[:, :, at], places, axis=1), column, z) for at, column, z in columns)
+        return reduce(np.add, (r * z if column.product else r for r, column, z in by_row))
+
+    def stan(self, writer: Writer) -> Code:
+        program, grouping = writer.program, self.block.grouping
+        deviations = declare_deviations(self.block, writer)
+        index = program.once(
+            (self.block, "index"),
+            lambda: program.indexes("group", grouping.match(writer.rows)[0], writer.size, about=grouping.name),
+        )
+        parts = []
+        matrix, positions = _centred_columns([self], writer.rows)
+        own = dict(zip(self.positions, self.design.columns, strict=True))
+        for at, z in zip(positions, matrix.T, strict=True):
+            part, about = f"{deviations}[:, {at + 1}][{index}]", own[at].label if at in own else "centring"
+            parts.append(part if at in own and not own[at].product else f"{writer.column('z', z, about)} .* {part}")
+        return Code(" + ".join(parts), True)
+
+
+def _is_stated_at_zero(sd: Spread, parameters: ParameterTable) -> bool:
+    keys = parameters.matches([*sd.keys[:-1], sd.centred_key, sd.name])
+    return bool(keys) and keys[-1:] != parameters.matches([sd.centred_key])
+
+
+def _centred_columns(terms: list[GroupTerm], rows: Table) -> tuple[Floats, list[int]]:
+    """What multiplies the centred deviations in these terms of one block, and those deviations' positions."""
+    block, positions = terms[0].block, [position for term in terms for position in term.positions]
+    matrix = np.hstack([term.design.matrix(rows) for term in terms])
+    if not block.covariances:
+        return matrix, positions
+    reached = np.flatnonzero(block.uncentring[positions].any(axis=0)).tolist()
+    return matrix @ block.uncentring[np.c_[positions], reached], reached
+
+
+def group_terms(predictor: Predictor) -> dict[GroupBlock, list[GroupTerm]]:
+    """By block, in the order that they are conditioned in."""
+    terms = [term for term in predictor.terms if isinstance(term, GroupTerm)]
+    blocks = sorted({term.block for term in terms}, key=lambda block: block.order)
+    return {block: [term for term in terms if term.block is block] for block in blocks}
+
+
+def loadings(predictor: Predictor, rows: Table) -> list[Loading]:
+    return [
+        Loading(block, block.grouping.match(rows)[0], *_centred_columns(terms, rows))
+        for block, terms in group_terms(predictor).items()
+    ]
+
+
+def declare_deviations(block: GroupBlock, writer: Writer) -> str:
+    """The name of Stan's matrix of centred deviations, in the form that the tuning asks for."""
+    return writer.program.once(block, lambda: _declare(block, writer))
+
+
+def _declare(block: GroupBlock, writer: Writer) -> str:
+    program, form = writer.program, writer.tuning.groups
+    groups, width, factor = block.stan(program)
+    slots = {"J": groups, "K": width, "L": factor}
+    if form == "guided":
+        program.include("groups")
+        slots = _guide(block, writer).stan(writer, partial(declare_deviations, writer=writer))
+        slots["log_prior"] = program.name("r_log_prior")
+        writer.used("groups centred by their information")
+    elif form == "centred":
+        sizes = [writer.estimates.get(column.sd.name) or column.sd.typical()[0] for column in block.columns]
+        slots["unit"] = program.data("r_unit", np.array(sizes), width)
+    raw = program.standard("r_raw", {groups: block.size, width: len(block.columns)})
+    name = program.name("r")
+    program.fragment(f"groups_{form}", f"Deviations by {block.grouping.name}", r=name, z=raw, **slots)
+    for array in block.arrays:
+        program.results[array.name] = (name, (slice(None), array.part_of(np.arange(len(block.columns)))))
+    if block.covariances:
+        writer.recoveries.insert(0, block.uncentred)  # first, since the others read results
+    return name
+
+
+def set_stand_in(predictor: Predictor, linear: Predictor, writer: Writer) -> Predictor:
+    """The predictor whose terms guide this one's deviations. The first that is set holds, and is returned."""
+    return writer.program.once((predictor, "stand-in"), lambda: linear)
+
+
+def _guide(block: GroupBlock, writer: Writer) -> GroupEquations:
+    """A Gaussian stand-in for what each group's rows say, from the last pass or else from the raw response."""
+    rows, point = writer.all_rows, writer.tuning.point
+    scope = Scope(point or {}, rows, 1)
+    equations = GroupEquations(block, rows)
+    predictors = (term.predictor for term in block.terms if isinstance(term, GroupTerm))
+    for predictor in dict.fromkeys(set_stand_in(own, own, writer) for own in predictors):
+        by_block, found = group_terms(predictor), loadings(predictor, rows)
+        if block not in by_block:
+            continue
+        place = list(by_block).index(block)
+        given = [
+            *predictor.dense,
+            *(term for terms in list(by_block.values())[: place + 1] for term in terms),
+        ]
+        rest = [term for term in predictor.terms if term not in given and (point or term.is_data)]
+        curvature = writer.tuning.curvatures.get(predictor) or rough_curvature(predictor, scope)
+        weight = curvature.weight
+        for later in reversed(found[place + 1 :]):
+            weight = weight * _share_left(found[place], later, weight, writer)
+        explained = curvature.at - np.ravel(sum(scope.of(term) for term in rest))
+        equations.add(found[place], weight, weight * explained + curvature.score, predictor.dense, found[:place])
+    return equations
+
+
+def rough_curvature(predictor: Predictor, scope: Scope) -> Curvature:
+    units, zeros = predictor.units(), np.zeros(len(scope.rows))
+    target = zeros + (units.centre or 0) if units.target is None else units.target
+    return Curvature(target + predictor.offset(scope), zeros, zeros + units.weight)
+
+
+def _share_left(own: Loading, later: Loading, weight: Floats, writer: Writer) -> Floats:
+    """How much of a row's information a later block leaves: little if nested in this one, most if crossed."""
+    sds = [later.block.columns[i].sd for i in later.positions]
+    variances = np.square([writer.estimates.get(sd.name) or sd.typical()[0] for sd in sds])
+    signal = weight * (later.matrix**2 @ variances)
+    cells = np.unique(later.codes * own.block.size + own.codes, return_inverse=True)[1]
+    return 1 - np.bincount(cells, signal)[cells] / (1 + np.bincount(later.codes, signal)[later.codes])

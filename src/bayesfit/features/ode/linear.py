@@ -1,0 +1,111 @@
+"""A linear system whose coefficients are constant between stops, solved in Stan by the matrix exponential."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesfit.arrays import Floats, Ints
+from bayesfit.features.ode.stops import Stops
+from bayesfit.features.ode.switches import TIME
+from bayesfit.formula.affine import CONSTANT, affine
+from bayesfit.formula.tree import Number, Tree, names_in
+from bayesfit.stancode.code import Code
+from bayesfit.stancode.expressions import with_names
+from bayesfit.stancode.program import Program
+
+# Multiplications in one product of two matrices: six states that all exchange, or a chain of nine with an input.
+# The cost grows with its square, so larger systems go to the solvers.
+MAX_PRODUCTS = 220
+# An interval is halved this often, so that rate times interval may reach 1e6, or 1e12 in a stiff system.
+HALVINGS = {"nonstiff": 20, "stiff": 40}
+
+
+@dataclass(frozen=True)
+class LinearSystem:
+    """The entries of the matrix A, in y' = A y, that A or any of its powers can have.
+
+    A system with inputs has a last state that is always one.
+    """
+
+    rows: Ints
+    columns: Ints
+    coefficients: list[Tree]
+    has_inputs: bool
+
+    @classmethod
+    def of(cls, rates: Mapping[str, Tree]) -> LinearSystem | None:
+        forms = [form for rate in rates.values() if (form := affine(rate, rates))]
+        if len(forms) < len(rates) or TIME in names_in(*rates.values()):
+            return None
+        states = list(rates)
+        if has_inputs := any(CONSTANT in form for form in forms):
+            states, forms = [*states, CONSTANT], [*forms, {}]
+        reaches = np.array([[state in form for state in states] for form in forms]) | np.eye(len(states), dtype=bool)
+        reaches = np.linalg.matrix_power(reaches, len(states))
+        if reaches.sum(axis=0) @ reaches.sum(axis=1) > MAX_PRODUCTS:
+            return None
+        rows, columns = np.nonzero(reaches)
+        coefficients = [forms[i].get(states[j], Number(0)) for i, j in zip(rows, columns, strict=True)]
+        return cls(rows, columns, coefficients, has_inputs)
+
+    def _product(self, program: Program, entries: str) -> str:
+        """The last arguments of `each_product`."""
+        left, right = np.nonzero(self.columns[:, None] == self.rows)
+        adds_to = (self.rows[left, None] == self.rows) & (self.columns[right, None] == self.columns)
+        terms = program.size("n_products", len(left))
+        return ", ".join(
+            [
+                program.indexes("left_entry", left, terms),
+                program.indexes("right_entry", right, terms),
+                program.data("product_entry", adds_to.astype(float), terms, entries),
+            ]
+        )
+
+    def write(
+        self,
+        program: Program,
+        stops: Stops,
+        series_rows: Ints,
+        constants: Mapping[str, Code],
+        switches: Mapping[str, Floats],
+        initial: list[Code],
+        stiffness: str,
+    ) -> str:
+        """Names a matrix of the states at each stop. `switches` hold over the interval that ends at each stop."""
+        first = stops.first[stops.series]
+        lengths = stops.elapsed - stops.elapsed[np.maximum(np.arange(len(first)) - 1, first)]
+        keys = np.column_stack([stops.series, lengths, *switches.values()])
+        _, distinct, interval = np.unique(keys, return_index=True, return_inverse=True, axis=0)
+        reaches = 2 ** np.arange(max(1, int((stops.last - stops.first).max() - 1).bit_length()))
+        earlier = np.maximum(np.arange(len(first)) - reaches[:, None], first)
+
+        count = program.size("n_stops", len(first), "times at which the states are found")
+        intervals = program.size("n_intervals", len(distinct), "between two stops, without repeats")
+        entries, rounds = program.size("n_entries", len(self.rows)), program.size("n_rounds", len(reaches))
+        row = program.indexes("interval_row", series_rows[stops.series[distinct]], intervals)
+        codes = {name: code.at(f"{row}[k]") for name, code in constants.items()}
+        for name, values in switches.items():
+            codes[name] = Code(f"{program.data('switch_value', values[distinct], intervals)}[k]")
+        matrix = (with_names(tree, codes) for tree in self.coefficients)
+        stop_row = program.indexes("stop_row", series_rows[stops.series], count)
+        starts = [code.at(stop_row, True).spread(count) for code in [*initial, *[Code("1.0")] * self.has_inputs]]
+        states = program.name("solution")
+        program.include("matrix_exponentials")
+        program.fragment(
+            "ode_linear",
+            **{"M": count, "K": intervals, "E": entries, "R": rounds, "S": str(len(starts)), "solution": states},
+            coefficients=", ".join(map(str, matrix)),
+            product=self._product(program, entries),
+            identity=program.data("identity", (self.rows == self.columns).astype(float), entries),
+            lengths=program.data("interval_length", lengths[distinct], intervals),
+            halvings=program.data("halvings", HALVINGS[stiffness]),
+            interval=program.indexes("interval", interval.ravel(), count),
+            earlier=program.indexes("earlier_stop", earlier, rounds, count),
+            initial=", ".join(f"{code}'" for code in starts),
+            column=program.indexes("entry_column", self.columns, entries),
+            to_state=program.data("entry_state", np.eye(len(starts))[self.rows], entries, str(len(starts))),
+        )
+        return states

@@ -1,0 +1,86 @@
+"""The states of an ODE on altered rows, with their slopes from the sensitivity equations."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+from bayesfit.arrays import Floats, Numeric
+from bayesfit.features.ode.switches import TIME
+from bayesfit.features.ode.system import State, System
+from bayesfit.formula.dual import Dual, NoDerivative, slope_of, value_of
+from bayesfit.formula.evaluate import COMPARISONS, Evaluator
+from bayesfit.formula.tree import Binary, Call, Number, Tree, names_in, walk
+from bayesfit.posterior.scenario import plain_rows
+from bayesfit.stancode.code import Code
+from bayesfit.terms.node import Node, Scope, Writer
+
+
+class Given(Node):
+    """Its value is put into the scope."""
+
+    def value(self, scope: Scope) -> Numeric:
+        raise NotImplementedError
+
+    def stan(self, writer: Writer) -> Code:
+        raise NotImplementedError
+
+
+@dataclass(eq=False)
+class Sensitivities(System):
+    """The second half of its states and constants are the slopes of the first half."""
+
+    def _slopes(self, elapsed: Floats, states: Floats, constants: Floats) -> Floats:
+        names = [*list(self.rates)[: len(states) // 2], *list(self.constants)[: len(constants) // 2]]
+        pairs = [*zip(*np.split(states, 2), strict=True), *zip(*np.split(constants[:-1], 2), strict=True)]
+        given = Evaluator(
+            {TIME: constants[-1] + elapsed} | {n: Dual(*pair) for n, pair in zip(names, pairs, strict=True)}
+        )
+        rates = [given.number(rate) for rate in list(self.rates.values())[: len(states) // 2]]
+        return np.array([np.broadcast_to(part(rate), elapsed.shape) for part in (value_of, slope_of) for rate in rates])
+
+
+def _is_jump(part: Tree) -> bool:
+    if isinstance(part, Binary):
+        return part.op in (*COMPARISONS, "%%")
+    return isinstance(part, Call) and part.function in ("step", "floor", "ceil", "ceiling", "round")
+
+
+def _with_sensitivities(system: System, scope: Scope, own: Scope) -> Numeric:
+    """Shape (states, draws, rows), with the slopes at a fixed time."""
+    moving = {name for name, node in system.constants.items() if isinstance(scope.of(node), Dual)}
+    jumps = [part for rate in system.rates.values() for part in walk(rate) if _is_jump(part)]
+    if not names_in(*jumps).keys().isdisjoint([*moving, *system.rates]):
+        raise NoDerivative("the time at which a rate jumps")
+    initial, constants = [Given() for _ in system.initial], {f"`{name}'": Given() for name in system.constants}
+    for slope, node in zip([*initial, *constants.values()], [*system.initial, *system.constants.values()], strict=True):
+        own.known[slope] = slope_of(scope.of(node))
+    parts = {each.name: getattr(system, each.name) for each in fields(system)}
+    parts["rates"] = {**system.rates, **{f"`{name}'": Number(0) for name in system.rates}}
+    parts |= {"initial": [*system.initial, *initial], "constants": {**system.constants, **constants}}
+    return Dual(*np.split(Sensitivities(**parts).values(own), 2))
+
+
+def _states(state: State, time_column: str, scope: Scope) -> Numeric:
+    system, inputs = state.system, {node: scope.of(node) for node in state.inputs()}
+    known = {node: value_of(value) for node, value in inputs.items()}
+    own = Scope(scope.values, plain_rows(scope.rows), scope.draws, scope.seed, scope.groups, known)
+    if own.rows is scope.rows:
+        return system.values(own)
+    time = scope.rows.numbers(time_column)
+    if isinstance(system.times(scope.rows.with_columns({time_column: own.rows.column(time_column)}))[0], Dual):
+        raise NoDerivative("the start of a series")
+    is_moving = any(isinstance(value, Dual) for value in inputs.values())
+    states = _with_sensitivities(system, scope, own) if is_moving else system.values(own)
+    # Along time, a state moves at its rate.
+    given = {name: known[node] for name, node in system.constants.items()} | {TIME: time}
+    rates = Evaluator(given | dict(zip(system.rates, value_of(states), strict=True)))
+    along = [np.broadcast_to(value_of(rates(rate)), scope.shape) for rate in system.rates.values()]
+    return Dual(value_of(states), slope_of(states) + np.where(slope_of(time) == 0, 0, np.array(along) * slope_of(time)))
+
+
+def state_of(state: State, time_column: str, scope: Scope) -> Numeric:
+    if (key := (state.system, "altered states")) not in scope.known:
+        scope.known[key] = _states(state, time_column, scope)
+    return scope.known[key][list(state.system.rates).index(state.about)]

@@ -1,0 +1,124 @@
+"""`ar()`, `ma()` and `arma()` as written in a formula. They are no part of its sum: they change the likelihood."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NoReturn
+
+import numpy as np
+
+from bayesfit.data.evaluate import Columns
+from bayesfit.data.steps import Steps
+from bayesfit.data.table import Column, Table
+from bayesfit.errors import InputError
+from bayesfit.features.series.lags import Lags
+from bayesfit.features.series.series import Series
+from bayesfit.features.series.time_steps import place_column, places
+from bayesfit.formula.arguments import Arguments
+from bayesfit.formula.tree import Binary, Call, Number, Sum, Tree, names_in, show, summands
+from bayesfit.parameters.scalar import Scalar
+from bayesfit.terms.context import Context, Naming
+from bayesfit.terms.node import Node, Value
+
+ORDERS = {"ar": {"p": "ar"}, "ma": {"q": "ma"}, "arma": {"p": "ar", "q": "ma"}}
+MAX_ORDER = 60
+
+
+def split_arma(right: Tree) -> tuple[Tree, list[Call]]:
+    """A formula's right side without these terms, and the terms."""
+    parts = summands(right)
+    calls = [part for sign, part in parts if sign == "+" and isinstance(part, Call) and part.function in ORDERS]
+    if not calls:
+        return right, []
+    rest = [(sign, part) for sign, part in parts if sign == "-" or part not in calls]
+    if not rest or rest[0][0] == "-":
+        rest.insert(0, ("+", Number(1)))
+    signs, trees = zip(*rest, strict=True)
+    return (Sum(signs, trees, where=right.where) if len(rest) > 1 else trees[0]), calls
+
+
+def misplaced(call: Call, *_: object) -> NoReturn:
+    remedy = "It applies to the residuals of a response: add it to that formula, outside any mixture."
+    raise InputError(f"{call.function}() cannot be used in this formula", call.where, remedy)
+
+
+def _factors(tree: Tree | None) -> list[Tree]:
+    if isinstance(tree, Binary) and tree.op == ":":
+        return _factors(tree.left) + _factors(tree.right)
+    return [tree] if tree else []
+
+
+def _arguments(call: Call) -> Arguments:
+    """brms's `cov` asks for a stationary covariance, which every series has here."""
+    arguments = Arguments(call, ["time", "gr", *ORDERS[call.function], "cov"], required=0)
+    arguments.flag("cov")
+    return arguments
+
+
+def places_in_series(trees: Sequence[Tree], whole: Table, kept: Table, steps: Steps) -> dict[str, Column]:
+    """For series in the file's order that lost rows: a column of each kept row's place, so that the gaps count."""
+    found = {}
+    for call in (call for tree in trees for call in split_arma(tree)[1]):
+        if "time" in (arguments := _arguments(call)):
+            continue
+        groups = _factors(arguments.get("gr"))
+        if (name := place_column(groups)) in kept:
+            found[name] = kept.column(name)
+        elif len(kept) < len(whole):
+            is_derived = not steps.derived.keys().isdisjoint(names_in(*groups))
+            columns = Columns(steps.derive(whole) if is_derived else whole, steps.fitted_state)
+            labels = [np.zeros(len(whole), dtype=np.int64), *(columns.column(tree).labelled[0] for tree in groups)]
+            codes = np.unique(labels, axis=1, return_inverse=True)[1].ravel()
+            is_kept = np.isin(whole.positions, kept.positions)
+            before, codes = places(codes)[is_kept], codes[is_kept]
+            # Rows left out before a series' first one make no gap.
+            if np.unique([codes, before - places(codes)], axis=1).shape[1] > len(np.unique(codes)):
+                found[name] = Column(before)
+    return found
+
+
+def lag_scalars(
+    kind: str, names: list[str], keys: list[str], series: Series, context: Context, is_cut: bool = True
+) -> Sequence[Scalar]:
+    """The coefficients of one term, under priors that keep it stationary or invertible if it `is_cut`."""
+    lags = Lags(kind, names, keys, positive=not series.step.is_whole)
+    if not (names and is_cut and series.is_exact):
+        return [lag.uncut() for lag in lags.scalars]
+    context.parameters.conditions.append(lags.holds)
+    return lags.scalars
+
+
+@dataclass(frozen=True)
+class Arma:
+    series: Series
+    ar: list[Node]
+    ma: list[Node]
+
+    @classmethod
+    def read(cls, calls: list[Call], naming: Naming, context: Context) -> Arma:
+        given = [_arguments(call) for call in calls]
+        time, groups = given[0].get("time"), given[0].get("gr")
+        orders: dict[str, int] = {}
+        for arguments in given:
+            call = arguments.call
+            if (arguments.get("time"), arguments.get("gr")) != (time, groups):
+                raise InputError("these terms differ in time or gr", call.where, "Give them the same.")
+            for letter, kind in ORDERS[call.function].items():
+                if kind in orders:
+                    raise InputError(f"the formula has two {kind} terms", call.where, f"Keep one, and set {letter}.")
+                orders[kind] = arguments.whole(letter, 1, int(call.function != "arma"), MAX_ORDER)
+        if not any(orders.values()):
+            raise InputError("p and q are both 0", calls[0].where, "Remove the term.")
+        if time and not names_in(time):
+            remedy = f"Write the order as {next(iter(ORDERS[calls[0].function]))} = {show(time)}."
+            raise InputError(f"the first argument of {calls[0].function}() is the time column", time.where, remedy)
+        series, found = Series(time, _factors(groups), context, calls[0].where), dict[str, list[Node]]()
+        if orders.get("ar", 0) > 1 or orders.get("ma"):
+            series.require_whole_steps()
+        for kind, order in orders.items():
+            keys = [kind, *(f"{kind}_{tag}" for tag in naming.tags)]
+            names = [f"{keys[-1]}[{lag}]" for lag in range(1, order + 1)]
+            scalars = lag_scalars(kind, names, keys, series, context)
+            found[kind] = [Value(context.parameters.add(scalar, series.where)) for scalar in scalars]
+        return cls(series, found.get("ar", []), found.get("ma", []))

@@ -1,0 +1,128 @@
+"""Residuals that follow an ARMA process, walked through in time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from bayesfit.arrays import Bools, Floats, Ints, Numeric
+from bayesfit.data.design import CHUNK_CELLS
+from bayesfit.features.series.kalman import Forecast, State, stationary_covariance
+from bayesfit.features.series.row_store import RowStore, row_store
+from bayesfit.features.series.series import Series, Walk
+from bayesfit.likelihoods.response import Response
+from bayesfit.terms.node import Node, Scope, Value
+
+Shocks = Callable[[Scope], Numeric]
+
+
+@dataclass(frozen=True)
+class Stop:
+    """A row's residual given the earlier ones: its mean, and its sd over that of an innovation."""
+
+    row: int
+    carried: Floats
+    spread: Numeric
+    error: Floats  # the residual less that mean
+    state: State
+
+
+class Process:
+    """`ar` and `ma` hold a node for each lag. Where they differ by row, a row's hold over the gap before it."""
+
+    def __init__(self, mean: Node, response: Response, series: Series, ar: Sequence[Node], ma: Sequence[Node]) -> None:
+        self.mean, self.response, self.series, self.ar, self.ma = mean, response, series, list(ar), list(ma)
+        self.y, self.size = response.data["y"], max(len(ar), len(ma) + 1)
+        self.is_constant = all(isinstance(node, Value) for node in self.ar + self.ma)
+        self.is_first_order = len(ar) == 1 and not ma
+
+    def residuals(self, scope: Scope) -> Numeric:
+        return np.broadcast_to(scope.of(self.y) - scope.of(self.mean), scope.shape)
+
+    @cached_property
+    def earlier(self) -> list[Ints]:
+        return [self.series.before(lag) for lag in range(1, len(self.ar) + 1)]
+
+    @cached_property
+    def is_regular(self) -> Bools:
+        """Of each fitted row: whether its mean is a plain sum over the rows at its lags."""
+        is_plain = self.series.is_exact and not self.ma
+        return self.series.by_row(self.series.unbroken()) >= (len(self.ar) if is_plain else np.inf)
+
+    @cached_property
+    def filtered(self) -> Walk:
+        """The other rows, each run after a row for every lag. Those fix the state, whatever came before."""
+        walk = self.series.fitted
+        kept = ~self.is_regular
+        for earlier in self.earlier:
+            kept[earlier[~self.is_regular & (earlier >= 0)]] = True
+        return walk.only(kept[walk.rows])
+
+    def _coefficients(self, part: Scope, leading: list[float], nodes: list[Node]) -> Floats:
+        """Shape (rows, size, draws)."""
+        values = [*leading, *map(part.of, nodes)]
+        found = np.zeros((1 if self.is_constant else len(part.rows), self.size, part.draws))
+        for lag, value in enumerate(values):
+            found[:, lag] = np.atleast_2d(value).T
+        return np.broadcast_to(found, (len(part.rows), *found.shape[1:]))
+
+    def _stops(
+        self, scope: Scope, walk: Walk, endings: Mapping[int, State], shocks: Shocks | None, learns: bool = True
+    ) -> Iterator[Stop]:
+        """With no `shocks`, the residuals are those of the observed responses. Unless it `learns`, none is seen."""
+        step = max(1, CHUNK_CELLS // (scope.draws * (1 if self.is_constant else self.size)))
+        zero = state = State(np.zeros((self.size, scope.draws)), None)
+        start = None
+        for first in range(0, len(walk.rows), step):
+            part = scope.chunk(walk.rows[first : first + step])
+            given = np.broadcast_to((shocks or self.residuals)(part), part.shape).T
+            lags, loadings = self._coefficients(part, [], self.ar), self._coefficients(part, [1.0], self.ma)
+            for stop, (own, ar, loading) in enumerate(zip(given, lags, loadings, strict=True), first):
+                gap, ending = float(walk.gaps[stop]), endings.get(walk.series[stop]) if walk.continues[stop] else None
+                if walk.begins[stop] and not ending and self.series.is_exact:
+                    start = start if start and self.is_constant else Forecast(zero.mean, stationary_covariance(ar))
+                    forecast = start
+                elif walk.begins[stop]:
+                    forecast = (ending or zero).after(gap, ar)
+                elif gap:  # rows at one time share a forecast, and the last of them goes on
+                    forecast = state.after(gap, ar)
+                carried, variance = forecast.residual(loading)
+                spread = np.sqrt(variance)
+                error = own * spread if shocks else own - carried
+                state = forecast.given(error, variance, loading) if learns else forecast.unseen()
+                yield Stop(int(walk.rows[stop]), carried, spread, error, state)
+
+    def _continued(self, scope: Scope, walk: Walk, shocks: Shocks | None, learns: bool = True) -> Iterator[Stop]:
+        """Rows beyond a fitted series go on from its observed residuals."""
+        fitted, codes = self.series.fitted, self.series.codes
+        observed = fitted.only(np.isin(fitted.series, walk.series[walk.continues]) & self.response.is_measured)
+        stops = self._stops(scope.on(self.series.rows), observed, {}, None)
+        return self._stops(scope, walk, {int(codes[stop.row]): stop.state for stop in stops}, shocks, learns)
+
+    def path(self, scope: Scope, walk: Walk, shocks: Shocks) -> RowStore:
+        """The residuals that these shocks give, each on the scale of an innovation. Shape (rows, draws)."""
+        out = row_store(len(scope.rows), scope.draws)
+        with np.errstate(all="ignore"):
+            for stop in self._continued(scope, walk, shocks):
+                out[stop.row] = stop.carried + stop.error
+        return out
+
+    def expected(self, scope: Scope, walk: Walk, part: Callable[[Stop], Numeric]) -> RowStore:
+        """A part of each row's forecast, given only the fitted rows that it lies beyond."""
+        out = row_store(len(scope.rows), scope.draws)
+        with np.errstate(all="ignore"):
+            for stop in self._continued(scope, walk, lambda rows: 0.0, learns=False):
+                out[stop.row] = part(stop)
+        return out
+
+    def forecasts(self, scope: Scope, walk: Walk) -> tuple[Ints, RowStore, RowStore]:
+        """Each row's stop, and by stop the `carried` and `spread` given the observed responses."""
+        carried, spread = (row_store(len(walk.rows), scope.draws) for _ in range(2))
+        stops = np.zeros(len(scope.rows), dtype=np.int64)
+        with np.errstate(all="ignore"):
+            for number, stop in enumerate(self._continued(scope, walk, None)):
+                stops[stop.row], carried[number], spread[number] = number, stop.carried, stop.spread
+        return stops, carried, spread

@@ -1,0 +1,113 @@
+"""The posterior's mode on the parameters' own scale, with no Jacobian, and the curvature there."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bayesfit.arrays import Floats
+from bayesfit.compiler.compiled import Written
+from bayesfit.engines.density import Density
+from bayesfit.errors import InputError
+from bayesfit.inference.modes import Mode, examine
+from bayesfit.inference.natural import Points, refuse_latents
+from bayesfit.inference.nuts import first_tuning
+from bayesfit.inference.prepare import Prepared, prepare
+from bayesfit.model.model import Model
+from bayesfit.parameters.correlation import Correlation
+from bayesfit.stancode.program import Program
+
+ROUNDS = 30
+SETTLED = 1e-4  # in posterior sds, as are the two below
+PROBE = 0.05
+NUDGE = 1e-4
+
+
+def log_jacobian(written: Written) -> Density:
+    """The program with no statements, whose density is what Stan adds for its change of variables."""
+    whole, bare = written.program, Program()
+    for block in ("functions", "transformed data", "parameters"):
+        bare.blocks[block] = whole.blocks[block]
+    for parameter in written.model.parameters.parameters:
+        if isinstance(parameter, Correlation):  # Flat on the matrix, so the Jacobian of its factor.
+            bare.add("model", f"{parameter.stan(whole)} ~ lkj_corr_cholesky(1);")
+    # Columns of data that it never reads would take longer to load than the rest takes to run.
+    words = set(re.findall(r"\w+", bare.render()))
+    values = {name: value for name, value in whole.values.items() if name in words or not np.ndim(value)}
+    bare.blocks["data"] = [line for line in whole.blocks["data"] if line.partition(";")[0].split()[-1] in values]
+    return Density(bare.render(), values)
+
+
+def results_at(prepared: Prepared, points: Floats) -> Points:
+    """The population-level results at unconstrained points."""
+    written = prepared.written
+    values = written.results(prepared.density.constrain(points), None)
+    return {name: values[name] for name in written.model.parameters.names}
+
+
+class _WithoutJacobian(Density):
+    def __init__(self, prepared: Prepared) -> None:
+        self.whole, self.jacobian, self.size = prepared.density, log_jacobian(prepared.written), prepared.density.size
+
+    def __call__(self, point: Floats) -> tuple[float, Floats]:
+        (value, gradient), (added, slope) = self.whole(point), self.jacobian(point)
+        return (value - added, gradient - slope) if np.isfinite([value, added]).all() else (-np.inf, 0 * gradient)
+
+
+@dataclass(frozen=True)
+class Peak:
+    names: list[str]
+    point: Floats
+    root: Floats | None  # (names, dimensions): root @ root.T is the covariance. None on a bound or a flat.
+    rivals: int  # other modes that hold some of the mass
+
+    @property
+    def values(self) -> dict[str, float]:
+        return dict(zip(self.names, self.point.tolist(), strict=True))
+
+
+def _summit(density: Density, mode: Mode) -> Mode:
+    """`examine` stops within a tenth of an sd, so step on from there."""
+    point = mode.point
+    for _ in range(ROUNDS):
+        mode = examine(density, point, mode.axes)
+        whitened = mode.root.T @ density(mode.point)[1]
+        steps = (mode.point + share * mode.root @ whitened for share in (1, 0.3, 0.1, 0.01))
+        better = next((step for step in steps if density(step)[0] > mode.log_density), None)
+        if better is None:
+            break
+        point = better
+        if np.linalg.norm(whitened) < SETTLED:
+            return replace(mode, point=point)
+    return mode
+
+
+def _is_interior(density: Density, mode: Mode) -> bool:
+    """Towards a mode on a bound, Stan's coordinates run off to infinity and the density never falls."""
+    steps = PROBE * np.concatenate([mode.root.T, -mode.root.T])
+    drops = np.array([mode.log_density - density(mode.point + step)[0] for step in steps])
+    return mode.is_peak and bool(((drops > 0) & (drops < 1)).all())
+
+
+def find_peak(model: Model, rng: np.random.Generator, what: str) -> Peak:
+    """The program's speed-ups serve here, since none that is allowed moves the mode. `what` is for refusals."""
+    refuse_latents(model, what)
+    prepared = prepare(model, first_tuning(model), rng)
+    if prepared.written.writer.recoveries:
+        cause = f"{what} is not available for a model with a jump, whose density has steps in place of a smooth peak"
+        raise InputError(cause, model.document.key_at("segments"), "Summarize the draws of method: nuts.")
+    density = _WithoutJacobian(prepared)
+    mode = max((_summit(density, start) for start in prepared.modes), key=lambda found: found.log_density)
+    steps = np.concatenate([np.zeros((1, density.size)), NUDGE * mode.root.T, -NUDGE * mode.root.T])
+    values = results_at(prepared, mode.point + steps)
+    centre, ahead, behind = np.split(np.array(list(values.values())), [1, 1 + density.size], axis=1)
+    # At a mode the gradient is zero, so the curvature changes scale by the first derivatives alone.
+    root = (ahead - behind) / (2 * NUDGE) if _is_interior(density, mode) else None
+    return Peak(list(values), centre[:, 0], root, len(prepared.modes) - 1)
+
+
+def posterior_mode(model: Model) -> dict[str, float]:
+    """The maximum a posteriori estimate of every result."""
+    return find_peak(model, np.random.default_rng(0), "the joint mode").values

@@ -1,0 +1,118 @@
+"""Each speed-up against the plain program."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from support import ROOT, assert_engines_agree, assert_same_posterior, assert_snapshot, fit, model_of, scattered
+
+from bayesfit.compiler.compiled import write_program
+from bayesfit.terms.node import PLAIN, Scope, Tuning
+
+rng = np.random.default_rng(0)
+DATA = pd.DataFrame({"g": rng.integers(0, 10, 120), "h": rng.integers(0, 6, 120), "x": rng.normal(1, 1, 120)})
+DATA["z"], DATA["flag"] = rng.normal(DATA.x, 1), rng.integers(0, 2, 120)
+eta = 0.4 * DATA.x + rng.normal(0, 0.8, 10)[DATA.g] + rng.normal(0, 0.5, 6)[DATA.h]
+DATA["y"], DATA["count"] = rng.normal(eta + DATA.x * rng.normal(0, 0.5, 10)[DATA.g], 1), rng.poisson(np.exp(eta))
+DATA["yes"], DATA["size"] = (DATA["count"] > 1).astype(int), np.exp(DATA.y)
+
+WHITE, SUMS, OUT = "whitened coefficients", "sufficient statistics", "group deviations integrated out"
+GUIDED, GLM, MERGED = "groups centred by their information", "a fused GLM density", "identical rows merged"
+SHARE = {"k": "lognormal(1, 0.5)", "p": "beta(25, 50)"}
+CASES = {
+    "line": ({"formula": "y ~ x + z + offset(flag)", "priors": {"b_z": "exponential(1)"}}, {WHITE, SUMS}),
+    "lognormal": ({"formula": "size ~ x + (1 | g)", "family": "lognormal"}, {WHITE, SUMS, OUT}),
+    "slopes": ({"formula": "y ~ x + (x + z | g)"}, {WHITE, SUMS, OUT}),
+    "crossed": ({"formula": "y ~ x + (1 | g) + (0 + x | g) + (1 | h)"}, {WHITE, SUMS, OUT, GUIDED}),
+    "counts": ({"formula": "count ~ x + (x | g) + (1 | h)", "family": "poisson"}, {WHITE, GUIDED, GLM}),
+    "merged": ({"formula": "yes ~ flag + (1 | h)", "family": "bernoulli"}, {WHITE, GUIDED, MERGED}),
+    "share": ({"formula": "y ~ k * p^2 * x", "nonlinear": True, "priors": SHARE}, set()),
+    "spread": ({"formula": ["y ~ x + (1 | p | g)", "sigma ~ (1 | p | g)"]}, {WHITE, GUIDED}),
+}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_the_tuned_posterior_is_the_plain_one(name):
+    keys, levers = CASES[name]
+    tuned, plain = fit(DATA, **keys), fit(DATA, sampler={"tuning": "off"}, **keys)
+    assert set(tuned.run.record["sampling"]["attempts"][0]["levers"]) == levers
+    assert plain.run.record["sampling"]["attempts"][0]["levers"] == []
+    some_deviations = [column for column in tuned.draws().columns if column.startswith("r_")][::7]
+    assert_same_posterior(tuned, plain, tuned.run.parameters + some_deviations)
+
+
+def log_jacobian(prepared, point, read):
+    steps = 1e-5 * np.eye(len(point))
+    columns = [read(prepared.values_at(point + step)) - read(prepared.values_at(point - step)) for step in steps]
+    return np.linalg.slogdet(np.array(columns) / 2e-5)[1]
+
+
+@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("form", ["guided", "noncentred", "centred"])
+def test_the_tuned_density_is_exact(name, form):
+    """Stan's density is the joint one in scipy and numpy, with the Jacobian and less what is integrated out."""
+    model = model_of(DATA, **CASES[name][0])
+    prepared, points = scattered(model, Tuning(groups=form), count=3, spread=1)
+    blocks = list(dict.fromkeys(term.block for term in model.group_terms))
+    sampled = [array.name for b in blocks for array in b.arrays if array.name in prepared.written.program.results]
+
+    def read(values):
+        return np.concatenate([values[name].ravel() for name in model.parameters.names + sampled])
+
+    gaps = []
+    for point in points:
+        values = prepared.values_at(point)
+        joint = model.log_likelihood(values, 1)[0] + model.parameters.log_prior(values)[0]
+        for block in blocks:
+            covariance = block.factor(values)[0] @ block.factor(values)[0].T
+            joint += stats.multivariate_normal(cov=covariance).logpdf(block.seen(values, slice(None), 1)[0]).sum()
+            if block.arrays[0].name not in sampled:
+                columns = np.hstack([term.design.matrix(model.rows) for term in block.terms])
+                for group in range(block.size):
+                    z = columns[block.grouping.match(model.rows)[0] == group] / values["sigma"]
+                    joint -= np.linalg.slogdet(z.T @ z + np.linalg.inv(covariance))[1] / 2
+        gaps.append(prepared.density(point)[0] - joint - log_jacobian(prepared, point, read))
+    np.testing.assert_allclose(gaps, gaps[0], atol=1e-5)
+
+
+@pytest.mark.cmdstan
+def test_both_engines_give_every_lever_the_same_density():
+    formulas = ["y ~ x + (x | g) + (1 | h)", "count ~ x + (x || flag:h) + (1 | flag)", "z ~ 0 + x"]
+    priors = {"b_z_x": "gamma(2, 1)", "sigma_z": "normal(0, sigma_y)"}
+    assert_engines_agree(model_of(DATA, formulas, family=["gaussian", "negbinomial", "gaussian"], priors=priors))
+
+
+@pytest.mark.parametrize("engine", ["embedded", pytest.param("cmdstan", marks=pytest.mark.cmdstan)])
+def test_spare_cores_share_the_rows(engine):
+    data = DATA.sample(6000, replace=True, random_state=1).assign(x=rng.normal(size=6000))
+    keys = {"formula": ["count ~ x", "size ~ 1"], "family": ["poisson", "exponential"]}
+    sampler = {"chains": 1, "draws": 1000, "engine": engine}
+    shared = fit(data, **keys, sampler=sampler | {"cores": 2})
+    assert "reduce_sum" in (shared.path / "model.stan").read_text()
+    assert_same_posterior(shared, fit(data, **keys, sampler={"cores": 1, "chains": 2}))
+
+
+def test_the_gaussian_program_gets_no_rows():
+    written = write_program(model_of(DATA, "y ~ x + (x | g)"), Tuning())
+    assert max(np.size(value) for value in written.program.values.values()) < len(DATA)
+
+
+def test_programs_hold_no_data_names_or_prior_values():
+    def code(data, formula, prior):
+        text = write_program(model_of(data, formula, priors={"b": prior, "sigma": prior}), Tuning()).code
+        return [line.partition("//")[0].rstrip() for line in text.splitlines()]
+
+    other = DATA.rename(columns={"y": "mass", "g": "site"})[:70]
+    assert code(DATA, "y ~ x + (x | g)", "normal(0, 1)") == code(other, "mass ~ z + x + (z | site)", "normal(2, 7)")
+
+
+@pytest.mark.parametrize(("name", "tuning"), [("line", Tuning()), ("crossed", Tuning()), ("counts", PLAIN)])
+def test_programs_read_as_before(name, tuning):
+    code = write_program(model_of(DATA, **CASES[name][0]), tuning).code
+    assert_snapshot(code, ROOT / f"tests/programs/{name}.stan")
+
+
+def test_a_chunk_of_rows_has_the_values_of_the_whole():
+    model = model_of(DATA, **CASES["counts"][0])
+    scope, rows = Scope(model.parameters.draw(rng, 5), model.rows, 5), np.array([7, 3, 99])
+    np.testing.assert_allclose(model.log_density(scope.chunk(rows)), model.log_density(scope)[:, rows])
