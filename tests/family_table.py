@@ -7,10 +7,11 @@ import numpy as np
 from scipy import special, stats
 from support import model_of
 
-from bayesfit.compiler.compiled import write_program
+from bayesfit.compiler.compiled import compile_model
+from bayesfit.compiler.plan import PLAIN, Tuning
 from bayesfit.engines.density import Density
 from bayesfit.families.registry import FAMILIES
-from bayesfit.terms.node import PLAIN, Scope, Tuning
+from bayesfit.terms.node import Scope
 
 TRIALS = 12
 THRESHOLDS = np.array([-1.0, 0.2, 1.1])
@@ -261,8 +262,8 @@ def scope_at(model, values, draws=1):
 
 
 def stan_density(model, tuning=PLAIN):
-    written = write_program(model, tuning)
-    return written, Density(written.code, written.program.values)
+    written = compile_model(model, tuning)
+    return written, Density(written.code, written.data)
 
 
 def assert_densities_match(model, centre, expected, tuning=PLAIN, rtol=1e-8):
@@ -271,18 +272,18 @@ def assert_densities_match(model, centre, expected, tuning=PLAIN, rtol=1e-8):
     Stan's gradient is held to the differences of its values. Returns the program.
     """
     written, density = stan_density(model, tuning)
-    prior, without = stan_density(model, Tuning(tuning.enabled, tuning.groups, with_likelihood=False))
+    prior, without = stan_density(model, Tuning(tuning.enabled, tuning.latents, with_likelihood=False))
     rng, gaps = np.random.default_rng(0), []
     for _ in range(3):
         known = {name: value * rng.uniform(0.9, 1) for name, value in centre.items()}
-        point = density.unconstrain(written.program.start(known))
+        point = density.unconstrain(written.start(known))
         variables = {name: np.asarray(value)[None] for name, value in density.constrain(point).items()}
         values = {name: float(value[0]) for name, value in written.results(variables, None).items()}
         wanted = expected(values)
         assert np.isfinite(wanted).all()
         np.testing.assert_allclose(model.log_density(scope_at(model, values))[0], wanted, rtol=rtol, atol=1e-9)
         value, gradient = density(point)
-        gaps.append(value - without(without.unconstrain(prior.program.start(known)))[0] - wanted.sum())
+        gaps.append(value - without(without.unconstrain(prior.start(known)))[0] - wanted.sum())
     size = 1 + np.abs(wanted).sum()
     assert np.isfinite(gaps).all() and np.ptp(gaps) < rtol * size, gaps
     slopes = [(density(point + step)[0] - density(point - step)[0]) / 2e-5 for step in 1e-5 * np.eye(len(point))]

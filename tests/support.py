@@ -12,9 +12,10 @@ from engines.helpers import cmdstan_log_density
 
 import bayesfit
 from bayesfit import cli
+from bayesfit.compiler.compiled import compile_model
+from bayesfit.compiler.plan import PLAIN, PRIORS_ONLY, Tuning
 from bayesfit.engines.embedded import Embedded
 from bayesfit.inference.prepare import prepare
-from bayesfit.terms.node import PLAIN, Tuning
 
 ROOT = Path(__file__).resolve().parents[1]
 
@@ -78,22 +79,22 @@ def assert_same_posterior(first, second, names=None):
 def scattered(model, tuning=PLAIN, count=5, spread=0.3):
     """The prepared program, and unconstrained points around its start."""
     rng = np.random.default_rng(0)
-    prepared = prepare(model, tuning, rng)
+    prepared = prepare(compile_model(model, tuning), rng)
     return prepared, np.array([prepared.modes[0].draw(rng, spread) for _ in range(count)])
 
 
 def assert_twin_matches_stan(model, spread=3.0):
     """Stan's log likelihood (the plain program less the one without it) against numpy's, up to a constant."""
-    from bayesfit.compiler.compiled import write_program
+    from bayesfit.compiler.compiled import compile_model
     from bayesfit.engines.density import Density
 
     prepared, points = scattered(model, spread=spread)
-    prior = write_program(model, Tuning(enabled=False, groups="noncentred", with_likelihood=False))
-    without = Density(prior.code, prior.program.values)
+    prior = compile_model(model, PRIORS_ONLY)
+    without = Density(prior.code, prior.data)
     gaps = []
     for point in points:
         variables = prepared.density.constrain(point)
-        same = without.unconstrain({name: variables[name] for name in prior.program.start({})})
+        same = without.unconstrain({name: variables[name] for name in prior.start({})})
         stan = prepared.density(point)[0] - without(same)[0]
         gaps.append((stan, stan - model.log_likelihood(prepared.values_at(point), 1)[0]))
     stan, gap = np.array(gaps).T

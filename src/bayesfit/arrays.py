@@ -13,6 +13,9 @@ Numeric: TypeAlias = Any
 # A result table: named columns of one length, in order.
 Frame: TypeAlias = dict[str, Any]
 
+# A (draws, rows) array of this many cells stays in a processor's cache.
+CHUNK_CELLS = 2**18
+
 
 def triangle(matrix: Floats) -> Floats:
     """The R of a QR decomposition."""

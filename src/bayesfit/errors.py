@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -112,3 +113,8 @@ def suggest(word: str, choices: Sequence[str], lead: str = "The choices are") ->
     near = difflib.get_close_matches(word.casefold()[:200], folded, n=1)
     guess = f'Did you mean "{folded[near[0]]}"? ' if near else ""
     return f"{guess}{lead}: {listing(dict.fromkeys(choices), 40)}."
+
+
+def one_line(text: str) -> str:
+    """Without line breaks, or the control characters that a terminal would obey."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text)

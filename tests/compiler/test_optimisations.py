@@ -6,8 +6,10 @@ import pytest
 from scipy import stats
 from support import ROOT, assert_engines_agree, assert_same_posterior, assert_snapshot, fit, model_of, scattered
 
-from bayesfit.compiler.compiled import write_program
-from bayesfit.terms.node import PLAIN, Scope, Tuning
+from bayesfit.compiler.compiled import compile_model
+from bayesfit.compiler.plan import PLAIN, Tuning
+from bayesfit.features.groups.term import GroupTerm
+from bayesfit.terms.node import Scope
 
 rng = np.random.default_rng(0)
 DATA = pd.DataFrame({"g": rng.integers(0, 10, 120), "h": rng.integers(0, 6, 120), "x": rng.normal(1, 1, 120)})
@@ -48,13 +50,13 @@ def log_jacobian(prepared, point, read):
 
 
 @pytest.mark.parametrize("name", CASES)
-@pytest.mark.parametrize("form", ["guided", "noncentred", "centred"])
+@pytest.mark.parametrize("form", ["partially non-centred", "non-centred", "centred"])
 def test_the_tuned_density_is_exact(name, form):
     """Stan's density is the joint one in scipy and numpy, with the Jacobian and less what is integrated out."""
     model = model_of(DATA, **CASES[name][0])
-    prepared, points = scattered(model, Tuning(groups=form), count=3, spread=1)
-    blocks = list(dict.fromkeys(term.block for term in model.group_terms))
-    sampled = [array.name for b in blocks for array in b.arrays if array.name in prepared.written.program.results]
+    prepared, points = scattered(model, Tuning(latents=form), count=3, spread=1)
+    blocks = list(dict.fromkeys(term.block for term in model.find(GroupTerm)))
+    sampled = [array.name for b in blocks for array in b.arrays if array.name in prepared.compiled.variables]
 
     def read(values):
         return np.concatenate([values[name].ravel() for name in model.parameters.names + sampled])
@@ -93,13 +95,13 @@ def test_spare_cores_share_the_rows(engine):
 
 
 def test_the_gaussian_program_gets_no_rows():
-    written = write_program(model_of(DATA, "y ~ x + (x | g)"), Tuning())
-    assert max(np.size(value) for value in written.program.values.values()) < len(DATA)
+    written = compile_model(model_of(DATA, "y ~ x + (x | g)"), Tuning())
+    assert max(np.size(value) for value in written.data.values()) < len(DATA)
 
 
 def test_programs_hold_no_data_names_or_prior_values():
     def code(data, formula, prior):
-        text = write_program(model_of(data, formula, priors={"b": prior, "sigma": prior}), Tuning()).code
+        text = compile_model(model_of(data, formula, priors={"b": prior, "sigma": prior}), Tuning()).code
         return [line.partition("//")[0].rstrip() for line in text.splitlines()]
 
     other = DATA.rename(columns={"y": "mass", "g": "site"})[:70]
@@ -108,7 +110,7 @@ def test_programs_hold_no_data_names_or_prior_values():
 
 @pytest.mark.parametrize(("name", "tuning"), [("line", Tuning()), ("crossed", Tuning()), ("counts", PLAIN)])
 def test_programs_read_as_before(name, tuning):
-    code = write_program(model_of(DATA, **CASES[name][0]), tuning).code
+    code = compile_model(model_of(DATA, **CASES[name][0]), tuning).code
     assert_snapshot(code, ROOT / f"tests/programs/{name}.stan")
 
 

@@ -10,10 +10,11 @@ from scipy.special import comb
 from support import ROOT, assert_engines_agree, assert_recovers, fit, model_of, spec_of
 
 import bayesfit
+from bayesfit.compiler.compiled import compile_model
+from bayesfit.compiler.plan import PLAIN, Tuning
 from bayesfit.errors import InputError
 from bayesfit.families.registry import FAMILIES
 from bayesfit.inference.prepare import prepare
-from bayesfit.terms.node import PLAIN, Tuning
 
 each_family = pytest.mark.parametrize("row", TABLE, ids=list(ROWS))
 LINKED = [(row.name, link) for row in TABLE for link in row.family.links]
@@ -99,7 +100,7 @@ def test_the_tuned_program_has_the_same_density(row):
     written = check(row, row.data(), tuning=Tuning())
     assert ("_glm_" in written.code) == (row.name in ("bernoulli", "poisson", "negbinomial", "geometric"))
     repeated = {name: np.repeat(column, 4 + np.arange(40) % 3) for name, column in row.data().items()}
-    levers = check(row, repeated, tuning=Tuning()).writer.levers
+    levers = check(row, repeated, tuning=Tuning()).optimisations
     assert ("sufficient statistics" if row.family.is_normal else "identical rows merged") in levers
 
 
@@ -120,8 +121,8 @@ def test_a_mean_out_of_range_has_no_density_on_merged_rows(name, link, y, interc
     written, density = stan_density(
         row.model(data, link=link, right="1", priors={"Intercept": "normal(0, 1)"}), Tuning()
     )
-    assert "identical rows merged" in written.writer.levers
-    point = density.unconstrain(written.program.start(row.dpars | {"b_Intercept": intercept}))
+    assert "identical rows merged" in written.optimisations
+    point = density.unconstrain(written.start(row.dpars | {"b_Intercept": intercept}))
     assert density(point)[0] == -np.inf
 
 
@@ -158,7 +159,7 @@ def test_every_link_finds_its_mode(name, link):
     row = ROWS[name]
     data = row.data(200, link)
     model = row.model(data, link=link)
-    prepared = prepare(model, Tuning(), np.random.default_rng(1))
+    prepared = prepare(compile_model(model, Tuning()), np.random.default_rng(1))
     at_truth = log_density(row.at(row.truth(link), data["x"], link), row.observed(data)).sum()
     assert model.log_likelihood(prepared.values_at(prepared.modes[0].point), 1)[0] > at_truth - 4
 

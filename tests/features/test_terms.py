@@ -19,9 +19,9 @@ from support import (
 )
 
 import bayesfit
+from bayesfit.compiler.plan import PLAIN, Tuning
 from bayesfit.features.smooths.penalised import Weights
 from bayesfit.parameters.simplex import Simplex
-from bayesfit.terms.node import PLAIN, Tuning
 from bayesfit.terms.registry import SPECIAL
 
 COUNT = 120

@@ -8,8 +8,9 @@ from scipy.interpolate import CubicSpline
 from support import assert_same_posterior, fit, model_of, scattered
 
 from bayesfit import InputError
+from bayesfit.compiler.plan import Tuning
 from bayesfit.features.smooths.spline import ThinPlate
-from bayesfit.terms.node import Scope, Tuning
+from bayesfit.terms.node import Scope
 from features.test_terms import DATA, SHORT
 
 REFUSED = [

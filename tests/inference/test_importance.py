@@ -6,13 +6,14 @@ import pytest
 from scipy import special, stats
 from support import ROOT, assert_same_posterior, command, fit, model_of, summary
 
+from bayesfit.compiler.compiled import compile_model
+from bayesfit.compiler.plan import Tuning
 from bayesfit.engines.interface import Reporter
 from bayesfit.inference import importance
 from bayesfit.inference.diagnostics import convergence
 from bayesfit.inference.prepare import prepare
 from bayesfit.inference.psis import psis
 from bayesfit.inference.weights import Weights
-from bayesfit.terms.node import Tuning
 
 pytestmark = pytest.mark.filterwarnings("ignore:Do not trust this result")
 IMPORTANCE = {"method": "importance"}
@@ -93,7 +94,7 @@ def test_many_rows_are_weighed_in_numpy_as_stan_would():
     rng = np.random.default_rng(6)
     x = rng.normal(size=importance.MANY_ROWS)
     data = pd.DataFrame({"x": x, "y": rng.negative_binomial(3, special.expit(-0.3 * x))})
-    prepared = prepare(model_of(data, "y ~ x", family="negbinomial"), Tuning(), rng)
+    prepared = prepare(compile_model(model_of(data, "y ~ x", family="negbinomial"), Tuning()), rng)
     target, points = importance._target(prepared, rng, Reporter()), prepared.starts(6, rng)
     assert target.__name__ == "by_numpy"
     assert np.ptp(target(points) - [prepared.density(point)[0] for point in points]) < 1e-6

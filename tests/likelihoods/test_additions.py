@@ -6,9 +6,9 @@ from family_table import ROWS, TABLE, TRIALS, assert_densities_match, log_densit
 from scipy import integrate, stats
 from support import assert_engines_agree, assert_recovers, fit, model_of
 
+from bayesfit.compiler.plan import PLAIN, Tuning
 from bayesfit.errors import InputError
 from bayesfit.likelihoods.additions import applies
-from bayesfit.terms.node import PLAIN, Tuning
 
 LIMITED = [row for row in TABLE if applies("trunc", row.family)]
 each_limited = pytest.mark.parametrize("row", LIMITED, ids=lambda row: row.name)

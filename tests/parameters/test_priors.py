@@ -5,13 +5,13 @@ import pytest
 from scipy import integrate, stats
 from support import assert_engines_agree, fit, model_of
 
-from bayesfit.compiler.compiled import write_program
+from bayesfit.compiler.compiled import compile_model
+from bayesfit.compiler.plan import PRIORS_ONLY
 from bayesfit.engines.density import Density
 from bayesfit.errors import InputError
 from bayesfit.formula.parse import template
 from bayesfit.priors.calls import DistributionEvaluator, law
 from bayesfit.priors.distributions import PRIORS
-from bayesfit.terms.node import Tuning
 
 # Arguments, and the support.
 TABLE = {
@@ -60,8 +60,8 @@ def drawn(model, count=4000):
 
 
 def prior_density(model):
-    written = write_program(model, Tuning(enabled=False, groups="noncentred", with_likelihood=False))
-    return written, Density(written.code, written.program.values)
+    written = compile_model(model, PRIORS_ONLY)
+    return written, Density(written.code, written.data)
 
 
 def assert_stan_has_the_prior(model):

@@ -17,8 +17,8 @@ from support import (
 )
 
 import bayesfit
+from bayesfit.compiler.plan import Tuning
 from bayesfit.errors import InputError
-from bayesfit.terms.node import Tuning
 
 RNG = np.random.default_rng(3)
 ROWS = pd.DataFrame({"sex": np.tile(["male", "female"], 40), "g": np.repeat(range(1, 9), 10), "x": RNG.random(80)})
@@ -58,7 +58,7 @@ def test_the_twin_matches_stan():
 
 def test_stan_truncates_the_prior_of_every_level():
     model = model_of(ROWS, "z ~ a[g]", nonlinear=True, priors=POOLED | {"a[g]": "normal(m, s) T[-1, ]"})
-    prepared, points = scattered(model, Tuning(enabled=False, groups="centred", with_likelihood=False), spread=5)
+    prepared, points = scattered(model, Tuning(enabled=False, latents="centred", with_likelihood=False), spread=5)
     values = [prepared.values_at(point) for point in points]
     jacobians = [np.log([at["s"], at["sigma"], *(at[f"a[{g}]"] + 1 for g in range(1, 9))]).sum() for at in values]
     stan = np.array([prepared.density(point)[0] for point in points]) - jacobians

@@ -12,6 +12,7 @@ from bayesfit.api.rows import rows_for
 from bayesfit.api.specs import DataLike, Settings
 from bayesfit.api.tables import Names, listed
 from bayesfit.errors import InputError, listing, plural
+from bayesfit.features.groups.term import GroupTerm
 from bayesfit.formula.tree import names_in
 from bayesfit.posterior.averages import Population, check_size, population_of, weights_tree
 from bayesfit.posterior.changes import AVERAGE, Coefficients, Comparison, read_changes
@@ -46,7 +47,7 @@ def _described(
     first = cells.rows_in(population, np.zeros(1, dtype=int)).rows
     scope = cells.scope(first)
     notes = notes_on(model, first, scope)
-    if any(change.values is not None for change in cells.changes) and model.group_terms:
+    if any(change.values is not None for change in cells.changes) and model.find(GroupTerm):
         every = cells.rows_in(population.take(np.zeros(1, dtype=int)), np.arange(len(cells))).rows
         notes += notes_on(model, every, cells.scope(every))
     left_out = np.isin(np.arange(len(population.strata)), np.concatenate([[], *cells.without_slope]))

@@ -14,20 +14,20 @@ import numpy as np
 from bayesfit.api.specs import DataLike, Settings, SpecLike, request
 from bayesfit.api.tables import as_pandas
 from bayesfit.arrays import Frame
-from bayesfit.compiler.compiled import Written, write_program
+from bayesfit.compiler.compiled import CompiledModel, compile_model
+from bayesfit.compiler.plan import PLAIN, PRIORS_ONLY
 from bayesfit.data.fitted_state import FittedState
 from bayesfit.engines.choose import choose_engine
 from bayesfit.engines.density import stan_json
 from bayesfit.engines.interface import Reporter
 from bayesfit.errors import BayesfitError, InputError, listing
-from bayesfit.inference.nuts import first_tuning
+from bayesfit.features.groups.term import GroupTerm
 from bayesfit.inference.prepare import check_start
 from bayesfit.model.model import Model
 from bayesfit.parameters.base import Parameter
 from bayesfit.parameters.widening import can_widen
 from bayesfit.revision.prior_review import open_defaults, width_of
-from bayesfit.revision.refits import infer_revised
-from bayesfit.terms.node import PLAIN, Tuning
+from bayesfit.revision.refits import compile_for_fit, infer_revised
 
 EXPORTED = ("model.stan", "data.json", "inits.json", "names.json")
 QUICK_CELLS = 50_000  # rows times parameters
@@ -86,40 +86,39 @@ class Checked:
 
     def start(self) -> None:
         """Fails as a fit would if the model is finite nowhere."""
-        check_start(self.model, first_tuning(self.model))
+        check_start(compile_for_fit(self.model))
 
-    def _written(self, plain: bool) -> Written:
+    def _compiled(self, plain: bool) -> CompiledModel:
         if not self.model.is_measured:
-            return write_program(self.model, Tuning(enabled=False, groups="noncentred", with_likelihood=False))
-        return write_program(self.model, PLAIN if plain else first_tuning(self.model))
+            return compile_model(self.model, PRIORS_ONLY)
+        return compile_model(self.model, PLAIN) if plain else compile_for_fit(self.model)
 
     def stan(self, plain: bool = False) -> str:
         """The program that a fit starts with, or the `plain` one without speed-ups."""
-        return self._written(plain).code
+        return self._compiled(plain).code
 
     def export(self, folder: str | os.PathLike[str]) -> None:
         """The plain program, its data, starting values, and where each result is among its variables."""
-        folder, written = Path(folder), self._written(plain=True)
+        folder, compiled = Path(folder), self._compiled(plain=True)
         if taken := [name for name in EXPORTED if os.path.lexists(folder / name)]:
             raise InputError(f"{folder} already holds {listing(taken)}", remedy="Export to another folder.")
-        program = written.program
-        texts = [written.code, stan_json(program.values), stan_json(program.start({})), _names(written)]
+        texts = [compiled.code, stan_json(compiled.data), stan_json(compiled.start({})), _names(self.model, compiled)]
         folder.mkdir(parents=True, exist_ok=True)
         for name, text in zip(EXPORTED, texts, strict=True):
             (folder / name).write_text(text.rstrip("\n") + "\n", encoding="utf-8")
 
 
-def _names(written: Written) -> str:
-    table, names = written.model.parameters, dict[str, Any]()
+def _names(model: Model, compiled: CompiledModel) -> str:
+    table, names = model.parameters, dict[str, Any]()
     coordinates = {latent.name: latent.coordinates for latent in table.latents}
     # Stan has such a block with its predictors centred. A group's deviations times this matrix's transpose are results.
     centred = {
         name: {"uncentring": block.uncentring.tolist()}
-        for block in {term.block for term in written.model.group_terms}
+        for block in {term.block for term in model.find(GroupTerm)}
         for covariance in block.covariances
         for name in (*covariance.names, *(array.name for array in block.arrays))
     }
-    for name, (variable, index) in written.program.results.items():
+    for name, (variable, index) in compiled.variables.items():
         places = [":" if isinstance(i, slice) else json.dumps((np.asarray(i) + 1).tolist()) for i in index]
         entry: dict[str, Any] = {"stan": variable + f"[{','.join(places)}]" * bool(places)}
         if name in table.scalars and table.scalars[name].centring:

@@ -18,7 +18,6 @@ from bayesfit.data.fitted_state import FittedState
 from bayesfit.engines.choose import choose_engine
 from bayesfit.engines.interface import Engine, Reporter
 from bayesfit.errors import InputError
-from bayesfit.inference.prior_draws import draw_priors, simulate_responses
 from bayesfit.inference.result import Result
 from bayesfit.model.model import Model
 from bayesfit.posterior.directory import FORMAT, digest, staged, write_record
@@ -27,6 +26,7 @@ from bayesfit.posterior.save import save, stored_spec
 from bayesfit.posterior.select import Block, Selection
 from bayesfit.posterior.summary import summarize
 from bayesfit.report.tables import write_table
+from bayesfit.revision.prior_draws import draw_priors, simulate_responses
 from bayesfit.revision.refits import infer_revised
 from bayesfit.spec.schema import MAX_SEED
 from bayesfit.streams import stream

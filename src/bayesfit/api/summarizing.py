@@ -14,6 +14,7 @@ from bayesfit.errors import InputError, listing, suggest
 from bayesfit.posterior.run import Run
 from bayesfit.posterior.select import Selection, everything, of_columns, select
 from bayesfit.posterior.summary import MAP, SummaryOptions, association, summarize
+from bayesfit.revision.refits import compile_for_fit
 
 if TYPE_CHECKING:
     from bayesfit.posterior.given_values import ValuesLike
@@ -26,7 +27,7 @@ def _peak(run: Run | None, derive: Sequence[str]) -> Mapping[str, float]:
         raise InputError("--point map needs a fitted run", remedy="--point mode gives each parameter's own mode.")
     from bayesfit.inference.natural_mode import posterior_mode
 
-    found = of_columns({name: np.array([value]) for name, value in posterior_mode(run.model).items()})
+    found = of_columns({name: np.array([value]) for name, value in posterior_mode(compile_for_fit(run.model)).items()})
     found = found.plus(found.derived(derive))
     return dict(zip(found.names, found.matrix()[0].tolist(), strict=True))
 

@@ -1,77 +1,100 @@
-"""From a model to its Stan program."""
+"""A model as Stan code and data, with all else that inference needs of it."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
 
-from bayesfit.arrays import Floats, Ints
-from bayesfit.data.table import Table
+from bayesfit.arrays import Floats
+from bayesfit.compiler.exact_fit import is_noiseless
+from bayesfit.compiler.not_finite import explain_not_finite
+from bayesfit.compiler.pilot import Pilot
+from bayesfit.compiler.plan import Plan, Tuning, plan_for
+from bayesfit.errors import InputError
 from bayesfit.model.model import Model
+from bayesfit.parameters.base import Values
+from bayesfit.parameters.correlation import Correlation
 from bayesfit.stancode.program import Program
-from bayesfit.terms.node import Tuning, Writer
-
-# Merging costs more per row than it saves unless it leaves at most this share of them.
-MERGE_SHARE = 0.3
+from bayesfit.stancode.writer import Guess, Writer
 
 
-@dataclass(frozen=True)
-class Written:
-    model: Model
-    writer: Writer
-    code: str
-
-    @property
-    def program(self) -> Program:
-        return self.writer.program
-
-    def results(self, variables: Mapping[str, Floats], rng: np.random.Generator | None) -> dict[str, Any]:
-        """Every result, from Stan's variables with the draws along their first axis."""
-        values = self.model.parameters.uncentred(self.program.read(variables))
-        for recover in self.writer.recoveries:
-            values.update(recover(values, rng))
-        return values
-
-
-def _distinct(rows: Table, names: list[str]) -> tuple[Ints, Ints] | None:
-    """The first of each set of identical rows, and their counts; or None if too few are alike."""
-    codes, first, counts = (
-        np.zeros(len(rows), dtype=np.int64),
-        np.zeros(1, dtype=np.int64),
-        np.array([len(rows)]),
-    )
-    for name in names:
-        column = rows.column(name)
-        own = np.unique_inverse(np.asarray(column.numbers if column.codes is None else column.codes))[1]
-        _, first, codes, counts = np.unique(codes * len(rows) + own, True, True, True)
-        if len(first) > MERGE_SHARE * len(rows):
-            return None
-    return first, counts
-
-
-def write_program(model: Model, tuning: Tuning) -> Written:
-    spec, rows = model.document.spec, model.rows
+def _written(model: Model, plan: Plan, pilot: Any) -> Writer:
+    spec, tuning = model.document.spec, plan.tuning
     families = ", ".join(f"{each.family.name} ({each.link.name} link)" for each in model.likelihoods)
     title = "\n".join([*spec.formula, *spec.segments, f"Family: {families}"])
-    writer = Writer(Program(title, tuning.enabled), rows, rows, tuning)
-    if tuning.point:
-        centred = model.parameters.centred(tuning.point)
-        writer.estimates = {name: float(centred[name][0]) for name in model.parameters.names}
-    by_row = tuning.with_likelihood and not all(likelihood.normal_sums() for likelihood in model.likelihoods)
-    can_merge = tuning.enabled and by_row and all(node.is_rowwise for node in model.nodes)
-    if can_merge and (found := _distinct(rows, model.used)):
-        writer.rows, writer.counts = rows.take(found[0]), found[1].astype(float)
+    writer = Writer(title, model.rows, model.rows, plan.forms, plan.guesses)
+    writer.threads, writer.other_starts = tuning.threads, list(plan.other_starts)
+    # TRANSITIONAL
+    writer.tuning, writer.pilot, writer.forms = tuning, pilot or Pilot(model), dict(plan.forms)
+    if plan.merged:
+        writer.rows, writer.counts = model.rows.take(plan.merged[0]), plan.merged[1].astype(float)
         writer.used("identical rows merged")
     for likelihood in model.likelihoods:
         if not (tuning.enabled and tuning.with_likelihood):
             # In one order, so that the plain program has the same parameters with and without its likelihood.
-            for node in likelihood.nodes:
-                _ = node.is_data or writer.of(node)
+            for node in (node for node in likelihood.nodes if not node.is_data):
+                writer.of(node)
         if tuning.with_likelihood:
-            likelihood.write(writer)
+            writer.of(likelihood)
+            writer.other_starts += likelihood.other_starts()  # TRANSITIONAL
     for parameter in model.parameters.parameters:
-        parameter.stan(writer.program)
-    return Written(model, writer, writer.program.render())
+        writer.of(parameter)
+    return writer
+
+
+class CompiledModel:
+    """Inference reads this and never the model's graph."""
+
+    def __init__(self, model: Model, plan: Plan, pilot: Any = None) -> None:  # TRANSITIONAL: pilot
+        writer = _written(model, plan, pilot)
+        self._model, self._writer, self.plan, self.tuning = model, writer, plan, plan.tuning
+        self.document, self.parameters, self.row_count = model.document, model.parameters, len(model.rows)
+        self.is_regular, self.named = model.is_regular, list(model.named)
+        self.log_likelihood = model.log_likelihood  # in numpy, from results
+        self.code, self.data = writer.render(), writer.values
+        self.variables, self.latent, self.whitenings = writer.results, writer.latent, writer.whitenings
+        self.geometry, self.is_threaded, self.other_starts = writer.geometry, writer.is_threaded, writer.other_starts
+        self.optimisations = list(writer.optimisations)
+        self.has_recoveries = bool(writer.recoveries)  # whether some results are drawn after the others
+        # Whether Stan goes through every row, as `log_likelihood` does.
+        self.reads_every_row = any(np.shape(value)[:1] == (self.row_count,) for value in self.data.values())
+
+    def recompiled(
+        self, tuning: Tuning, point: Values | None = None, bases: Mapping[Hashable, Floats] | None = None
+    ) -> CompiledModel:
+        """The same model under another plan, which may be written around a pilot's point and bases."""
+        return compile_model(self._model, tuning, Pilot(self._model, point, bases))
+
+    def start(self, known: Guess) -> dict[str, Any]:
+        """Stan's parameters at these results, and at the plan's guesses for the others."""
+        known = {**self.plan.guesses, **known}
+        return {name: value for starter in self._writer.starters for name, value in starter(known).items()}
+
+    def results(self, variables: Mapping[str, Floats], rng: np.random.Generator | None) -> dict[str, Any]:
+        """Every result, from Stan's variables with the draws along their first axis."""
+        values = {name: variables[variable][:, *index] for name, (variable, index) in self.variables.items()}
+        values = self.parameters.uncentred(values)
+        for recover in self._writer.recoveries:
+            values.update(recover(values, rng))
+        return values
+
+    def jacobian(self) -> Program:
+        """The parameters with no statements, whose density is what Stan adds for its change of variables."""
+        bare = self._writer.parameters_alone()
+        for parameter in self.parameters.parameters:
+            if isinstance(parameter, Correlation):  # It is flat on the matrix, so this is the Jacobian of its factor.
+                bare.add("model", f"{self._writer.of(parameter)} ~ lkj_corr_cholesky(1);")
+        return bare
+
+    def why_not_finite(self, known: Guess) -> InputError:
+        return explain_not_finite(self._model, {**self.plan.guesses, **known})
+
+    def is_noiseless(self, point: Values, size: int) -> bool:
+        """Whether a sigma has vanished at this point. Refuses rows that `size` parameters should not fit exactly."""
+        return is_noiseless(self._model, point, size)
+
+
+def compile_model(model: Model, tuning: Tuning, pilot: Pilot | None = None) -> CompiledModel:
+    return CompiledModel(model, plan_for(model, tuning, pilot), pilot)

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
+from bayesfit.compiler.normal_sums import NormalSums
 from bayesfit.errors import InputError
+from bayesfit.features.groups.term import GroupTerm
 from bayesfit.formula.parse import template
 from bayesfit.likelihoods.likelihood import Likelihood
 from bayesfit.model.model import Model
@@ -15,15 +17,15 @@ from bayesfit.terms.node import Value
 OF_RESPONSE, OF_GROUPS = 1e-11, 1e-6
 
 
-def noiseless(model: Model, point: Values) -> Likelihood | None:
+def _noiseless(model: Model, point: Values) -> Likelihood | None:
     """A likelihood whose sigma has vanished at this point."""
     centred = model.parameters.spreads_centred(point)
-    spreads = [centred[column.sd.name][0] for term in model.group_terms for column in term.block.columns[:1]]
+    spreads = [centred[column.sd.name][0] for term in model.find(GroupTerm) for column in term.block.columns[:1]]
     for likelihood in model.likelihoods:
         sigma = likelihood.inputs.get("sigma")
         if isinstance(sigma, Value) and not sigma.scalar.is_fixed and "se" not in likelihood.inputs:
             y = likelihood.response.evaluate(template(likelihood.family.rough), model.rows)
-            is_alone = len(model.likelihoods) == 1 and bool(likelihood.normal_sums())
+            is_alone = len(model.likelihoods) == 1 and bool(NormalSums.of(likelihood))
             y = y[np.isfinite(y)]  # a hurdle's zeros have no logarithm
             floor = max(OF_RESPONSE * y.std(), 1e-14 * np.abs(y).max()) if len(y) else 0
             floor = max(floor, OF_GROUPS * max(spreads, default=0) * is_alone)
@@ -32,12 +34,13 @@ def noiseless(model: Model, point: Values) -> Likelihood | None:
     return None
 
 
-def refuse_if_improper(model: Model, likelihood: Likelihood, size: int) -> None:
+def is_noiseless(model: Model, point: Values, size: int) -> bool:
     """With no more rows than Stan's `size` parameters an exact fit is no surprise, and the posterior exists."""
-    if len(model.rows) > size:
+    if (likelihood := _noiseless(model, point)) and len(model.rows) > size:
         cause = f"the formula explains {likelihood.name} exactly, so sigma has no posterior but a spike at zero"
         remedy = (
             "Check that no predictor is computed from the response, and that rows are not copies within groups. "
             "If the data are truly noiseless, fix the noise, as in sigma: constant(0.01)."
         )
         raise InputError(cause, likelihood.response.tree.where, remedy)
+    return bool(likelihood)

@@ -5,7 +5,6 @@ The largest block of group deviations is integrated out, and drawn exactly after
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial, reduce
 
@@ -17,10 +16,12 @@ from bayesfit.families.family import Family
 from bayesfit.features.groups.equations import ConditionalDraws, GroupEquations
 from bayesfit.features.groups.term import GroupTerm, declare_deviations, group_terms, loadings
 from bayesfit.formula.parse import template
+from bayesfit.likelihoods.likelihood import Likelihood
 from bayesfit.likelihoods.response import Response
 from bayesfit.parameters.base import Values
+from bayesfit.stancode.writer import Writer
 from bayesfit.terms.least_squares import triangular
-from bayesfit.terms.node import Node, Scope, Value, Writer
+from bayesfit.terms.node import Scope, Value
 from bayesfit.terms.predictor import Predictor
 
 
@@ -32,13 +33,18 @@ class NormalSums:
     family: Family
 
     @classmethod
-    def of(cls, inputs: Mapping[str, Node], response: Response, family: Family) -> NormalSums | None:
-        mean, sigma = inputs.get("mu"), inputs.get("sigma")
-        if not (isinstance(mean, Predictor) and isinstance(sigma, Value)) or response.may_be_missing:
+    def of(cls, likelihood: Likelihood) -> NormalSums | None:
+        """None unless the likelihood has this form."""
+        response, mean, sigma = likelihood.response, likelihood.predictor, likelihood.inputs.get("sigma")
+        if not (likelihood.is_independent and likelihood.is_normal and likelihood.link.name == "identity"):
+            return None
+        if response.additions.calls or response.may_be_missing:
+            return None
+        if not (isinstance(mean, Predictor) and isinstance(sigma, Value)):
             return None
         if not all(term.is_data or term in mean.dense or isinstance(term, GroupTerm) for term in mean.terms):
             return None
-        return cls(mean, sigma, response, family)
+        return cls(mean, sigma, response, likelihood.family)
 
     def less_offsets(self, rows: Table) -> Floats:
         y = self.response.evaluate(template(self.family.rough), rows)
@@ -54,11 +60,11 @@ class NormalSums:
 
         return triangular(block, len(rows), sum(term.width for term in dense) + 1)
 
-    def write(self, writer: Writer) -> None:
+    def stan(self, writer: Writer) -> None:
         program, rows, dense = writer.program, writer.all_rows, self.predictor.dense
         y = self.less_offsets(rows)
         sigma, factor = str(writer.of(self.sigma)), self._factor(rows, y)
-        vectors = [term.declared(writer) for term in dense]
+        vectors = [term.stan_vector(writer) for term in dense]
         count = program.size("n_summed", len(rows), "rows")
         width = " + ".join(size for _, size in vectors) or "0"
         residuals = program.data("y_reduced", factor[:, -1], f"{width} + 1", about=self.response.name)

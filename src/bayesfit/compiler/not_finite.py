@@ -6,7 +6,6 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from bayesfit.compiler.compiled import Written
 from bayesfit.errors import InputError, listing
 from bayesfit.formula.tree import names_in, show
 from bayesfit.model.model import Model
@@ -27,7 +26,7 @@ def _first_fault(nodes: Iterable[Node], scope: Scope) -> Fault | None:
     return None
 
 
-def explain_not_finite(model: Model, written: Written, known: dict[str, float]) -> InputError:
+def explain_not_finite(model: Model, known: dict[str, float]) -> InputError:
     table, rows = model.parameters, model.rows
     if all(parameter.prior.kind == "constant" for parameter in table.parameters):
         return InputError("every parameter is fixed, so there is nothing to fit", remedy="Use bayesfit simulate.")

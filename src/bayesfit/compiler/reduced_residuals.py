@@ -9,8 +9,8 @@ import numpy as np
 from bayesfit.arrays import Floats, Ints
 from bayesfit.compiler.normal_sums import NormalSums
 from bayesfit.features.groups.term import group_terms
+from bayesfit.stancode.writer import Writer
 from bayesfit.terms.least_squares import triangular
-from bayesfit.terms.node import Writer
 
 
 def reduced_residuals(writer: Writer, parts: Sequence[tuple[NormalSums, Ints]]) -> list[str] | None:
@@ -33,7 +33,7 @@ def reduced_residuals(writer: Writer, parts: Sequence[tuple[NormalSums, Ints]]) 
     for sums, _ in parts:
         value, factor = program.data("y_reduced", factor[:, 0], size, about=sums.response.name), factor[:, 1:]
         for term in sums.predictor.dense:
-            vector, count = term.declared(writer)
+            vector, count = term.stan_vector(writer)
             value += f" - {program.data('X_reduced', factor[:, : term.width], size, count)} * {vector}"
             factor = factor[:, term.width :]
         names.append(program.define("model", f"vector[{size}]", "residual", value, "with the rows' cross-products"))

@@ -17,7 +17,8 @@ from bayesfit.formula.tree import Binary, Call, Name, Number, Sum, Tree, names_i
 from bayesfit.priors.calls import DistributionEvaluator, distribution_of, spelled_out
 from bayesfit.stancode.code import Code
 from bayesfit.stancode.expressions import to_stan, vectorises
-from bayesfit.terms.node import Node, Writer
+from bayesfit.stancode.writer import Writer
+from bayesfit.terms.node import Node
 from bayesfit.terms.predictor import Predictor
 
 MAX_INTEGER = 2**31 - 1  # in Stan
@@ -49,10 +50,12 @@ class Subset:
 class RowSum:
     """Uses Stan's vectorised densities where it can, then vector arithmetic. A loop holds just one function."""
 
-    def __init__(self, writer: Writer, inputs: Mapping[str, Node], weights: Tree | None = None) -> None:
+    def __init__(
+        self, writer: Writer, inputs: Mapping[str, Node], weights: Tree | None = None, fuses: bool = False
+    ) -> None:
         self.writer, self.program, self.inputs = writer, writer.program, inputs
         self.data = {name: node.read(writer.rows) for name, node in inputs.items() if hasattr(node, "read")}
-        self.weights = weights
+        self.weights, self.fuses = weights, fuses
         self.subsets: dict[bytes, Subset] = {}
         self.keeps_rows = False  # apart, and with their constants
         if writer.counts is not None:
@@ -72,7 +75,7 @@ class RowSum:
         return len(self.writer.rows if subset.rows is None else subset.rows)
 
     def add(self, tree: Tree, sign: str = "+") -> None:
-        self.subsets = {b"": Subset(None, self.writer.size)}
+        self.subsets = {b"": Subset(None, self.writer.row_count)}
         self._gather(tree, self.subsets[b""], sign)
         for subset in self.subsets.values():
             trees, subset.repeated = shared(term for _, term in subset.terms)
@@ -84,7 +87,7 @@ class RowSum:
 
     def add_by_row(self, tree: Tree, vector: str) -> None:
         """Adds each row's value to its element of a vector, and nothing to the target."""
-        self.keeps_rows, self.subsets = True, {b"": Subset(None, self.writer.size)}
+        self.keeps_rows, self.subsets = True, {b"": Subset(None, self.writer.row_count)}
         self._gather(tree, self.subsets[b""], "+")
         for subset in self.subsets.values():
             trees, subset.repeated = shared(term for _, term in subset.terms)
@@ -276,13 +279,13 @@ class RowSum:
         """The arguments of the density that takes the design matrix itself, if that can be used."""
         response, mean, *others = call.arguments
         node = self.inputs.get(mean.name) if isinstance(mean, Name) else None
-        if not (self.writer.tuning.enabled and subset.rows is None and isinstance(node, Predictor)):
+        if not (self.fuses and subset.rows is None and isinstance(node, Predictor)):
             return None
         if not node.dense or node.dense[0].width < 2:
             return None
         first = node.dense[0]
         rest = node.sum_of([term for term in node.terms if term is not first], self.writer)
-        matrix, vector = Code(first.stan_matrix(self.writer)), Code(first.declared(self.writer)[0])
+        matrix, vector = Code(first.stan_matrix(self.writer)), Code(first.stan_vector(self.writer)[0])
         given = [Argument("data matrix", matrix, True), Argument.of(rest), Argument("vector", vector, False)]
         given += [Argument.of(self._code(other, subset)) for other in others]
         self.writer.used("a fused GLM density")

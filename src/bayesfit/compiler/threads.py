@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from bayesfit.stancode.code import Code
-from bayesfit.terms.node import Writer
+from bayesfit.stancode.writer import Writer
 
 LEAST_ROWS = 5000  # below this, waking the threads costs more than they save
 
@@ -28,7 +28,7 @@ def add_density(
 ) -> None:
     """Adds `call` of the arguments, a sum over `count` rows, to the target."""
     program = writer.program
-    if writer.tuning.threads == 1 or count < LEAST_ROWS:
+    if writer.threads == 1 or count < LEAST_ROWS:
         program.add("model", f"target += {call([argument.code for argument in arguments])};")
         return
     names = [f"a{number}" for number in range(1, len(arguments) + 1)]

@@ -224,6 +224,10 @@ class Design:
             return coding.matrix[:, variable.codes(rows)]
         return variable.matrix(rows).T
 
+    def shown(self, product: Product) -> Product | None:
+        """The part of a term that an equation shows beside its coefficient. None if it is shown elsewhere."""
+        return product
+
     def matrix(self, rows: Table) -> Floats:
         blocks = [np.ones((int(self.intercept), len(rows)))]
         for product, full, nest in zip(self.products, self.full, self.nests, strict=True):

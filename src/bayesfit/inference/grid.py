@@ -7,7 +7,8 @@ import math
 import numpy as np
 
 from bayesfit.arrays import Floats, Frame
-from bayesfit.compiler.compiled import write_program
+from bayesfit.compiler.compiled import CompiledModel
+from bayesfit.compiler.plan import PLAIN
 from bayesfit.engines.interface import Engine, Reporter
 from bayesfit.errors import InputError, listing, suggest
 from bayesfit.inference.diagnostics import Diagnostics
@@ -16,8 +17,6 @@ from bayesfit.inference.lattice import Cells, Lattice, completed, free_names
 from bayesfit.inference.natural import Points, log_posterior, refuse_latents, take
 from bayesfit.inference.result import Result, planned_draws
 from bayesfit.inference.weights import FEWEST_PROPOSALS
-from bayesfit.model.model import Model
-from bayesfit.terms.node import PLAIN
 
 DEFAULT_POINTS = {1: 500, 2: 100, 3: 40, 4: 20}  # along each parameter, by their number
 MAX_POINTS, MAX_CELLS = 2 * 10**6, 5 * 10**9  # the second is points times rows
@@ -28,7 +27,7 @@ MAX_REDRAWS = 30
 COLUMNS = ("prior", "likelihood", "posterior")
 
 
-def _given_axes(model: Model, names: list[str]) -> dict[str, Cells]:
+def _given_axes(model: CompiledModel, names: list[str]) -> dict[str, Cells]:
     """Refuses, before any work, a grid that cannot be made."""
     document, given = model.document, model.document.spec.sampler.grid
     if len(names) > max(DEFAULT_POINTS):
@@ -43,15 +42,15 @@ def _given_axes(model: Model, names: list[str]) -> dict[str, Cells]:
             remedy = f"Write the lowest value, the highest, and two or more points, as in {name}: [4, 9, 200]."
             raise InputError(f"the grid of {name} is empty", where, remedy)
     counts = [given[name][2] if name in given else DEFAULT_POINTS[len(names)] for name in names]
-    if math.prod(counts) > (most := min(MAX_POINTS, MAX_CELLS // len(model.rows))):
+    if math.prod(counts) > (most := min(MAX_POINTS, MAX_CELLS // model.row_count)):
         size = " x ".join(f"{count:,}" for count in counts)
-        cause = f"a grid of {size} points is too large: on {len(model.rows):,} rows the limit is {most:,} in all"
+        cause = f"a grid of {size} points is too large: on {model.row_count:,} rows the limit is {most:,} in all"
         where = document.key_at("sampler", "grid" if given else "method")
         raise InputError(cause, where, "Give fewer points under sampler.grid, or use method: laplace or nuts.")
     return {name: Cells.through(*given[name], fixed_bounds(model, name)) for name in given}
 
 
-def _draw(model: Model, lattice: Lattice, count: int, rng: np.random.Generator) -> tuple[Points, float]:
+def _draw(model: CompiledModel, lattice: Lattice, count: int, rng: np.random.Generator) -> tuple[Points, float]:
     """Draws spread within their cells, and the share that is misplaced by taking each cell for level."""
     cells = rng.choice(len(lattice.shares), count, p=lattice.shares / lattice.shares.sum())
     free, pending = lattice.scatter(cells, rng), np.arange(count)
@@ -106,13 +105,13 @@ def _table(lattice: Lattice) -> Frame:
     return points | dict(zip(COLUMNS, map(_scaled, logs), strict=True))
 
 
-def sample(model: Model, seed: int, engine: Engine, reporter: Reporter) -> Result:
+def sample(model: CompiledModel, seed: int, engine: Engine, reporter: Reporter) -> Result:
     refuse_latents(model, "method: grid")
     rng, (chains, draws), names = np.random.default_rng(seed), planned_draws(model), free_names(model)
     given = _given_axes(model, names) if names else {}
     whole, is_found = survey(model, names, rng)
     count, unaided = DEFAULT_POINTS[len(names)], len(names) - len(given)
-    room = min(MAX_REFINED, MAX_CELLS // 10 // len(model.rows)) / math.prod(len(c.points) for c in given.values())
+    room = min(MAX_REFINED, MAX_CELLS // 10 // model.row_count) / math.prod(len(c.points) for c in given.values())
     finest = int(room ** (1 / unaided) + 1e-9) if unaided else 0
     while True:
         axes = {name: given.get(name) or Cells.filling(*whole.axes[name].span, count) for name in names}
@@ -135,6 +134,6 @@ def sample(model: Model, seed: int, engine: Engine, reporter: Reporter) -> Resul
     spans = ", ".join(f"{name} from {low:.4g} to {high:.4g}" for name, (low, high, _) in ranges.items())
     verdict = f"Independent draws from a grid of {' x '.join(map(str, lattice.shape))} points: {spans}."
     found = Diagnostics(chains * draws, problems=problems, verdict=verdict)
-    record, code = {"grid": ranges, "misplaced": round(misplaced, 4)}, write_program(model, PLAIN).code
+    record, code = {"grid": ranges, "misplaced": round(misplaced, 4)}, model.recompiled(PLAIN).code
     values = take(points, slice(chains * draws))
     return Result("grid", values, chains, draws, code, found, record=record, tables={"grid": _table(lattice)})

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
+from bayesfit.compiler.compiled import CompiledModel
 from bayesfit.inference.lattice import Cells, Lattice
-from bayesfit.inference.nuts import first_tuning
 from bayesfit.inference.prepare import prepare
-from bayesfit.model.model import Model
 
 Box = dict[str, tuple[float, float]]
 SURVEY_POINTS = {1: 200, 2: 50, 3: 22, 4: 12}  # along each parameter, by their number
@@ -15,7 +14,7 @@ MAX_SURVEYS = 25
 TAIL = 2e-4  # of a parameter's posterior, that each side of its range may leave out
 
 
-def fixed_bounds(model: Model, name: str) -> tuple[float, float]:
+def fixed_bounds(model: CompiledModel, name: str) -> tuple[float, float]:
     """Those that do not move with other parameters."""
     scalar = model.parameters.scalars.get(name)
     if scalar is None or scalar.centring:
@@ -24,11 +23,11 @@ def fixed_bounds(model: Model, name: str) -> tuple[float, float]:
     return float(low), float(high)
 
 
-def _first_box(model: Model, names: list[str], rng: np.random.Generator) -> Box:
+def _first_box(model: CompiledModel, names: list[str], rng: np.random.Generator) -> Box:
     """Around every mode that matters."""
-    prepared = prepare(model, first_tuning(model), rng)
+    prepared = prepare(model, rng)
     points = prepared.starts(100, rng)
-    values = prepared.written.results(prepared.density.constrain(points), rng)
+    values = prepared.compiled.results(prepared.density.constrain(points), rng)
     box = {}
     for name in names:
         low, high = np.nanmin(values[name]), np.nanmax(values[name])
@@ -50,7 +49,7 @@ def _reach(shares: np.ndarray) -> int:
     return -max(0, int(quiet.sum()) - 1)
 
 
-def survey(model: Model, names: list[str], rng: np.random.Generator) -> tuple[Lattice, bool]:
+def survey(model: CompiledModel, names: list[str], rng: np.random.Generator) -> tuple[Lattice, bool]:
     """A coarse grid over the whole posterior, and whether its edges were found."""
     box, count = _first_box(model, names, rng), SURVEY_POINTS[len(names)]
     for _ in range(MAX_SURVEYS):

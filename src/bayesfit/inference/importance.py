@@ -9,17 +9,16 @@ from dataclasses import replace
 import numpy as np
 
 from bayesfit.arrays import Floats
+from bayesfit.compiler.compiled import CompiledModel
 from bayesfit.engines.embedded import Embedded
 from bayesfit.engines.interface import Engine, Reporter
 from bayesfit.errors import InputError
 from bayesfit.inference.modes import Mode
 from bayesfit.inference.natural import log_posterior
 from bayesfit.inference.natural_mode import log_jacobian, results_at
-from bayesfit.inference.nuts import first_tuning
 from bayesfit.inference.prepare import Prepared, prepare
 from bayesfit.inference.result import Result, check_memory, planned_draws
 from bayesfit.inference.weights import FEWEST_PROPOSALS, Weights, resampled_result
-from bayesfit.model.model import Model
 
 MAX_ROUNDS = 4
 GOOD_EFFICIENCY = 0.5
@@ -28,15 +27,14 @@ MANY_ROWS = 10_000
 
 def _target(prepared: Prepared, rng: np.random.Generator, reporter: Reporter) -> Callable[[Floats], Floats]:
     """The log density at many points. Over many rows numpy is the quicker, as it needs no gradient."""
-    model, writer = prepared.written.model, prepared.written.writer
+    model = prepared.compiled
 
     def by_stan(points: Floats) -> Floats:
         return Embedded().log_density(prepared.density, points)[0]
 
-    is_reduced = writer.counts is not None or (writer.tuning.enabled and model.likelihoods[0].normal_sums())
-    if len(model.rows) < MANY_ROWS or is_reduced or model.parameters.latents or writer.recoveries:
+    if model.row_count < MANY_ROWS or not model.reads_every_row or model.parameters.latents or model.has_recoveries:
         return by_stan
-    jacobian = log_jacobian(prepared.written)
+    jacobian = log_jacobian(prepared.compiled)
 
     def by_numpy(points: Floats) -> Floats:
         added = Embedded().log_density(jacobian, points)[0]
@@ -77,12 +75,12 @@ def _matched(mode: Mode, points: Floats, weights: Weights) -> Mode:
     return replace(mode, point=point, root=mode.root @ np.linalg.cholesky(spread))
 
 
-def sample(model: Model, seed: int, engine: Engine, reporter: Reporter) -> Result:
+def sample(model: CompiledModel, seed: int, engine: Engine, reporter: Reporter) -> Result:
     rng, wanted = np.random.default_rng(seed), math.prod(planned_draws(model))
-    prepared = prepare(model, first_tuning(model), rng, reporter)
+    prepared = prepare(model, rng, reporter)
     if not prepared.is_at_mode:
         cause = "method: importance needs a smooth peak to start from, and none was found"
-        remedy = "Use method: nuts" + ("." if prepared.written.writer.tuning.enabled else ", or leave tuning on.")
+        remedy = "Use method: nuts" + ("." if prepared.compiled.tuning.enabled else ", or leave tuning on.")
         raise InputError(cause, model.document.at("sampler", "method"), remedy)
     size, count = prepared.density.size, max(wanted, FEWEST_PROPOSALS)
     check_memory(model, count, 4 * size)

@@ -5,7 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from bayesfit.arrays import Floats
-from bayesfit.compiler.compiled import write_program
+from bayesfit.compiler.compiled import CompiledModel
+from bayesfit.compiler.plan import PLAIN
 from bayesfit.engines.interface import Engine, Reporter
 from bayesfit.errors import InputError, listing
 from bayesfit.inference.diagnostics import Diagnostics
@@ -13,8 +14,6 @@ from bayesfit.inference.natural import Points, log_posterior, log_prior, take
 from bayesfit.inference.natural_mode import Peak, find_peak
 from bayesfit.inference.result import Result, planned_draws
 from bayesfit.inference.weights import FEWEST_PROPOSALS, Weights
-from bayesfit.model.model import Model
-from bayesfit.terms.node import PLAIN
 
 MAX_REDRAWS = 200
 # Past this many rows times draws, only some draws are checked. So much data leaves their weights all but equal.
@@ -24,11 +23,13 @@ ROUGH = 0.65  # of those, for a warning
 USE_OTHER = "Use method: importance, which corrects it, or nuts."
 
 
-def _draw(model: Model, peak: Peak, count: int, rng: np.random.Generator, reporter: Reporter) -> tuple[Points, Floats]:
+def _draw(
+    model: CompiledModel, peak: Peak, count: int, rng: np.random.Generator, reporter: Reporter
+) -> tuple[Points, Floats]:
     """Draws of the normal where the posterior is not zero, and the log importance ratios of the first of them."""
     root = peak.root
     assert root is not None
-    checked = min(count, max(FEWEST_CHECKED, CHECKED_CELLS // len(model.rows)))
+    checked = min(count, max(FEWEST_CHECKED, CHECKED_CELLS // model.row_count))
     normal, density = np.empty((count, root.shape[1])), np.zeros(count)
 
     def points(chosen: Floats) -> Points:
@@ -82,7 +83,7 @@ def _judge(peak: Peak, points: Points, weights: Weights, draws: int) -> Diagnost
     return Diagnostics(draws, problems=problems, warnings=warnings, verdict=verdict)
 
 
-def sample(model: Model, seed: int, engine: Engine, reporter: Reporter) -> Result:
+def sample(model: CompiledModel, seed: int, engine: Engine, reporter: Reporter) -> Result:
     rng, (chains, draws) = np.random.default_rng(seed), planned_draws(model)
     peak = find_peak(model, rng, "method: laplace")
     if peak.root is None:
@@ -94,5 +95,5 @@ def sample(model: Model, seed: int, engine: Engine, reporter: Reporter) -> Resul
     found = _judge(peak, points, weights, chains * draws)
     sds = dict(zip(peak.names, np.linalg.norm(peak.root, axis=1).tolist(), strict=True))
     record = weights.record | {"mode": peak.values, "sd": sds}
-    code = write_program(model, PLAIN).code
+    code = model.recompiled(PLAIN).code
     return Result("laplace", take(points, slice(chains * draws)), chains, draws, code, found, record=record)

@@ -8,9 +8,9 @@ from functools import reduce
 import numpy as np
 
 from bayesfit.arrays import Floats
+from bayesfit.compiler.compiled import CompiledModel
 from bayesfit.engines.interface import Reporter
 from bayesfit.inference.natural import Points, log_likelihood
-from bayesfit.model.model import Model
 from bayesfit.parameters.simplex import Simplex
 
 
@@ -46,13 +46,13 @@ class Cells:
         return np.diff(self.edges.clip(low, high)) / self.widths
 
 
-def free_names(model: Model) -> list[str]:
+def free_names(model: CompiledModel) -> list[str]:
     """The results that fix all the others: constants and a simplex's last share are left out."""
     moving = (parameter for parameter in model.parameters.parameters if parameter.prior.kind != "constant")
     return [name for each in moving for name in (each.names[:-1] if isinstance(each, Simplex) else each.names)]
 
 
-def completed(model: Model, free: Points) -> Points:
+def completed(model: CompiledModel, free: Points) -> Points:
     table, values, count = model.parameters, dict(free), len(next(iter(free.values())))
     for parameter in table.in_order:
         if isinstance(parameter, Simplex):
@@ -66,7 +66,7 @@ def _product(axes: dict[str, Floats]) -> Points:
     return dict(zip(axes, map(np.ravel, np.meshgrid(*axes.values(), indexing="ij")), strict=True))
 
 
-def _parts(model: Model, free: Points, reporter: Reporter) -> Floats:
+def _parts(model: CompiledModel, free: Points, reporter: Reporter) -> Floats:
     points = completed(model, free)
     with np.errstate(all="ignore"):
         prior = model.parameters.log_prior(points)
@@ -76,7 +76,7 @@ def _parts(model: Model, free: Points, reporter: Reporter) -> Floats:
 class Lattice:
     """Arrays are flat, with the last parameter varying fastest."""
 
-    def __init__(self, model: Model, axes: dict[str, Cells], reporter: Reporter = Reporter()) -> None:
+    def __init__(self, model: CompiledModel, axes: dict[str, Cells], reporter: Reporter = Reporter()) -> None:
         self.axes, self.shape = axes, tuple(len(cells.points) for cells in axes.values())
         self.points = _product({name: cells.points for name, cells in axes.items()})
         parts = _parts(model, self.points, reporter)

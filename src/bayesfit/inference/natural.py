@@ -6,18 +6,18 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from bayesfit.arrays import Bools, Floats, Ints
+from bayesfit.arrays import CHUNK_CELLS, Bools, Floats, Ints
+from bayesfit.compiler.compiled import CompiledModel
 from bayesfit.engines.cores import available_cores
 from bayesfit.engines.interface import Reporter
 from bayesfit.errors import InputError, listing
-from bayesfit.model.model import CHUNK_CELLS, Model
 from bayesfit.parameters.shrinkage import SHRINKAGE
 
 Points = dict[str, Floats]  # every population-level result, a value per point
 FEWEST_AT_ONCE = 500  # points, so that reading the rows again for each batch costs little
 
 
-def refuse_latents(model: Model, what: str) -> None:
+def refuse_latents(model: CompiledModel, what: str) -> None:
     if latents := model.parameters.latents:
         cause = f"{what} is not available with a value per group or row ({listing(each.name for each in latents)})"
         remedy = "Such a posterior has too many dimensions for a grid, and its joint mode is no guide to it."
@@ -31,16 +31,16 @@ def take(points: Points, chosen: Ints | Bools | slice) -> Points:
     return {name: values[chosen] for name, values in points.items()}
 
 
-def log_prior(model: Model, points: Points) -> Floats:
+def log_prior(model: CompiledModel, points: Points) -> Floats:
     """Minus infinity outside the bounds."""
     with np.errstate(all="ignore"):
         found = model.parameters.log_prior(points)
     return np.where(np.isnan(found), -np.inf, found)
 
 
-def log_likelihood(model: Model, points: Points, wanted: Bools, reporter: Reporter = Reporter()) -> Floats:
+def log_likelihood(model: CompiledModel, points: Points, wanted: Bools, reporter: Reporter = Reporter()) -> Floats:
     """Minus infinity where it is undefined or not `wanted`."""
-    positions, size = np.flatnonzero(wanted), max(FEWEST_AT_ONCE, CHUNK_CELLS // len(model.rows))
+    positions, size = np.flatnonzero(wanted), max(FEWEST_AT_ONCE, CHUNK_CELLS // model.row_count)
     batches = [positions[start : start + size] for start in range(0, len(positions), size)]
 
     def evaluate(batch: Ints) -> Floats:
@@ -59,7 +59,7 @@ def log_likelihood(model: Model, points: Points, wanted: Bools, reporter: Report
     return found
 
 
-def log_posterior(model: Model, points: Points, reporter: Reporter = Reporter()) -> Floats:
+def log_posterior(model: CompiledModel, points: Points, reporter: Reporter = Reporter()) -> Floats:
     """Up to a constant."""
     prior = log_prior(model, points)
     with np.errstate(invalid="ignore"):

@@ -2,22 +2,17 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from bayesfit.arrays import Floats
-from bayesfit.compiler.compiled import Written
+from bayesfit.compiler.compiled import CompiledModel
 from bayesfit.engines.density import Density
 from bayesfit.errors import InputError
 from bayesfit.inference.modes import Mode, examine
 from bayesfit.inference.natural import Points, refuse_latents
-from bayesfit.inference.nuts import first_tuning
 from bayesfit.inference.prepare import Prepared, prepare
-from bayesfit.model.model import Model
-from bayesfit.parameters.correlation import Correlation
-from bayesfit.stancode.program import Program
 
 ROUNDS = 30
 SETTLED = 1e-4  # in posterior sds, as are the two below
@@ -25,31 +20,21 @@ PROBE = 0.05
 NUDGE = 1e-4
 
 
-def log_jacobian(written: Written) -> Density:
-    """The program with no statements, whose density is what Stan adds for its change of variables."""
-    whole, bare = written.program, Program()
-    for block in ("functions", "transformed data", "parameters"):
-        bare.blocks[block] = whole.blocks[block]
-    for parameter in written.model.parameters.parameters:
-        if isinstance(parameter, Correlation):  # Flat on the matrix, so the Jacobian of its factor.
-            bare.add("model", f"{parameter.stan(whole)} ~ lkj_corr_cholesky(1);")
-    # Columns of data that it never reads would take longer to load than the rest takes to run.
-    words = set(re.findall(r"\w+", bare.render()))
-    values = {name: value for name, value in whole.values.items() if name in words or not np.ndim(value)}
-    bare.blocks["data"] = [line for line in whole.blocks["data"] if line.partition(";")[0].split()[-1] in values]
-    return Density(bare.render(), values)
+def log_jacobian(compiled: CompiledModel) -> Density:
+    bare = compiled.jacobian()
+    return Density(bare.render(), bare.values)
 
 
 def results_at(prepared: Prepared, points: Floats) -> Points:
     """The population-level results at unconstrained points."""
-    written = prepared.written
-    values = written.results(prepared.density.constrain(points), None)
-    return {name: values[name] for name in written.model.parameters.names}
+    compiled = prepared.compiled
+    values = compiled.results(prepared.density.constrain(points), None)
+    return {name: values[name] for name in compiled.parameters.names}
 
 
 class _WithoutJacobian(Density):
     def __init__(self, prepared: Prepared) -> None:
-        self.whole, self.jacobian, self.size = prepared.density, log_jacobian(prepared.written), prepared.density.size
+        self.whole, self.jacobian, self.size = prepared.density, log_jacobian(prepared.compiled), prepared.density.size
 
     def __call__(self, point: Floats) -> tuple[float, Floats]:
         (value, gradient), (added, slope) = self.whole(point), self.jacobian(point)
@@ -91,11 +76,11 @@ def _is_interior(density: Density, mode: Mode) -> bool:
     return mode.is_peak and bool(((drops > 0) & (drops < 1)).all())
 
 
-def find_peak(model: Model, rng: np.random.Generator, what: str) -> Peak:
+def find_peak(model: CompiledModel, rng: np.random.Generator, what: str) -> Peak:
     """The program's speed-ups serve here, since none that is allowed moves the mode. `what` is for refusals."""
     refuse_latents(model, what)
-    prepared = prepare(model, first_tuning(model), rng)
-    if prepared.written.writer.recoveries:
+    prepared = prepare(model, rng)
+    if prepared.compiled.has_recoveries:
         cause = f"{what} is not available for a model with a jump, whose density has steps in place of a smooth peak"
         raise InputError(cause, model.document.key_at("segments"), "Summarize the draws of method: nuts.")
     density = _WithoutJacobian(prepared)
@@ -108,6 +93,6 @@ def find_peak(model: Model, rng: np.random.Generator, what: str) -> Peak:
     return Peak(list(values), centre[:, 0], root, len(prepared.modes) - 1)
 
 
-def posterior_mode(model: Model) -> dict[str, float]:
+def posterior_mode(model: CompiledModel) -> dict[str, float]:
     """The maximum a posteriori estimate of every result."""
     return find_peak(model, np.random.default_rng(0), "the joint mode").values

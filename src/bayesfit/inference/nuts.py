@@ -9,15 +9,16 @@ from typing import Any
 import numpy as np
 
 from bayesfit.arrays import Floats
+from bayesfit.compiler.compiled import CompiledModel
+from bayesfit.compiler.plan import Tuning
 from bayesfit.engines.cores import available_cores
 from bayesfit.engines.interface import Engine, Nuts, Reporter
 from bayesfit.inference.diagnostics import GOOD_ESS, Diagnostics, diagnose, worst_mixing
 from bayesfit.inference.prepare import DENSE_LIMIT, Prepared, prepare
 from bayesfit.inference.result import Result, check_memory, planned_draws
 from bayesfit.inference.step_size import bold_target
-from bayesfit.model.model import Model
 from bayesfit.parameters.base import element_names
-from bayesfit.terms.node import PLAIN, Tuning
+from bayesfit.stancode.writer import Geometry
 
 MAX_ATTEMPTS = 4
 SHORT_WARMUP, LONG_WARMUP = 100, 1000
@@ -34,7 +35,7 @@ class Plan:
     learns_metric: bool  # from a long warm-up, where otherwise the curvature at the mode serves
 
 
-def _settings(model: Model, prepared: Prepared, plan: Plan, rng: np.random.Generator) -> Nuts:
+def _settings(model: CompiledModel, prepared: Prepared, plan: Plan, rng: np.random.Generator) -> Nuts:
     sampler, mode, size = model.document.spec.sampler, prepared.modes[0], prepared.density.size
     chains = planned_draws(model)[0]
     check_memory(model, chains * plan.draws, 3 * size)
@@ -55,7 +56,7 @@ def _settings(model: Model, prepared: Prepared, plan: Plan, rng: np.random.Gener
         warmup=warmup,
         draws=plan.draws,
         cores=sampler.cores or available_cores(),
-        threads_per_chain=plan.tuning.threads if prepared.written.program.is_threaded else 1,
+        threads_per_chain=plan.tuning.threads if prepared.compiled.is_threaded else 1,
         thin=sampler.thin or 1,
         adapt_delta=plan.adapt_delta,
         max_treedepth=plan.max_treedepth,
@@ -66,7 +67,7 @@ def _settings(model: Model, prepared: Prepared, plan: Plan, rng: np.random.Gener
     )
 
 
-def _checked_columns(model: Model, values: dict[str, Any], shape: tuple[int, int]) -> dict[str, Floats]:
+def _checked_columns(model: CompiledModel, values: dict[str, Any], shape: tuple[int, int]) -> dict[str, Floats]:
     """Every population-level parameter that is not fixed, and the sampled deviations that look worst."""
     table = model.parameters
     moving = [p for p in table.parameters if p.prior.kind != "constant"]
@@ -81,16 +82,16 @@ def _checked_columns(model: Model, values: dict[str, Any], shape: tuple[int, int
     return columns
 
 
-def _attempt(model: Model, prepared: Prepared, nuts: Nuts, engine: Engine, reporter: Reporter) -> Result:
+def _attempt(model: CompiledModel, prepared: Prepared, nuts: Nuts, engine: Engine, reporter: Reporter) -> Result:
     samples, shape = engine.sample(prepared.density, nuts, reporter), (len(nuts.starts), nuts.draws)
     variables = {name: draws.reshape(-1, *draws.shape[2:]) for name, draws in samples.variables.items()}
-    values = prepared.written.results(variables, np.random.default_rng(nuts.seed))
+    values = prepared.compiled.results(variables, np.random.default_rng(nuts.seed))
     columns = _checked_columns(model, values, shape)
     watched = {name: draws for name, draws in columns.items() if name in model.named}
     found = diagnose(columns, samples.stats, nuts.max_treedepth, watched)
     if len(prepared.modes) > 1:
         found = _with_modes(found, prepared, columns)
-    return Result("nuts", values, *shape, prepared.written.code, found, samples.stats)
+    return Result("nuts", values, *shape, prepared.compiled.code, found, samples.stats)
 
 
 def _with_modes(found: Diagnostics, prepared: Prepared, columns: dict[str, Floats]) -> Diagnostics:
@@ -108,10 +109,10 @@ def _with_modes(found: Diagnostics, prepared: Prepared, columns: dict[str, Float
 
 def _usual_delta(prepared: Prepared) -> float:
     """Across small steps in the density, a high target may be out of reach, and the step size then collapses."""
-    return STEPPED_DELTA if prepared.written.program.has_small_steps else USUAL_DELTA
+    return STEPPED_DELTA if Geometry.SMALL_STEPS in prepared.compiled.geometry else USUAL_DELTA
 
 
-def _longer(model: Model, plan: Plan, found: Diagnostics) -> Plan | None:
+def _longer(model: CompiledModel, plan: Plan, found: Diagnostics) -> Plan | None:
     most = MAX_GROWTH * planned_draws(model)[1]
     if model.document.spec.sampler.draws is not None or plan.draws >= most:
         return None
@@ -119,16 +120,20 @@ def _longer(model: Model, plan: Plan, found: Diagnostics) -> Plan | None:
     return replace(plan, draws=min(plan.draws * growth, most), learns_metric=True)
 
 
-def _next_plan(model: Model, plan: Plan, prepared: Prepared, found: Diagnostics) -> tuple[Plan, str] | None:
+def _next_plan(model: CompiledModel, plan: Plan, prepared: Prepared, found: Diagnostics) -> tuple[Plan, str] | None:
     """The next thing to try, and why."""
     sampler = model.document.spec.sampler
-    if prepared.written.program.has_steps:
+    if Geometry.STEPS in prepared.compiled.geometry:
         return None
-    careful = () if prepared.written.program.has_small_steps else CAREFUL_DELTAS
+    careful = () if Geometry.SMALL_STEPS in prepared.compiled.geometry else CAREFUL_DELTAS
     deltas = [delta for delta in careful if delta > plan.adapt_delta and sampler.adapt_delta is None]
-    has_groups = bool(prepared.written.program.latent) and any(n.is_guided for n in model.nodes) and plan.tuning.enabled
-    other_form = {"guided": "noncentred", "noncentred": "centred"}.get(plan.tuning.groups) if has_groups else None
-    regrouped = other_form and replace(plan, tuning=replace(plan.tuning, groups=other_form))  # type: ignore[arg-type]
+    has_groups = Geometry.HIERARCHY in prepared.compiled.geometry and prepared.compiled.latent and plan.tuning.enabled
+    other_form = (
+        {"partially non-centred": "non-centred", "non-centred": "centred"}.get(plan.tuning.latents)
+        if has_groups
+        else None
+    )
+    regrouped = other_form and replace(plan, tuning=replace(plan.tuning, latents=other_form))  # type: ignore[arg-type]
     can_learn = not plan.learns_metric and prepared.is_at_mode and len(prepared.modes) == 1
     if found.at_max_treedepth > 0.1 * found.draws and sampler.max_treedepth is None and plan.max_treedepth < 12:
         return replace(plan, learns_metric=True, max_treedepth=10 if can_learn else 12), "steps were cut short"
@@ -165,28 +170,20 @@ def _badness(found: Diagnostics) -> tuple[bool, bool, float, bool, float]:
 
 def _describe(plan: Plan, nuts: Nuts, prepared: Prepared) -> dict[str, Any]:
     kept = ("draws", "thin", "adapt_delta", "max_treedepth", "metric", "adapt_metric")
-    form = {"groups": plan.tuning.groups} if prepared.written.program.latent else {}
+    form = {"groups": plan.tuning.latents} if prepared.compiled.latent else {}
     return (
         {"warmup": nuts.warmup_run}
         | {key: getattr(nuts, key) for key in kept}
         | form
-        | {"levers": prepared.written.writer.levers}
+        | {"levers": prepared.compiled.optimisations}
     )
 
 
-def first_tuning(model: Model) -> Tuning:
-    sampler = model.document.spec.sampler
-    if sampler.tuning == "off":
-        return PLAIN
-    spare = (sampler.cores or available_cores()) // planned_draws(model)[0] if sampler.method == "nuts" else 1
-    return Tuning(threads=max(1, spare))
-
-
-def sample(model: Model, seed: int, engine: Engine, reporter: Reporter) -> Result:
+def sample(model: CompiledModel, seed: int, engine: Engine, reporter: Reporter) -> Result:
     sampler, rng = model.document.spec.sampler, np.random.default_rng(seed)
-    tuning = first_tuning(model)
+    tuning = model.tuning
     draws = planned_draws(model)[1]
-    prepared = first = prepare(model, tuning, rng, reporter)
+    prepared = first = prepare(model, rng, reporter)
     is_whitened = tuning.enabled and sampler.metric in ("auto", "dense") and prepared.density.size <= DENSE_LIMIT
     usual = _usual_delta(prepared)
     delta = sampler.adapt_delta or (bold_target(prepared, usual) if is_whitened else usual)
@@ -207,7 +204,7 @@ def sample(model: Model, seed: int, engine: Engine, reporter: Reporter) -> Resul
             break
         reporter.note(f"Sampling again with other settings, after {following[1]}.")
         if following[0].tuning != plan.tuning:
-            prepared = prepare(model, following[0].tuning, rng, reporter)
+            prepared = prepare(model.recompiled(following[0].tuning), rng, reporter)
         plan = following[0]
     below = sorted({round(first.modes[0].log_density - mode.log_density, 1) for mode in first.discarded})
     best.record |= {

@@ -6,18 +6,17 @@ import math
 
 import numpy as np
 
+from bayesfit.compiler.compiled import CompiledModel
 from bayesfit.engines.cmdstan import CmdStan
 from bayesfit.engines.cores import available_cores
 from bayesfit.engines.interface import Engine, Reporter
 from bayesfit.errors import InputError
-from bayesfit.inference.nuts import first_tuning
 from bayesfit.inference.prepare import prepare
 from bayesfit.inference.result import Result, check_memory, planned_draws
 from bayesfit.inference.weights import FEWEST_PROPOSALS, Weights, resampled_result
-from bayesfit.model.model import Model
 
 
-def sample(model: Model, seed: int, engine: Engine, reporter: Reporter) -> Result:
+def sample(model: CompiledModel, seed: int, engine: Engine, reporter: Reporter) -> Result:
     if not isinstance(engine, CmdStan):
         raise InputError(
             f"method: pathfinder needs CmdStan, and the {engine.name} engine is in use",
@@ -26,7 +25,7 @@ def sample(model: Model, seed: int, engine: Engine, reporter: Reporter) -> Resul
             "`bayesfit install-cmdstan` if need be.",
         )
     rng, (paths, draws) = np.random.default_rng(seed), planned_draws(model)
-    prepared = prepare(model, first_tuning(model), rng, reporter)
+    prepared = prepare(model, rng, reporter)
     each = max(draws, math.ceil(FEWEST_PROPOSALS / paths))
     check_memory(model, paths * each, 3 * prepared.density.size)
     starts, cores = prepared.starts(paths, rng), model.document.spec.sampler.cores or available_cores()

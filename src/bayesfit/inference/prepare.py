@@ -2,23 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from bayesfit.arrays import Floats, Ints, triangle
-from bayesfit.compiler.compiled import Written, write_program
-from bayesfit.compiler.exact_fit import noiseless, refuse_if_improper
-from bayesfit.compiler.not_finite import explain_not_finite
+from bayesfit.compiler.compiled import CompiledModel
 from bayesfit.engines.density import Density
 from bayesfit.engines.interface import Reporter
 from bayesfit.errors import InputError, suggest
 from bayesfit.inference.modes import Mode, examine, find_modes
-from bayesfit.model.model import Model
-from bayesfit.parameters.base import Values
-from bayesfit.terms.curvature import row_curvature
-from bayesfit.terms.node import Curvature, Node, Tuning
-from bayesfit.terms.predictor import Predictor
+from bayesfit.stancode.writer import Geometry
 
 DENSE_LIMIT = 80  # parameters; beyond it a dense metric costs more than it gives
 FULL_HESSIAN_LIMIT = 400
@@ -30,16 +25,17 @@ Guess = dict[str, float]  # some results, on the priors' scale
 
 @dataclass(frozen=True)
 class Prepared:
-    written: Written
+    compiled: CompiledModel
     density: Density
     modes: list[Mode]  # those that matter, the heaviest first
     discarded: list[Mode]
     is_at_mode: bool  # False where the joint mode is no guide, and a long warm-up must find the way
+    mode_misleads: bool = False
 
     def values_at(self, point: Floats) -> dict[str, Floats]:
         """Every result, as one draw."""
         variables = {name: np.asarray(value)[None] for name, value in self.density.constrain(point).items()}
-        return {name: v[:, :] if len(v.shape) > 1 else v for name, v in self.written.results(variables, None).items()}
+        return {name: v[:, :] if len(v.shape) > 1 else v for name, v in self.compiled.results(variables, None).items()}
 
     def starts(self, chains: int, rng: np.random.Generator) -> Floats:
         """Dispersed about each mode in turn, so that R-hat can see a chain that stays apart."""
@@ -58,13 +54,7 @@ def _coordinates(density: Density, start: dict[str, Floats], names: list[str]) -
     return np.flatnonzero(moved != density.unconstrain(start))
 
 
-def _curvatures(model: Model, point: Values) -> dict[Node, Curvature]:
-    guided = (n for n in model.nodes if isinstance(n, Predictor) and any(term.is_guided for term in n.terms))
-    predictors = dict.fromkeys([*(term.predictor for term in model.group_terms), *guided])
-    return {predictor: row_curvature(model, point, predictor) for predictor in predictors}
-
-
-def _initial(model: Model) -> Guess:
+def _initial(model: CompiledModel) -> Guess:
     """The user's starting values, on the priors' scale."""
     document, table = model.document, model.parameters
     given = dict(document.spec.sampler.init)
@@ -82,7 +72,7 @@ def _initial(model: Model) -> Guess:
 
 
 def _candidates(
-    written: Written,
+    compiled: CompiledModel,
     density: Density,
     guesses: list[Guess],
     axes: Ints,
@@ -90,12 +80,12 @@ def _candidates(
     rng: np.random.Generator,
 ) -> list[Floats]:
     """The guesses, the priors' centres, and points scattered about as widely as the priors."""
-    program, scalars = written.program, written.model.parameters.scalars
-    points = [density.unconstrain(program.start(guess)) for guess in guesses]
+    scalars = compiled.parameters.scalars
+    points = [density.unconstrain(compiled.start(guess)) for guess in guesses]
     first = points[0]
     if count > 1:
-        centres = {name: scalar.typical()[0] for name, scalar in scalars.items()}
-        points += [density.unconstrain(program.start(guess)) for guess in (centres, *program.other_starts)]
+        centres = {name: scalar.typical(compiled.plan.guesses)[0] for name, scalar in scalars.items()}
+        points += [density.unconstrain(compiled.start(guess)) for guess in (centres, *compiled.other_starts)]
     points = [point for point in points if np.isfinite(density(point)[0])]
     for attempt in range(200):
         if len(points) >= count:
@@ -108,45 +98,42 @@ def _candidates(
 
 
 def _started(
-    model: Model, tuning: Tuning, guesses: list[Guess], count: int, rng: np.random.Generator
+    compiled: CompiledModel, guesses: list[Guess], count: int, rng: np.random.Generator
 ) -> tuple[Prepared, list[Floats]]:
     """The program at its first start, and all the starts."""
-    written = write_program(model, tuning)
-    density = Density(written.code, written.program.values)
-    latent = _coordinates(density, written.program.start(guesses[0]), written.program.latent)
+    density = Density(compiled.code, compiled.data)
+    latent = _coordinates(density, compiled.start(guesses[0]), compiled.latent)
     population = np.setdiff1d(np.arange(density.size), latent)
-    starts = _candidates(written, density, guesses, population, count, rng) if density.size else []
+    starts = _candidates(compiled, density, guesses, population, count, rng) if density.size else []
     if not starts:
-        raise explain_not_finite(model, written, guesses[0])
+        raise compiled.why_not_finite(guesses[0])
     start = Mode(starts[0], density(starts[0])[0], population, 0.1 * np.eye(len(population)), False)
-    return Prepared(written, density, [start], [], False), starts
+    return Prepared(compiled, density, [start], [], False, Geometry.MISLEADING_MODE in compiled.geometry), starts
 
 
-def check_start(model: Model, tuning: Tuning) -> None:
+def check_start(compiled: CompiledModel) -> None:
     """Fails as a fit would if the model is finite nowhere, without the search for modes."""
-    _started(model, tuning, [_initial(model)], 2, np.random.default_rng(0))
+    _started(compiled, [_initial(compiled)], 2, np.random.default_rng(0))
 
 
 def _pass(
-    model: Model, tuning: Tuning, guesses: list[Guess], count: int, rng: np.random.Generator, reporter: Reporter
+    compiled: CompiledModel, guesses: list[Guess], count: int, rng: np.random.Generator, reporter: Reporter
 ) -> Prepared:
-    unclimbed, starts = _started(model, tuning, guesses, count, rng)
-    written, density, population = unclimbed.written, unclimbed.density, unclimbed.modes[0].axes
+    unclimbed, starts = _started(compiled, guesses, count, rng)
+    density, population = unclimbed.density, unclimbed.modes[0].axes
     # The joint mode of a plain multilevel program lies in the neck of its funnel.
-    if written.program.mode_misleads or (len(population) < density.size and tuning.groups != "guided"):
+    if unclimbed.mode_misleads or (
+        len(population) < density.size and compiled.tuning.latents != "partially non-centred"
+    ):
         return unclimbed
     reported = reporter.steps("Searching for modes", starts)
-    modes = find_modes(density, reported, population, has_kinks=written.program.has_kinks)
-    likelihood = noiseless(model, unclimbed.values_at(modes[0].point))
-    if likelihood:
-        refuse_if_improper(model, likelihood, density.size)
-    if likelihood or modes[0].is_spike:
-        written.program.mode_misleads = True
-        return unclimbed
+    modes = find_modes(density, reported, population, has_kinks=Geometry.KINKS in compiled.geometry)
+    if compiled.is_noiseless(unclimbed.values_at(modes[0].point), density.size) or modes[0].is_spike:
+        return replace(unclimbed, mode_misleads=True)
     floor = modes[0].log_mass + np.log(NEGLIGIBLE) if modes[0].is_peak else np.inf
     kept = [m for m in modes[1:] if m.is_peak and m.log_mass > floor]
     discarded = [m for m in modes[1:] if not any(m is other for other in kept)]
-    return Prepared(written, density, [modes[0], *kept], discarded, modes[0].is_peak)
+    return Prepared(compiled, density, [modes[0], *kept], discarded, modes[0].is_peak)
 
 
 def _with_latent_shape(prepared: Prepared) -> Prepared:
@@ -154,47 +141,47 @@ def _with_latent_shape(prepared: Prepared) -> Prepared:
     size, mode = prepared.density.size, prepared.modes[0]
     if len(mode.axes) == size or size > FULL_HESSIAN_LIMIT or not prepared.is_at_mode:
         return prepared
-    whole = examine(prepared.density, mode.point, np.arange(size), prepared.written.program.has_kinks)
+    whole = examine(prepared.density, mode.point, np.arange(size), Geometry.KINKS in prepared.compiled.geometry)
     return replace(prepared, modes=[whole, *prepared.modes[1:]]) if whole.is_peak else prepared
 
 
-def _bases(prepared: Prepared) -> dict[Node, Floats]:
+def _bases(prepared: Prepared) -> dict[Hashable, Floats]:
     """For each vector of coefficients, the basis in which it would be a standard normal."""
     mode, bases = prepared.modes[0], {}
-    start = prepared.written.program.start({})
-    for node, whitening in prepared.written.writer.whitenings.items() if mode.is_peak else ():
-        rows = np.searchsorted(mode.axes, _coordinates(prepared.density, start, [whitening.name]))
-        bases[node] = whitening.basis @ triangle(mode.root[rows].T).T
+    start = prepared.compiled.start({})
+    for part, (name, basis) in prepared.compiled.whitenings.items() if mode.is_peak else ():
+        rows = np.searchsorted(mode.axes, _coordinates(prepared.density, start, [name]))
+        bases[part] = basis @ triangle(mode.root[rows].T).T
     return bases
 
 
 def _guesses(prepared: Prepared) -> list[Guess]:
-    table = prepared.written.model.parameters
+    table = prepared.compiled.parameters
     points = (table.centred(prepared.values_at(mode.point)) for mode in prepared.modes)
     return [{name: float(point[name][0]) for name in table.names} for point in points]
 
 
-def _further_passes(first: Prepared, tuning: Tuning) -> int:
-    program, nodes = first.written.program, first.written.model.nodes
-    if not tuning.enabled or program.mode_misleads:
+def _further_passes(first: Prepared) -> int:
+    compiled = first.compiled
+    if not compiled.tuning.enabled or first.mode_misleads:
         return 0
-    if program.latent and tuning.groups == "guided":
+    if compiled.latent and compiled.tuning.latents == "partially non-centred":
         return GUIDED_PASSES
-    return len(first.modes) == 1 and (first.density.size > DENSE_LIMIT or any(node.is_tuned for node in nodes))
+    return len(first.modes) == 1 and (first.density.size > DENSE_LIMIT or Geometry.NEEDS_PILOT in compiled.geometry)
 
 
-def prepare(model: Model, tuning: Tuning, rng: np.random.Generator, reporter: Reporter = Reporter()) -> Prepared:
+def prepare(compiled: CompiledModel, rng: np.random.Generator, reporter: Reporter = Reporter()) -> Prepared:
     """Each pass writes the program around what the one before it found, and climbs again from each of its modes.
 
     An unguided first pass may stop at many places on one ridge, which then turn out to be one mode.
     """
-    known = _initial(model)
-    prepared = _pass(model, tuning, [known], 1 if known else STARTS[model.is_regular], rng, reporter)
+    known = _initial(compiled)
+    prepared = _pass(compiled, [known], 1 if known else STARTS[compiled.is_regular], rng, reporter)
     discarded = prepared.discarded
-    for remaining in reversed(range(_further_passes(prepared, tuning))):
+    for remaining in reversed(range(_further_passes(prepared))):
         prepared = prepared if remaining else _with_latent_shape(prepared)
         point = prepared.values_at(prepared.modes[0].point)
-        tuning = replace(tuning, point=point, curvatures=_curvatures(model, point), bases=_bases(prepared))
-        prepared = _pass(model, tuning, _guesses(prepared), 1, rng, reporter)
+        compiled = compiled.recompiled(compiled.tuning, point, _bases(prepared))
+        prepared = _pass(compiled, _guesses(prepared), 1, rng, reporter)
         discarded = discarded + prepared.discarded
     return replace(_with_latent_shape(prepared), discarded=discarded)

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from bayesfit.arrays import Frame
+from bayesfit.compiler.compiled import CompiledModel
 from bayesfit.errors import InputError
 from bayesfit.inference.diagnostics import Diagnostics
-from bayesfit.model.model import Model
 
 CHAINS, DRAWS = 4, 1000
 MAX_HELD = 10**9  # numbers in memory at once: 8 GB
@@ -25,9 +25,10 @@ class Result:
     stats: dict[str, Any] = field(default_factory=dict)  # each (chains, draws)
     record: dict[str, Any] = field(default_factory=dict)  # what was done, for run.json
     tables: dict[str, Frame] = field(default_factory=dict)  # further CSV files of the run, by stem
+    notes: list[str] = field(default_factory=list)
 
 
-def planned_draws(model: Model) -> tuple[int, int]:
+def planned_draws(model: CompiledModel) -> tuple[int, int]:
     """Chains and draws per chain, once it is clear that they fit in memory."""
     sampler = model.document.spec.sampler
     chains, draws = sampler.chains or CHAINS, sampler.draws or DRAWS
@@ -35,7 +36,7 @@ def planned_draws(model: Model) -> tuple[int, int]:
     return chains, draws
 
 
-def check_memory(model: Model, draws: int, width: int) -> None:
+def check_memory(model: CompiledModel, draws: int, width: int) -> None:
     if draws * (width + 10) > MAX_HELD:
         cause = f"{draws:,} draws of {width:,} parameters would need over {MAX_HELD * 8 // 10**9} GB"
         raise InputError(cause, model.document.at("sampler", "draws"), "Lower sampler.draws or sampler.chains.")

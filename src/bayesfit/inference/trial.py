@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayesfit.arrays import Floats
 from bayesfit.engines.density import Density
 from bayesfit.engines.interface import Engine, Nuts, Reporter, Samples
 from bayesfit.errors import BayesfitError
@@ -30,9 +29,6 @@ class Trial:
     @property
     def version(self) -> str:
         return self.engine.version
-
-    def log_density(self, density: Density, points: Floats) -> tuple[Floats, Floats]:
-        return self.engine.log_density(density, points)
 
     def sample(self, density: Density, nuts: Nuts, reporter: Reporter) -> Samples:
         samples = self.engine.sample(density, nuts, reporter)

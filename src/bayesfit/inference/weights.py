@@ -61,9 +61,9 @@ def resampled_result(
     method: str, prepared: Prepared, variables: dict[str, Floats], weights: Weights, rng: np.random.Generator
 ) -> Result:
     """`variables` are Stan's, at the draws that `weights.resample` chose."""
-    model = prepared.written.model
+    model = prepared.compiled
     chains, draws = planned_draws(model)
-    values = prepared.written.results(variables, rng)
+    values = prepared.compiled.results(variables, rng)
     names = [name for each in model.parameters.parameters if each.prior.kind != "constant" for name in each.names]
     found = convergence(np.stack([values[name].reshape(chains, draws) for name in names], axis=2))
     bulk, tail = (np.nan_to_num(found[key], nan=1.0).clip(max=weights.ess) for key in ("ess_bulk", "ess_tail"))
@@ -88,5 +88,5 @@ def resampled_result(
         warnings=warnings,
         verdict=f"{weights}. After resampling, bulk ESS at least {bulk.min():,.0f}.",
     )
-    record = weights.record | {"modes": len(prepared.modes), "levers": prepared.written.writer.levers}
-    return Result(method, values, chains, draws, prepared.written.code, diagnostics, record=record)
+    record = weights.record | {"modes": len(prepared.modes), "levers": prepared.compiled.optimisations}
+    return Result(method, values, chains, draws, prepared.compiled.code, diagnostics, record=record)

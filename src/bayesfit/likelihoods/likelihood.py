@@ -3,22 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from bayesfit.arrays import Floats, Numeric
-from bayesfit.compiler.normal_sums import NormalSums
-from bayesfit.compiler.row_sum import RowSum
 from bayesfit.families.family import Family
 from bayesfit.families.links import Link
-from bayesfit.features.series.series import Series
 from bayesfit.formula.parse import template
 from bayesfit.formula.simplify import COMPLEMENTS, simplify
 from bayesfit.formula.tree import Binary, Call, Name, Tree, names_in, total
+from bayesfit.frozen import Frozen
 from bayesfit.likelihoods.limits import Truncation, limited
+from bayesfit.likelihoods.notation import likelihood_lines
 from bayesfit.likelihoods.response import Response
+from bayesfit.notation.symbols import Line, Notation
 from bayesfit.priors.calls import DistributionEvaluator, on_link_scale
-from bayesfit.terms.node import Node, Scope, Writer
+from bayesfit.stancode.writer import Planned
+from bayesfit.terms.node import Node, Scope
 
 
 def guards(family: Family) -> list[Tree]:
@@ -33,14 +35,15 @@ def guards(family: Family) -> list[Tree]:
     return [template("0 * sqrt(x + 1e-300)", x=family.valid)]
 
 
-class Likelihood:
+class Likelihood(Frozen, Planned[None]):
     """Arrays are (draws, rows), with a last axis of categories where a docstring says so.
 
     The family's expressions name `inputs`, and have the links written in. Other kinds of likelihood
     override what differs.
     """
 
-    series: Series | None = None  # where each row's density is given the earlier rows of its series
+    series: Any = None  # where each row's density is given the earlier rows of its series
+    is_independent = True  # whether a row's density needs no other row and no other response
 
     def __init__(
         self,
@@ -147,14 +150,11 @@ class Likelihood:
     def class_log_weights(self, scope: Scope) -> Floats:
         return self._stacked(scope, self.family.log_weights)
 
-    def normal_sums(self) -> NormalSums | None:
-        """The likelihood through cross-products, if it has that form."""
-        plain = self.is_normal and self.link.name == "identity" and not self.response.additions.calls
-        return NormalSums.of(self.inputs, self.response, self.family) if plain else None
+    def notation(self, notation: Notation) -> list[Line]:
+        return likelihood_lines(self, notation)
 
-    def write(self, writer: Writer) -> None:
-        if writer.tuning.enabled and (sums := self.normal_sums()):
-            sums.write(writer)
-        else:
-            RowSum(writer, self.inputs, self.weights).add(self.density)
-        writer.program.other_starts += self.other_starts()
+    def stan(self, writer: Any) -> None:  # TRANSITIONAL: a pass gives every likelihood its form
+        from bayesfit.compiler.likelihoods import RowByRow
+        from bayesfit.compiler.normal_sums import NormalSums
+
+        ((writer.tuning.enabled and NormalSums.of(self)) or RowByRow(self, writer.tuning.enabled)).stan(writer)

@@ -21,9 +21,10 @@ from bayesfit.parameters.base import Values
 from bayesfit.parameters.circle import Circle, central_direction
 from bayesfit.parameters.scalar import Scalar
 from bayesfit.stancode.code import Code
+from bayesfit.stancode.writer import Writer
 from bayesfit.terms.levels import Levels
 from bayesfit.terms.linear import Linear
-from bayesfit.terms.node import Node, Scope, Value, Writer
+from bayesfit.terms.node import Node, Scope, Value
 from bayesfit.terms.predictor import Predictor
 
 EVERY_DIRECTION = "uniform(-pi, pi)"
@@ -55,6 +56,8 @@ def _constants(node: Node) -> list[Scalar]:
 
 class Directions(Node):
     """The intercepts of a mean that is an angle. By default, any direction is as likely as any other."""
+
+    is_rowwise = True
 
     is_data = True
 

@@ -5,24 +5,23 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
-from bayesfit.arrays import Floats
+from bayesfit.arrays import CHUNK_CELLS, Floats
 from bayesfit.data.evaluate import Columns
 from bayesfit.data.steps import Counts, Steps
 from bayesfit.data.table import Table
-from bayesfit.features.groups.term import GroupTerm
 from bayesfit.formula.tree import Tree
+from bayesfit.frozen import Frozen
 from bayesfit.likelihoods.likelihood import Likelihood
 from bayesfit.parameters.base import Values
 from bayesfit.parameters.table import ParameterTable
 from bayesfit.spec.document import Document
 from bayesfit.terms.node import Node, Scope, reachable
 
-# A (draws, rows) array of this many cells stays in a processor's cache.
-CHUNK_CELLS = 2**18
+AnyNode = TypeVar("AnyNode", bound=Node)
 
 
 @dataclass(frozen=True)
@@ -36,7 +35,7 @@ class Axis:
 
 
 @dataclass
-class Model:
+class Model(Frozen):
     document: Document
     steps: Steps
     counts: Counts
@@ -61,9 +60,8 @@ class Model:
     def nodes(self) -> list[Node]:
         return reachable(*(node for likelihood in self.likelihoods for node in likelihood.nodes))
 
-    @property
-    def group_terms(self) -> list[GroupTerm]:
-        return [node for node in self.nodes if isinstance(node, GroupTerm)]
+    def find(self, kind: type[AnyNode]) -> list[AnyNode]:
+        return [node for node in self.nodes if isinstance(node, kind)]
 
     @property
     def is_measured(self) -> bool:

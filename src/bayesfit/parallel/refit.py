@@ -18,14 +18,13 @@ from bayesfit.engines.choose import choose_engine
 from bayesfit.engines.interface import Reporter
 from bayesfit.formula.parse import parse
 from bayesfit.formula.tree import Binary, Tree, show
-from bayesfit.inference.methods import infer
 from bayesfit.inference.result import Result
 from bayesfit.inference.trial import Trial
 from bayesfit.likelihoods.response import Response
 from bayesfit.model.model import Model
 from bayesfit.posterior.save import stored_spec
 from bayesfit.posterior.stored import Stored
-from bayesfit.revision.refits import infer_revised
+from bayesfit.revision.refits import infer_once, infer_revised
 from bayesfit.spec.document import Document, load_spec
 from bayesfit.spec.schema import MAX_SEED
 
@@ -98,7 +97,7 @@ class Refit:
     def infer(self, model: Model, seed: int) -> Result:
         sampler = self.document.spec.sampler
         engine = choose_engine(sampler.engine)
-        return infer(
+        return infer_once(
             model, seed, Trial(engine) if self.is_optional and sampler.method == "nuts" else engine, Reporter()
         )
 

@@ -12,15 +12,16 @@ import numpy as np
 from bayesfit.arrays import Floats
 from bayesfit.errors import InputError
 from bayesfit.formula.tree import Tree
+from bayesfit.frozen import Frozen
 from bayesfit.priors.prior import Default, Prior
-from bayesfit.stancode.program import Program
+from bayesfit.stancode.writer import Writer
 
 # Draws by result name, with the draws along the first axis. A latent array may be read lazily, as
 # `array[:, positions]`.
 Values = Mapping[str, Any]
 
 
-class Parameter(ABC):
+class Parameter(Frozen, ABC):
     """One or more population-level results under one prior."""
 
     prior: Prior
@@ -63,13 +64,10 @@ class Parameter(ABC):
     def log_prior(self, values: Values) -> Floats: ...
 
     @abstractmethod
-    def declare(self, program: Program) -> str: ...
-
-    def stan(self, program: Program) -> str:
-        return program.once(self, lambda: self.declare(program))
+    def stan(self, writer: Writer) -> str: ...
 
 
-class Latent(ABC):
+class Latent(Frozen, ABC):
     """An array of results whose prior follows from other parameters: group deviations, true values."""
 
     is_confined = False  # whether a draw may be NaN, which rejects the parameters' draw too

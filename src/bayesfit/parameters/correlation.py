@@ -10,7 +10,7 @@ from bayesfit.arrays import Floats
 from bayesfit.formula.tree import Number
 from bayesfit.parameters.base import Parameter, Values
 from bayesfit.priors.prior import Prior
-from bayesfit.stancode.program import Program
+from bayesfit.stancode.writer import Writer
 
 
 class Correlation(Parameter):
@@ -63,17 +63,17 @@ class Correlation(Parameter):
         roots = np.linalg.eigvalsh(self.matrix(values))
         return np.where(roots[:, 0] > 0, (self.eta - 1) * np.log(np.abs(roots)).sum(axis=1), -np.inf)
 
-    def declare(self, program: Program) -> str:
+    def stan(self, writer: Writer) -> str:
         """The name of the Cholesky factor."""
-        size, eta = program.size("K_cor", self.size), program.data("cor_prior", self.eta)
-        factor = program.define("parameters", f"cholesky_factor_corr[{size}]", "L_cor", about=self.own_key)
-        program.add("model", f"{factor} ~ lkj_corr_cholesky({eta});")
-        matrix = program.define("generated quantities", f"matrix[{size}, {size}]", "cor", f"{factor} * {factor}'")
-        program.results.update({name: (matrix, pair) for name, pair in zip(self.names, self.pairs, strict=True)})
+        size, eta = writer.size("K_cor", self.size), writer.data("cor_prior", self.eta)
+        factor = writer.define("parameters", f"cholesky_factor_corr[{size}]", "L_cor", about=self.own_key)
+        writer.add("model", f"{factor} ~ lkj_corr_cholesky({eta});")
+        matrix = writer.define("generated quantities", f"matrix[{size}, {size}]", "cor", f"{factor} * {factor}'")
+        writer.results.update({name: (matrix, pair) for name, pair in zip(self.names, self.pairs, strict=True)})
 
         def start(known: Values) -> dict[str, Floats]:
             guess = self.matrix({name: np.array([known.get(name, 0.0)]) for name in self.names})[0]
             return {factor: np.linalg.cholesky(guess if np.linalg.eigvalsh(guess)[0] > 1e-8 else np.eye(self.size))}
 
-        program.starters.append(start)
+        writer.starters.append(start)
         return factor

@@ -19,7 +19,7 @@ from bayesfit.parameters.circle import Circle, wrap_code
 from bayesfit.priors.prior import JOINT, Default, Prior
 from bayesfit.stancode.code import Code
 from bayesfit.stancode.expressions import to_stan
-from bayesfit.stancode.program import Program
+from bayesfit.stancode.writer import Writer
 
 TURN_SLACK = 0.01  # so that uniform(-3.14, 3.14) goes round the circle
 
@@ -228,25 +228,25 @@ class Scalar(Parameter):
             mass = np.maximum(law.cdf(high) - law.cdf(low), law.sf(low) - law.sf(high))
             return np.where(inside, law.logpdf(value) - np.log(mass), -np.inf)
 
-    def code(self, tree: Tree, program: Program, stem: str) -> str:
+    def code(self, tree: Tree, writer: Writer, stem: str) -> str:
         """An expression from the prior, with its numbers as data."""
 
         def leaf(node: Tree) -> Code | None:
             if isinstance(node, Name) and node.name in self.referents:
-                return Code(self.referents[node.name].operand(program))
+                return Code(self.referents[node.name].operand(writer))
             if isinstance(node, Name | Number):
-                return Code(program.data(stem, Evaluator()(node)))
+                return Code(writer.data(stem, Evaluator()(node)))
             return None
 
         return str(to_stan(tree, leaf))
 
-    def operand(self, program: Program) -> str:
+    def operand(self, writer: Writer) -> str:
         """For use in a bound, where Stan does not yet know its transformed parameters."""
         if not self.is_fixed:
-            return self.stan(program)
-        return f"({self.code(self.prior.call.arguments[0], program, f'{self.stem}_value')})"
+            return writer.of(self)
+        return f"({self.code(self.prior.call.arguments[0], writer, f'{self.stem}_value')})"
 
-    def _limit_code(self, side: int, program: Program, name: str) -> str:
+    def _limit_code(self, side: int, writer: Writer, name: str) -> str:
         limits = list(dict.fromkeys(self.limits(side)))
         if not limits:
             return ""
@@ -258,61 +258,61 @@ class Scalar(Parameter):
         tightest = reduce(lambda a, b: Call(("pmax", "pmin")[side], (a, b)), limits)
         if not self.referents:
             tightest = Number(Evaluator()(tightest))
-        return self.code(tightest, program, f"{name}_{('low', 'high')[side]}")
+        return self.code(tightest, writer, f"{name}_{('low', 'high')[side]}")
 
-    def declare(self, program: Program) -> str:
-        name = program.name(self.stem)
-        program.results[self.name] = (name, ())
+    def stan(self, writer: Writer) -> str:
+        name = writer.name(self.stem)
+        writer.results[self.name] = (name, ())
         if self.is_fixed:
-            value = self.code(self.prior.call.arguments[0], program, f"{name}_value")
-            program.add("transformed parameters", f"real {name} = {value};", self.name)
+            value = self.code(self.prior.call.arguments[0], writer, f"{name}_value")
+            writer.add("transformed parameters", f"real {name} = {value};", self.name)
             return name
         if self.circle and self.is_wound:
-            return self._declare_angle(program, name, self.circle)
-        low, high = (self._limit_code(side, program, name) for side in (0, 1))
-        program.add("parameters", f"real{self._constraint(program, name, low, high)} {name};", self.name)
-        program.starters.append(lambda known: {name: self.typical(known)[0]})
-        self.add_prior(program, name, low, high)
+            return self._declare_angle(writer, name, self.circle)
+        low, high = (self._limit_code(side, writer, name) for side in (0, 1))
+        writer.add("parameters", f"real{self._constraint(writer, name, low, high)} {name};", self.name)
+        writer.starters.append(lambda known: {name: self.typical(known)[0]})
+        self.add_prior(writer, name, low, high)
         return name
 
-    def _declare_angle(self, program: Program, name: str, circle: Circle) -> str:
+    def _declare_angle(self, writer: Writer, name: str, circle: Circle) -> str:
         """Stan moves along a line that is wound round the circle, so that no direction is a wall.
 
         A normal with an sd of one turn keeps that line's density proper. Wound up, it is flat to within 1e-8.
         """
-        line = program.define("parameters", "real", f"{name}_unwound", about=self.name)
-        centre = program.data(f"{name}_centre", float(circle.centre))
-        program.add("transformed parameters", f"real {name} = {wrap_code(line, centre)};", self.name)
-        program.add("model", f"{line} ~ normal({centre}, 2 * pi());")
-        program.starters.append(lambda known: {line: self.typical(known)[0]})
-        self.add_prior(program, name)
+        line = writer.define("parameters", "real", f"{name}_unwound", about=self.name)
+        centre = writer.data(f"{name}_centre", float(circle.centre))
+        writer.add("transformed parameters", f"real {name} = {wrap_code(line, centre)};", self.name)
+        writer.add("model", f"{line} ~ normal({centre}, 2 * pi());")
+        writer.starters.append(lambda known: {line: self.typical(known)[0]})
+        self.add_prior(writer, name)
         return line
 
-    def place(self, program: Program, vector: str, index: int) -> None:
+    def place(self, writer: Writer, vector: str, index: int) -> None:
         """Says that it has been declared as an element of a vector."""
-        program.results[self.name] = (vector, (index,))
-        program.once(self, lambda: f"{vector}[{index + 1}]")
+        writer.results[self.name] = (vector, (index,))
+        writer.once(self, lambda: f"{vector}[{index + 1}]")
 
-    def add_prior(self, program: Program, name: str, low: str = "", high: str = "", size: str = "") -> None:
+    def add_prior(self, writer: Writer, name: str, low: str = "", high: str = "", size: str = "") -> None:
         """On Stan's variable `name`, which has these bounds, and this size if it is a vector."""
         variable = name
         if self.circle:
             if self.prior.kind == "uniform":
                 return
-            wrapped = wrap_code(name, program.data(f"{name}_turn", float(self._turn()[0].centre)))
-            variable = program.define("model", "real", f"{name}_stated", wrapped)
+            wrapped = wrap_code(name, writer.data(f"{name}_turn", float(self._turn()[0].centre)))
+            variable = writer.define("model", "real", f"{name}_stated", wrapped)
         if self.referents:
-            given = [self.code(tree, program, f"{name}_prior") for tree in self.prior.call.arguments]
+            given = [self.code(tree, writer, f"{name}_prior") for tree in self.prior.call.arguments]
         else:
             values = [Evaluator()(tree) for tree in self.prior.call.arguments]
-            vector = program.data(f"{name}_prior", np.array(values), str(len(values))) if values else ""
+            vector = writer.data(f"{name}_prior", np.array(values), str(len(values))) if values else ""
             given = [f"{vector}[{i + 1}]" for i in range(len(values))]
         # Only a truncation that moves with other parameters changes the posterior.
         is_cut = self.prior.low or self.prior.high or math.isfinite(self.low) or math.isfinite(self.high)
         cut = f" T[{low}, {high}]" if self.referents and is_cut else ""
         if cut and size:  # the embedded engine would count a vector's truncation only once
             variable = f"for (k in 1:{size}) {variable}[k]"
-        program.add("model", f"{variable} ~ {self.prior.kind}({', '.join(given)}){cut};")
+        writer.add("model", f"{variable} ~ {self.prior.kind}({', '.join(given)}){cut};")
 
     def _is_far_below_one(self) -> bool:
         """Such a share is sampled as a logarithm, where a product of powers is a straight ridge.
@@ -324,27 +324,27 @@ class Scalar(Parameter):
         law = self.prior.distribution
         return bool(Evaluator()(self.prior.derived(f"({law.centre}) + 8 * ({law.width})")) < 1)
 
-    def _constraint(self, program: Program, name: str, low: str, high: str) -> str:
+    def _constraint(self, writer: Writer, name: str, low: str, high: str) -> str:
         if self.above:
-            floor = self.above.operand(program)
+            floor = self.above.operand(writer)
             low = f"fmax({low}, {floor})" if low else floor
-        if program.is_tuned and self._is_far_below_one():
+        if writer.tuning.enabled and self._is_far_below_one():
             high = ""
         if low or high:
             return f"<{', '.join(f'{side}={at}' for side, at in (('lower', low), ('upper', high)) if at)}>"
-        centre, width = self.typical()
-        unit = program.data(f"{name}_unit", np.array([centre, width]), "2")
+        centre, width = self.typical(writer.guesses)
+        unit = writer.data(f"{name}_unit", np.array([centre, width]), "2")
         return f"<offset={unit}[1], multiplier={unit}[2]>"
 
 
-def declare_alike(scalars: list[Scalar], program: Program, about: str) -> str:
+def declare_alike(scalars: list[Scalar], writer: Writer, about: str) -> str:
     """One vector for parameters that have the same prior, and that no other prior names."""
-    first, size = scalars[0], program.size("n_alike", len(scalars))
-    name = program.name(first.stem)
-    low, high = (first._limit_code(side, program, name) for side in (0, 1))
-    program.add("parameters", f"vector{first._constraint(program, name, low, high)}[{size}] {name};", about)
-    program.starters.append(lambda known: {name: np.array([scalar.typical(known)[0] for scalar in scalars])})
-    first.add_prior(program, name, low, high, size)
+    first, size = scalars[0], writer.size("n_alike", len(scalars))
+    name = writer.name(first.stem)
+    low, high = (first._limit_code(side, writer, name) for side in (0, 1))
+    writer.add("parameters", f"vector{first._constraint(writer, name, low, high)}[{size}] {name};", about)
+    writer.starters.append(lambda known: {name: np.array([scalar.typical(known)[0] for scalar in scalars])})
+    first.add_prior(writer, name, low, high, size)
     for index, scalar in enumerate(scalars):
-        scalar.place(program, name, index)
+        scalar.place(writer, name, index)
     return name

@@ -15,7 +15,7 @@ from bayesfit.formula.arguments import Arguments
 from bayesfit.parameters.base import Parameter, Values
 from bayesfit.parameters.scalar import Scalar
 from bayesfit.priors.prior import Prior
-from bayesfit.stancode.program import Program
+from bayesfit.stancode.writer import Geometry, Writer
 
 
 @dataclass
@@ -75,7 +75,7 @@ class Shrinkage(Parameter):
         """Shape (slopes, draws)."""
 
     @abstractmethod
-    def stan_sds(self, program: Program, size: str, noise: str) -> str: ...
+    def stan_sds(self, writer: Writer, size: str, noise: str) -> str: ...
 
     def needs(self) -> list[Parameter]:
         return [self.noise] if self.noise else []
@@ -94,21 +94,21 @@ class Shrinkage(Parameter):
             slopes = -np.log(sds) - (np.array([values[name] for name in self.own]) / sds) ** 2 / 2
             return np.nan_to_num(slopes.sum(axis=0) + self.log_scales(values), nan=-np.inf, neginf=-np.inf)
 
-    def declare(self, program: Program) -> str:
-        return self.declare_given(program, np.zeros(len(self.own)))
+    def stan(self, writer: Writer) -> str:
+        return self.declare(writer, np.zeros(len(self.own)))
 
-    def declare_given(self, program: Program, information: Floats) -> str:
+    def declare(self, writer: Writer, information: Floats) -> str:
         """The name of the slopes' vector. `information` is the rough precision that the data give each."""
-        size = program.size("P_shrunk", len(self.own))
-        sds = self.stan_sds(program, size, self.noise.stan(program) if self.noise else "1")
+        size = writer.size("P_shrunk", len(self.own))
+        sds = self.stan_sds(writer, size, writer.of(self.noise) if self.noise else "1")
         noise = self.slopes.noise
-        precision = program.data("b_information", information / ((noise and self.slopes.weight()) or 1), size)
-        precision += f" / square({noise.stan(program)})" if noise else ""
-        slots = {"b": program.name("b_shrunk"), "squeeze": program.name("b_squeeze")}
-        raw = program.standard("b_raw", {size: len(self.own)})
-        program.fragment("shrunk", self.own_key, P=size, sds=sds, information=precision, z=raw, **slots)
-        program.results.update({name: (slots["b"], (i,)) for i, name in enumerate(self.own)})
-        program.mode_misleads = True
+        precision = writer.data("b_information", information / ((noise and self.slopes.weight()) or 1), size)
+        precision += f" / square({writer.of(noise)})" if noise else ""
+        slots = {"b": writer.name("b_shrunk"), "squeeze": writer.name("b_squeeze")}
+        raw = writer.standard("b_raw", {size: len(self.own)})
+        writer.fragment("shrunk", self.own_key, P=size, sds=sds, information=precision, z=raw, **slots)
+        writer.results.update({name: (slots["b"], (i,)) for i, name in enumerate(self.own)})
+        writer.geometry |= Geometry.MISLEADING_MODE
         return slots["b"]
 
 
@@ -146,15 +146,15 @@ class Horseshoe(Shrinkage):
         free = np.array([values[name] for name in self.local]) * values[self.common] * self.scale_global * noise
         return np.asarray(free / np.sqrt(1 + free**2 / (self.scale_slab**2 * values[self.slab])))
 
-    def stan_sds(self, program: Program, size: str, noise: str) -> str:
+    def stan_sds(self, writer: Writer, size: str, noise: str) -> str:
         given = np.array([self.df, self.df_global, self.scale_global, self.df_slab, self.scale_slab], dtype=float)
-        prior = program.data("hs_prior", given, "5", about="df, df_global, scale_global, df_slab, scale_slab")
-        slots = {slot: program.name(f"hs_{slot}") for slot in ("common", "slab", "local", "sds")}
-        program.fragment("horseshoe", P=size, prior=prior, noise=noise, **slots)
-        program.results.update({self.common: (slots["common"], ()), self.slab: (slots["slab"], ())})
-        program.results.update({name: (slots["local"], (i,)) for i, name in enumerate(self.local)})
+        prior = writer.data("hs_prior", given, "5", about="df, df_global, scale_global, df_slab, scale_slab")
+        slots = {slot: writer.name(f"hs_{slot}") for slot in ("common", "slab", "local", "sds")}
+        writer.fragment("horseshoe", P=size, prior=prior, noise=noise, **slots)
+        writer.results.update({self.common: (slots["common"], ()), self.slab: (slots["slab"], ())})
+        writer.results.update({name: (slots["local"], (i,)) for i, name in enumerate(self.local)})
         for slot, start in (("common", 1.0), ("slab", 1.0), ("local", np.ones(len(self.local)))):
-            program.start_at(slots[slot], start)
+            writer.start_at(slots[slot], start)
         return slots["sds"]
 
 
@@ -185,15 +185,15 @@ class R2D2(Shrinkage):
         r2 = values[self.r2]
         return np.asarray(noise * np.sqrt(np.array([values[name] for name in self.shares]) * r2 / (1 - r2)))
 
-    def stan_sds(self, program: Program, size: str, noise: str) -> str:
+    def stan_sds(self, writer: Writer, size: str, noise: str) -> str:
         given = np.array([*self.shapes, self.concentration], dtype=float)
-        prior = program.data("R2D2_prior", given, "3", about="the beta's shapes, and the concentration")
-        slots = {slot: program.name(f"R2D2_{slot}") for slot in ("R2", "phi", "sds")}
-        program.fragment("r2d2", P=size, prior=prior, noise=noise, **slots)
-        program.results[self.r2] = (slots["R2"], ())
-        program.results.update({name: (slots["phi"], (i,)) for i, name in enumerate(self.shares)})
-        program.start_at(slots["R2"], 0.5)
-        program.start_at(slots["phi"], np.full(len(self.shares), 1 / len(self.shares)))
+        prior = writer.data("R2D2_prior", given, "3", about="the beta's shapes, and the concentration")
+        slots = {slot: writer.name(f"R2D2_{slot}") for slot in ("R2", "phi", "sds")}
+        writer.fragment("r2d2", P=size, prior=prior, noise=noise, **slots)
+        writer.results[self.r2] = (slots["R2"], ())
+        writer.results.update({name: (slots["phi"], (i,)) for i, name in enumerate(self.shares)})
+        writer.start_at(slots["R2"], 0.5)
+        writer.start_at(slots["phi"], np.full(len(self.shares), 1 / len(self.shares)))
         return slots["sds"]
 
 

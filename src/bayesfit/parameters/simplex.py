@@ -8,7 +8,7 @@ from bayesfit.arrays import Floats
 from bayesfit.formula.tree import ListOf, Number
 from bayesfit.parameters.base import Parameter, Values
 from bayesfit.priors.prior import Prior
-from bayesfit.stancode.program import Program
+from bayesfit.stancode.writer import Writer
 
 
 class Simplex(Parameter):
@@ -40,15 +40,15 @@ class Simplex(Parameter):
         with np.errstate(all="ignore"):
             return np.where((shares > 0).all(axis=1), np.log(shares) @ (self.concentration - 1), -np.inf)
 
-    def declare(self, program: Program) -> str:
-        size = program.size("K_shares", len(self.names))
-        name = program.define("parameters", f"simplex[{size}]", "shares", about=self.own_key)
-        program.add("model", f"{name} ~ dirichlet({program.data('shares_prior', self.concentration, size)});")
-        program.results.update({result: (name, (i,)) for i, result in enumerate(self.names)})
+    def stan(self, writer: Writer) -> str:
+        size = writer.size("K_shares", len(self.names))
+        name = writer.define("parameters", f"simplex[{size}]", "shares", about=self.own_key)
+        writer.add("model", f"{name} ~ dirichlet({writer.data('shares_prior', self.concentration, size)});")
+        writer.results.update({result: (name, (i,)) for i, result in enumerate(self.names)})
 
         def start(known: Values) -> dict[str, Floats]:
             shares = np.array([max(known.get(result, 1 / len(self.names)), 1e-9) for result in self.names])
             return {name: shares / shares.sum()}
 
-        program.starters.append(start)
+        writer.starters.append(start)
         return name

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bayesfit.features.groups.term import GroupTerm
 from bayesfit.model.model import Model
 from bayesfit.posterior.new_rows import whole_if_possible
 
@@ -22,7 +23,7 @@ class Varying:
 
 def varying(model: Model) -> list[Varying]:
     centres: dict[tuple[str, str | None], str] = {}
-    for term in model.group_terms:
+    for term in model.find(GroupTerm):
         for column, position in zip(term.design.columns, term.positions, strict=True):
             own = term.block.columns[position]
             centres[own.array, own.array_label] = term.predictor.naming.coefficient(column)[0]

@@ -111,7 +111,7 @@ def effects_of(model: Model, rows: Table | None = None) -> list[Effects]:
     """None under autocorrelation, where a row's latent values reach the rows after it too."""
     if any(likelihood.series for likelihood in model.likelihoods):
         return []
-    rows, terms = model.rows if rows is None else rows, model.group_terms
+    rows, terms = model.rows if rows is None else rows, model.find(GroupTerm)
     blocks = dict.fromkeys(term.block for term in terms)
     groups = (GroupEffects(block, [term for term in terms if term.block is block], rows) for block in blocks)
     return [*true_values_of(model, rows), *groups]

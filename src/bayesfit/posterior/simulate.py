@@ -11,6 +11,7 @@ import numpy as np
 from bayesfit.arrays import Floats, Frame
 from bayesfit.data.table import Column, Table
 from bayesfit.errors import InputError, listing
+from bayesfit.features.groups.term import GroupTerm
 from bayesfit.formula.tree import Name, label, names_in
 from bayesfit.likelihoods.likelihood import Likelihood
 from bayesfit.likelihoods.transformed import transform_of
@@ -45,7 +46,7 @@ def given_for(model: Model, values: ValuesLike | None) -> Given:
 def _idle(model: Model, given: Given) -> set[str]:
     """The spreads and correlations of deviations that are all given, which then change nothing."""
     names, idle = array_names(model), set[str]()
-    for block in {term.block for term in model.group_terms}:
+    for block in {term.block for term in model.find(GroupTerm)}:
         if all(name in given.values for array in block.arrays for name in names[array.name]):
             idle.update(column.sd.name for column in block.columns)
             idle.update(name for correlation, _ in block.correlations for name in correlation.names)

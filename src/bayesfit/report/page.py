@@ -29,7 +29,7 @@ from bayesfit.report.description import describe, weights_note
 from bayesfit.report.figures.registry import draw_figure
 from bayesfit.report.figures.results import Results, results_sheet
 from bayesfit.report.figures.style import render
-from bayesfit.report.notation import notation
+from bayesfit.report.notation import model_notation
 from bayesfit.report.tables import is_numeric, readable
 from bayesfit.spec.yaml_text import write_yaml
 from bayesfit.version import __version__
@@ -160,7 +160,7 @@ def html_page(run: Run, priors: Frame, derive: Sequence[str] = (), contrasts: Se
     return template.render(
         run=run,
         model=model,
-        notation=notation(model),
+        model_notation=model_notation(model),
         priors=Shown.of({name: column for name, column in priors.items() if name != "keys"}),
         data=Shown.of(describe(model, columns=[name for name in model.used if name in model.rows])),
         estimates=_estimates(select(run)),

@@ -14,6 +14,7 @@ import numpy as np
 import pydantic_core
 
 from bayesfit.arrays import Frame
+from bayesfit.errors import one_line
 
 CELLS_AT_ONCE, LEAST_ROWS = 200_000, 50
 NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
@@ -46,11 +47,6 @@ class Figures(list[str]):
 
 def is_numeric(column: Any) -> bool:
     return np.asarray(column).dtype.kind in "fiu"
-
-
-def one_line(text: str) -> str:
-    """Without line breaks, or the control characters that a terminal would obey."""
-    return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text)
 
 
 def latex_text(text: str) -> str:

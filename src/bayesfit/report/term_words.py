@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 
+from bayesfit.features.groups.term import GroupTerm
 from bayesfit.model.model import Model
 from bayesfit.parameters.scalar import Scalar
 
@@ -70,7 +71,7 @@ def term_words(model: Model) -> dict[str, str]:
             if threshold := likelihood.inputs.get(key):
                 words[threshold.about] = f"{lead}Threshold {levels[k]} | {levels[k + 1]}"
     words |= {scalar.name: scalar.words for scalar in _scalars(model) if scalar.words}
-    for block in dict.fromkeys(term.block for term in model.group_terms):
+    for block in dict.fromkeys(term.block for term in model.find(GroupTerm)):
         by = block.grouping.name
         words |= {column.sd.name: f"SD of {column.label} by {by}" for column in block.columns}
         for correlation, members in block.correlations:

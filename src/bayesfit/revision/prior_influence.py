@@ -8,8 +8,9 @@ from dataclasses import replace
 import numpy as np
 
 from bayesfit.arrays import Floats
+from bayesfit.compiler.compiled import compile_model
+from bayesfit.inference.methods import first_tuning
 from bayesfit.inference.natural_mode import NUDGE, results_at
-from bayesfit.inference.nuts import first_tuning
 from bayesfit.inference.prepare import prepare
 from bayesfit.inference.result import Result
 from bayesfit.model.model import Model
@@ -82,8 +83,8 @@ def normal_approximation(model: Model, start: Mapping[str, float]) -> dict[str, 
     spec = model.document.spec
     started = spec.model_copy(update={"sampler": spec.sampler.model_copy(update={"init": start, "tuning": "on"})})
     model = replace(model, document=replace(model.document, spec=started))
-    prepared = prepare(model, first_tuning(model), np.random.default_rng(0))
-    if prepared.written.program.mode_misleads:
+    prepared = prepare(compile_model(model, first_tuning(started.sampler)), np.random.default_rng(0))
+    if prepared.mode_misleads:
         return {}
     mode = prepared.modes[0]
     steps = np.zeros((1 + len(mode.axes), len(mode.point)))

@@ -6,10 +6,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from bayesfit.compiler.compiled import CompiledModel, compile_model
 from bayesfit.data.fitted_state import FittedState
 from bayesfit.engines.interface import Engine, Reporter
 from bayesfit.errors import BayesfitError, listing
-from bayesfit.inference.methods import infer
+from bayesfit.inference.methods import first_tuning, infer
 from bayesfit.inference.result import Result
 from bayesfit.inference.trial import Trial
 from bayesfit.model.model import Model
@@ -25,6 +26,14 @@ class Fitted:
     result: Result
 
 
+def compile_for_fit(model: Model) -> CompiledModel:
+    return compile_model(model, first_tuning(model.document.spec.sampler))
+
+
+def infer_once(model: Model, seed: int, engine: Engine, reporter: Reporter) -> Result:
+    return infer(compile_for_fit(model), seed, engine, reporter)
+
+
 def infer_revised(
     model: Model, build: Callable[[FittedState], Model], seed: int, engine: Engine, reporter: Reporter
 ) -> tuple[Model, Result]:
@@ -35,9 +44,9 @@ def infer_revised(
 
     def fit(revised: dict[str, Any], engine: Engine = engine) -> Fitted:
         built = build(FittedState.seeded(revised))
-        return Fitted(revised, built, infer(built, seed, engine, reporter))
+        return Fitted(revised, built, infer_once(built, seed, engine, reporter))
 
-    last = Fitted({}, model, infer(model, seed, engine, reporter))
+    last = Fitted({}, model, infer_once(model, seed, engine, reporter))
     review = PriorReview(lambda entries: build(FittedState.seeded(last.revised | entries)))
     narrower = None  # the fit before priors were last widened, in case that is taken back
     for _ in range(MAX_FITS - 1):
@@ -59,11 +68,14 @@ def infer_revised(
         else:
             break
     for text in widened_note(last.model):
-        last.model.notes.append(text)
+        last.result.notes.append(text)
         reporter.note(text)
+    last.result.diagnostics.warnings.extend(
+        text for node in last.model.nodes for text in node.review(last.model, last.result.values)
+    )
     last.result.diagnostics.warnings.extend(decided_warning(last.model, last.result, review.failed))
     last.result.diagnostics.problems.extend(review.problems(last.model, last.result))
-    return last.model, last.result
+    return last.model.replaced(notes=[*last.model.notes, *last.result.notes]), last.result
 
 
 def _asked_by_nodes(fitted: Fitted) -> dict[str, Any]:

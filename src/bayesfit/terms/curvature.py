@@ -2,16 +2,28 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 import numpy as np
 
+from bayesfit.arrays import Floats
 from bayesfit.parameters.base import Values
-from bayesfit.terms.node import Curvature, Model, Scope
+from bayesfit.terms.node import ModelView, Scope
 from bayesfit.terms.predictor import Predictor
 
 STEP = 1e-3  # of the differences, as a share of the predictor's spread
 
 
-def row_curvature(model: Model, point: Values, predictor: Predictor) -> Curvature:
+@dataclass(frozen=True)
+class Curvature:
+    """The parabola's place, its slope there, and minus its second derivative."""
+
+    at: Floats
+    score: Floats
+    weight: Floats
+
+
+def row_curvature(model: ModelView, point: Values, predictor: Predictor) -> Curvature:
     """At a point of one draw. A row that curves upward gets no weight."""
     at = np.broadcast_to(Scope(point, model.rows, 1).of(predictor), (1, len(model.rows)))
     step = STEP * (predictor.units().spread or 1)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
+from markupsafe import Markup
 
 from bayesfit.arrays import Bools, Ints, Numeric
 from bayesfit.data.evaluate import Columns
@@ -17,9 +18,11 @@ from bayesfit.formula.expand import is_group
 from bayesfit.formula.functions import CONSTANTS, SHORTHANDS, SUMMARIES
 from bayesfit.formula.singular import Limit, delicate_names
 from bayesfit.formula.tree import Binary, Call, Indexed, ListOf, Name, Number, Tree, names_in, show, walk
+from bayesfit.notation.symbols import Notation
 from bayesfit.stancode.code import Code
 from bayesfit.stancode.expressions import to_stan, vectorises
-from bayesfit.terms.node import Data, Node, Scope, Writer
+from bayesfit.stancode.writer import Writer
+from bayesfit.terms.node import Data, Node, Scope
 
 # The node that a name stands for, or None for a column or a constant.
 Lookup = Callable[[Name], Node | None]
@@ -80,9 +83,9 @@ def rowwise_code(
 
     if vectorises(tree) or not any(codes[name].is_vector for name in names_in(tree)):
         return at(None) if size else writer.local(stem, at(None), about)
-    size = size or writer.size
-    name = writer.program.define("model", f"vector[{size}]", stem, about=about)
-    writer.program.add("model", f"for (n in 1:{size}) {{\n  {name}[n] = {at('n')};\n}}")
+    size = size or writer.row_count
+    name = writer.define("model", f"vector[{size}]", stem, about=about)
+    writer.add("model", f"for (n in 1:{size}) {{\n  {name}[n] = {at('n')};\n}}")
     return Code(name, True)
 
 
@@ -131,6 +134,8 @@ class Traceable(Node):
 
 
 class Expression(Traceable):
+    is_rowwise = True
+
     def __init__(self, written: Tree, lookup: Lookup, columns: Columns, stem: str = "mu") -> None:
         self.written, self.stem, self.about = written, stem, show(written)
         self.tree, self.nodes = separate(written, lookup, columns, allows_infinite=True)
@@ -175,7 +180,7 @@ class Expression(Traceable):
             return rowwise_code(self.tree, codes, writer, self.stem, self.about)
         moving = {name: writer.of(node) for name, node in self.nodes.items() if name not in self.data}
         others = np.setdiff1d(np.arange(len(writer.rows)), np.concatenate([rows for _, rows in limits]))
-        name = writer.program.define("model", f"vector[{writer.size}]", self.stem, about=self.about)
+        name = writer.define("model", f"vector[{writer.row_count}]", self.stem, about=self.about)
         for tree, rows in [(self.tree, others), *((limit.tree, rows) for limit, rows in limits)]:
             if len(rows):
                 self._write_rows(name, tree, rows, moving, writer)
@@ -196,3 +201,6 @@ class Expression(Traceable):
         program.add(
             "model", f"{vector}[{index}] = {rowwise_code(tree, codes, writer, 'part', size=size).spread(size)};"
         )
+
+    def notation(self, notation: Notation) -> list[Markup]:
+        return [notation.written(self.written)]

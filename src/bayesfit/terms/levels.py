@@ -3,22 +3,28 @@
 from __future__ import annotations
 
 import numpy as np
+from markupsafe import Markup
 
 from bayesfit.arrays import Floats, Numeric
 from bayesfit.data.factors import Grouping
 from bayesfit.data.table import Table
 from bayesfit.errors import InputError, located
 from bayesfit.formula.tree import Indexed
+from bayesfit.notation.mathml import parameter
+from bayesfit.notation.symbols import Notation, subscript
 from bayesfit.parameters.scalar import Scalar, declare_alike
 from bayesfit.stancode.code import Code
+from bayesfit.stancode.writer import Geometry, Writer
 from bayesfit.terms.context import Context, Naming, Units
-from bayesfit.terms.node import Node, Scope, Writer
+from bayesfit.terms.node import Node, Scope
 from bayesfit.terms.predictor import Predictor
 
 MAX_LEVELS = 2000  # each is a line of the summary; beyond that, a group term is the tool
 
 
 class Levels(Node):
+    is_rowwise = True
+
     def __init__(self, written: Indexed, context: Context) -> None:
         self.about, self.stem, table = written.name, written.stem, context.parameters
         with located(written.where):
@@ -38,7 +44,6 @@ class Levels(Node):
         if not all(given):
             remedy = f"Give one for all its levels, as in {written.name}: normal(0, 1)."
             raise InputError(f"{self.scalars[given.index([])].name} has no prior", written.where, remedy)
-        self.is_guided = any(table.given[found[-1]].references for found in given)
         # As a predictor, it is told how much the rows say of each level.
         self.predictor = Predictor(Naming((written.name,), False), self._units, Scope({}, context.rows, 1), "by_level")
         self.predictor.terms.append(self)
@@ -66,12 +71,12 @@ class Levels(Node):
         groups = [levels for levels in by_prior.values() if len(levels) > 1]
         alone = [levels[0] for levels in by_prior.values() if len(levels) == 1]
         parts = [self._declare(levels, writer) for levels in groups]
-        parts += ["[" + ", ".join(self.scalars[level].stan(program) for level in alone) + "]'"] if alone else []
+        parts += ["[" + ", ".join(program.of(self.scalars[level]) for level in alone) + "]'"] if alone else []
         vector = parts[0]
         for part in parts[1:]:
             vector = f"append_row({vector}, {part})"
         places = np.argsort([*(level for levels in groups for level in levels), *alone])
-        index = program.indexes("level", places[self.codes(writer.rows)], writer.size, about=self.by.name)
+        index = program.indexes("level", places[self.codes(writer.rows)], writer.row_count, about=self.by.name)
         return Code(vector, True).at(index, True)
 
     def _declare(self, levels: list[int], writer: Writer) -> str:
@@ -79,16 +84,21 @@ class Levels(Node):
         first, program = scalars[0], writer.program
         is_log = first.prior.kind == "lognormal"
         is_shifted = not first.limits(1) and len(first.limits(0)) == is_log
-        if first.referents and is_shifted and writer.tuning.groups != "centred":
+        if first.referents and is_shifted and writer.tuning.latents != "centred":
             return self._noncentred(levels, writer, is_log)
         # With a learned spread, the joint mode lies in the neck of a funnel.
-        program.mode_misleads |= bool(first.referents)
+        if first.referents:
+            writer.geometry |= Geometry.MISLEADING_MODE | Geometry.HIERARCHY
         return declare_alike(scalars, program, self.about)
 
     def _evidence(self, levels: list[int], writer: Writer, is_log: bool) -> tuple[Floats, Floats]:
         """Each level's log likelihood as a parabola: its precision, and that times its peak."""
-        found = writer.tuning.curvatures.get(self.predictor) if writer.tuning.groups == "guided" else None
-        if found is None:
+        found = (
+            writer.pilot.point
+            and writer.tuning.latents == "partially non-centred"
+            and writer.pilot.curvature(self.predictor)
+        )
+        if not found:
             return np.zeros(len(levels)), np.zeros(len(levels))
         at, slope = (np.log(found.at), found.at) if is_log else (found.at, 1.0)
         weight, codes = found.weight * slope**2, self.codes(writer.all_rows)
@@ -102,6 +112,7 @@ class Levels(Node):
         scalars, program = [self.scalars[level] for level in levels], writer.program
         first, size = scalars[0], program.size("n_levels", len(levels))
         law = first.prior.distribution
+        writer.geometry |= Geometry.HIERARCHY
         centre, width = (
             first.code(first.prior.derived(text), program, "levels_prior")
             for text in (("mu", "sigma") if is_log else (law.centre, law.width))
@@ -118,3 +129,6 @@ class Levels(Node):
         for place, scalar in enumerate(scalars):
             scalar.place(program, name, place)
         return name
+
+    def notation(self, notation: Notation) -> list[Markup]:
+        return [parameter(self.stem, subscript(self.by.name))]

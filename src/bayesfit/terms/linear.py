@@ -6,19 +6,23 @@ from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 
 import numpy as np
+from markupsafe import Markup
 
 from bayesfit.arrays import Floats, Numeric
-from bayesfit.compiler.coefficients import declare_coefficients
 from bayesfit.data.design import Design, chunks
 from bayesfit.data.table import Table
 from bayesfit.errors import InputError, listing
+from bayesfit.frozen import Frozen
+from bayesfit.notation.mathml import parameter
+from bayesfit.notation.symbols import Notation
 from bayesfit.parameters.base import Values
 from bayesfit.parameters.scalar import Scalar
 from bayesfit.priors.prior import rounded
 from bayesfit.stancode.code import Code
+from bayesfit.stancode.writer import Planned, Vector, Writer
 from bayesfit.terms.context import Context, Naming, Units
 from bayesfit.terms.least_squares import triangular, unexplained
-from bayesfit.terms.node import Scope, Writer
+from bayesfit.terms.node import Scope
 from bayesfit.terms.term import DenseTerm
 
 SLOPE_WIDTH = 2.5
@@ -28,6 +32,13 @@ def intercept_prior(units: Units) -> str | None:
     if units.centre is None or not units.scale:
         return None
     return f"student_t(3, {rounded(units.centre, units.scale)}, {rounded(units.scale)})"
+
+
+class Coefficients(Frozen, Planned[Vector]):
+    """Parameters that Stan has as one vector."""
+
+    def __init__(self, scalars: list[Scalar]) -> None:
+        self.scalars = scalars
 
 
 class Linear(DenseTerm):
@@ -54,6 +65,7 @@ class Linear(DenseTerm):
         for scalar, column in zip(self.scalars, self.columns, strict=True):
             scalar.words = naming.lead + column.words
             scalar.reference = (reference := design.reference(column)) and naming.lead + reference
+        self.vector = Coefficients(self.scalars)
         self.about = "columns of " + ", ".join(scalar.name for scalar in self.scalars)
         self.means = np.array(context.columns.fitted_state.recall(f"means of {self.scalars[0].name}", self._means))
         intercepts = thresholds or self.scalars[: self.has_intercept]
@@ -147,24 +159,16 @@ class Linear(DenseTerm):
         response = units.spread if self.design.intercept else units.size
         return f"normal(0, {rounded(SLOPE_WIDTH * response / self._own_variation[index])})" if response else None
 
-    def declare(self, writer: Writer) -> tuple[str, str]:
-        vector, size, whitening = declare_coefficients(
-            writer.program,
-            self.scalars,
-            np.sqrt(self.units().weight) * self.factor,
-            whiten=writer.tuning.enabled,
-            estimates=writer.estimates,
-            basis=writer.tuning.bases.get(self),
-        )
-        if whitening:
-            writer.whitenings[self] = whitening
-            writer.used("whitened coefficients")
-        return vector, size
+    def stan_vector(self, writer: Writer) -> Vector:
+        return writer.of(self.vector)
+
+    def notation(self, notation: Notation) -> list[Markup]:
+        return notation.terms(self.design, self.columns, [parameter(scalar.name) for scalar in self.scalars])
 
     def value(self, scope: Scope) -> Numeric:
         return super().value(scope) if self.design.products else scope.stacked(self.scalars)
 
     def stan(self, writer: Writer) -> Code:
         if not self.design.products:
-            return Code(f"{self.declared(writer)[0]}[1]")
+            return Code(f"{self.stan_vector(writer)[0]}[1]")
         return super().stan(writer)

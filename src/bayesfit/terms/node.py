@@ -3,23 +3,26 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, Protocol
+from typing import Any, Protocol
 
 import numpy as np
+from markupsafe import Markup
 
 from bayesfit.arrays import Floats, Ints, Numeric
-from bayesfit.compiler.coefficients import Whitening
 from bayesfit.data.factors import Grouping
 from bayesfit.data.table import Table
+from bayesfit.frozen import Frozen
+from bayesfit.notation.mathml import parameter
+from bayesfit.notation.symbols import Line, Notation
 from bayesfit.parameters.base import Values
 from bayesfit.parameters.scalar import Scalar
 from bayesfit.stancode.code import Code
-from bayesfit.stancode.program import Program
+from bayesfit.stancode.writer import Writer
 
 
-class Model(Protocol):
+class ModelView(Protocol):
     """What a node may ask of the model that holds it."""
 
     @property
@@ -31,26 +34,23 @@ class Model(Protocol):
     def log_density(self, scope: Scope) -> Floats: ...
 
 
-class Node(ABC):
+class Node(Frozen, ABC):
     about = ""  # for comments
     is_data = False
     # Whether a row's value follows from that row's columns alone, so that identical rows can be merged.
-    is_rowwise = True
-    # Whether it is sampled around an approximate posterior, which needs its predictor's curvature.
-    is_guided = False
-    # Whether its Stan code is tuned to `Tuning.point`, so that it is worth writing again at the mode.
-    is_tuned = False
+    is_rowwise = False
+    is_constant = False  # whether it is one parameter, the same on every row
     # For deviations, which `Scope.groups` can turn off: what they vary by.
     grouping: Grouping | None = None
 
     def inputs(self) -> list[Node]:
         return []
 
-    def review(self, model: Model, values: Values) -> list[str]:
+    def review(self, model: ModelView, values: Values) -> list[str]:
         """What the draws show to be wrong with an approximation that this node makes."""
         return []
 
-    def revisions(self, model: Model, values: Values) -> dict[str, Any]:
+    def revisions(self, model: ModelView, values: Values) -> dict[str, Any]:
         """New entries for the model's `FittedState`, where a pilot's draws show that a default decides the answer."""
         return {}
 
@@ -61,6 +61,14 @@ class Node(ABC):
     def group_names(self) -> set[str]:
         """What `--groups` may call these deviations."""
         return set()
+
+    def notation(self, notation: Notation) -> list[Markup]:
+        """Its value on row i in the report, as parts to be added."""
+        return [notation.by_row(self.about or "the rest of the term")]
+
+    def definitions(self, notation: Notation) -> list[Line]:
+        """The report's lines for what its notation rests on, such as the distribution of its deviations."""
+        return []
 
     @abstractmethod
     def value(self, scope: Scope) -> Numeric:
@@ -125,74 +133,10 @@ class Scope:
         return np.array([self.values[scalar.name] for scalar in scalars]).reshape(-1, self.draws).T
 
 
-@dataclass(frozen=True)
-class Curvature:
-    """Each row's log likelihood as a parabola in a predictor: its value, slope and minus second derivative."""
-
-    at: Floats
-    score: Floats
-    weight: Floats
-
-
-@dataclass(frozen=True)
-class Tuning:
-    """How to write the program. No choice here changes the posterior."""
-
-    enabled: bool = True
-    groups: Literal["guided", "noncentred", "centred"] = "guided"
-    with_likelihood: bool = True
-    threads: int = 1  # per chain
-    # What an earlier pass found: a point near the posterior's centre, as one draw, and the shape around it.
-    point: Values | None = None
-    curvatures: Mapping[Node, Curvature] = field(default_factory=dict)
-    bases: Mapping[Node, Floats] = field(default_factory=dict)
-
-
-PLAIN = Tuning(enabled=False, groups="noncentred")
-# Draws what Stan integrated out, given the rest. With no generator it gives the centre.
-Recovery = Callable[[Values, np.random.Generator | None], Mapping[str, Any]]
-
-
-@dataclass
-class Writer:
-    """Writes nodes into a program, each once."""
-
-    program: Program
-    rows: Table  # the rows that Stan sees, where identical ones may be merged
-    all_rows: Table
-    tuning: Tuning
-    estimates: Mapping[str, float] = field(default_factory=dict)  # `tuning.point`, on the priors' scale
-    counts: Floats | None = None  # how many rows each stands for
-    recoveries: list[Recovery] = field(default_factory=list)
-    whitenings: dict[Node, Whitening] = field(default_factory=dict)
-    levers: list[str] = field(default_factory=list)  # the speed-ups used, in words
-
-    @property
-    def size(self) -> str:
-        return self.program.once("rows", lambda: self.program.size("N", len(self.rows), "rows"))
-
-    def of(self, node: Node) -> Code:
-        return self.program.once(node, lambda: node.stan(self))
-
-    def local(self, stem: str, code: Code, about: str = "") -> Code:
-        """Names a value in the model block."""
-        if code.is_atom:
-            return code
-        kind = f"vector[{self.size}]" if code.is_vector else "real"
-        return Code(self.program.define("model", kind, stem, code, about), code.is_vector)
-
-    def column(self, stem: str, values: Floats, about: str = "") -> Code:
-        return Code(self.program.data(stem, np.asarray(values, dtype=float), self.size, about=about), True)
-
-    def used(self, lever: str) -> None:
-        if lever not in self.levers:
-            self.levers.append(lever)
-
-
 class Data(Node):
     """Numbers that come from the rows alone."""
 
-    is_data = True
+    is_data = is_rowwise = True
 
     def __init__(self, read: Callable[[Table], Numeric], stem: str = "x", about: str = "") -> None:
         self.read, self.stem, self.about = read, stem, about
@@ -204,11 +148,13 @@ class Data(Node):
         values = self.read(writer.rows)
         if np.ndim(values):
             return writer.column(self.stem, values, self.about)
-        return Code(writer.program.data(self.stem, float(values), about=self.about))
+        return Code(writer.data(self.stem, float(values), about=self.about))
 
 
 class Value(Node):
     """One parameter, the same on every row. A threshold is on the scale of its centred predictor."""
+
+    is_constant = is_rowwise = True
 
     def __init__(self, scalar: Scalar) -> None:
         self.scalar, self.about = scalar, scalar.name
@@ -217,4 +163,7 @@ class Value(Node):
         return (scope.values[self.scalar.name] + self.scalar.offset(scope.values))[:, None]
 
     def stan(self, writer: Writer) -> Code:
-        return Code(self.scalar.stan(writer.program))
+        return Code(writer.of(self.scalar))
+
+    def notation(self, notation: Notation) -> list[Markup]:
+        return [parameter(self.scalar.name)]

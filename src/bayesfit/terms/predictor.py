@@ -6,16 +6,21 @@ from collections.abc import Callable
 from functools import cache, reduce
 
 import numpy as np
+from markupsafe import Markup
 
 from bayesfit.arrays import Numeric
+from bayesfit.notation.symbols import Notation
 from bayesfit.stancode.code import Code
+from bayesfit.stancode.writer import Writer
 from bayesfit.terms.context import Naming, Units, UnitsFor
-from bayesfit.terms.node import Node, Scope, Writer
+from bayesfit.terms.node import Node, Scope
 from bayesfit.terms.term import DenseTerm
 
 
 class Predictor(Node):
     """Data terms are offsets."""
+
+    is_rowwise = True
 
     def __init__(self, naming: Naming, units: UnitsFor, fitted: Scope, stem: str = "mu") -> None:
         self.naming, self.stem, self.about = naming, stem, naming.tag
@@ -43,3 +48,7 @@ class Predictor(Node):
 
     def stan(self, writer: Writer) -> Code:
         return writer.local(self.stem, self.sum_of(self.terms, writer), self.about)
+
+    def notation(self, notation: Notation) -> list[Markup]:
+        nested = dict.fromkeys(tuple(term.notation(notation)) for term in self.terms)  # a smooth has a node per level
+        return [part for parts in nested for part in parts]

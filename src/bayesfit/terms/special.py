@@ -18,17 +18,21 @@ from bayesfit.errors import InputError
 from bayesfit.formula.arguments import Arguments
 from bayesfit.formula.expand import Product
 from bayesfit.formula.tree import Call, Number, Tree, label, show
+from bayesfit.frozen import Frozen
 from bayesfit.parameters.scalar import Scalar
 from bayesfit.priors.prior import Default, rounded
 from bayesfit.stancode.code import Code
+from bayesfit.stancode.writer import Writer
 from bayesfit.terms.context import Context
 from bayesfit.terms.linear import SLOPE_WIDTH, Linear
-from bayesfit.terms.node import Node, Scope, Writer
+from bayesfit.terms.node import Node, Scope
 from bayesfit.terms.predictor import Predictor
 
 
 class Slope(Node):
     """One coefficient of a linear term."""
+
+    is_rowwise = True
 
     def __init__(self, linear: Linear, index: int) -> None:
         self.linear, self.index, self.name = linear, index, linear.scalars[index].name
@@ -37,15 +41,16 @@ class Slope(Node):
         return scope.values[self.name][:, None]
 
     def stan(self, writer: Writer) -> Code:
-        return Code(f"{self.linear.declared(writer)[0]}[{self.index + 1}]")
+        return Code(f"{self.linear.stan_vector(writer)[0]}[{self.index + 1}]")
 
 
-class Special(ABC):
+class Special(Frozen, ABC):
     """A straight part, whose columns join the formula's slopes with their priors and speed-ups, and the rest."""
 
     takes: tuple[str, ...] = ("x",)
     required = 1
     is_centred = True  # see DesignColumn
+    shows_slopes = True  # in the report's equation, unless its nodes' notation stands for them too
 
     def __init__(self, call: Call, predictor: Predictor, context: Context) -> None:
         self.call, self.predictor, self.context = call, predictor, context
@@ -110,6 +115,9 @@ class WiderDesign(Design):
         for index, column in enumerate(self.columns):
             if column.product and (special := self.specials.get(column.product[0])):
                 self.columns[index] = replace(column, term=special.term, is_centred=special.is_centred)
+
+    def shown(self, product: Product) -> Product | None:
+        return product if all(self.specials[tree].shows_slopes for tree in product if tree in self.specials) else None
 
     def _variable(self, tree: Tree) -> Factor | Basis | None:
         return None if tree in self.specials else super()._variable(tree)

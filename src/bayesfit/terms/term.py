@@ -10,12 +10,14 @@ from bayesfit.arrays import Floats, Numeric
 from bayesfit.data.table import Table
 from bayesfit.parameters.base import Values
 from bayesfit.stancode.code import Code
-from bayesfit.terms.node import Node, Scope, Writer
+from bayesfit.stancode.writer import Writer, declaration
+from bayesfit.terms.node import Node, Scope
 
 
 class DenseTerm(Node):
     """A matrix of data times a vector of parameters, which cross-products can stand for."""
 
+    is_rowwise = True
     width: int
 
     @abstractmethod
@@ -26,18 +28,13 @@ class DenseTerm(Node):
         """Shape (draws, width)."""
 
     @abstractmethod
-    def declare(self, writer: Writer) -> tuple[str, str]:
+    def stan_vector(self, writer: Writer) -> tuple[str, str]:
         """The names of Stan's vector and of its size."""
 
-    def declared(self, writer: Writer) -> tuple[str, str]:
-        return writer.program.once((self, "vector"), lambda: self.declare(writer))
-
+    @declaration
     def stan_matrix(self, writer: Writer) -> str:
-        size = self.declared(writer)[1]
-        return writer.program.once(
-            (self, "matrix"),
-            lambda: writer.program.data("X", self.matrix(writer.rows), writer.size, size, about=self.about),
-        )
+        size = self.stan_vector(writer)[1]
+        return writer.data("X", self.matrix(writer.rows), writer.row_count, size, about=self.about)
 
     def factor_with(self, response: Floats) -> Floats | None:
         """The triangular factor of [matrix | response] on the fitted rows, if it is at hand."""
@@ -47,4 +44,4 @@ class DenseTerm(Node):
         return np.ascontiguousarray(self.coefficients(scope.values)) @ self.matrix(scope.rows).T
 
     def stan(self, writer: Writer) -> Code:
-        return Code(f"{self.stan_matrix(writer)} * {self.declared(writer)[0]}", True)
+        return Code(f"{self.stan_matrix(writer)} * {self.stan_vector(writer)[0]}", True)

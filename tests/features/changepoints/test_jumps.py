@@ -9,9 +9,9 @@ import pytest
 from scipy import stats
 from support import assert_engines_agree, assert_same_posterior, fit, model_of
 
-from bayesfit.compiler.compiled import write_program
+from bayesfit.compiler.compiled import compile_model
+from bayesfit.compiler.plan import PLAIN, Tuning
 from bayesfit.inference.prepare import prepare
-from bayesfit.terms.node import PLAIN, Tuning
 
 
 def faint(family="gaussian", count=24):
@@ -28,7 +28,7 @@ def faint(family="gaussian", count=24):
 
 def levers(model, tuning=Tuning()):
     return "; ".join(
-        lever.removeprefix("jumps ") for lever in write_program(model, tuning).writer.levers if "jumps" in lever
+        lever.removeprefix("jumps ") for lever in compile_model(model, tuning).optimisations if "jumps" in lever
     )
 
 
@@ -271,8 +271,8 @@ def test_a_program_grows_in_proportion_to_the_rows():
     def size(count):
         x = np.linspace(0, 1, count)
         y = np.random.default_rng(0).normal(3.0 * (x > 0.4) + x)
-        written = write_program(model_of({"x": x, "y": y}, segments=["y ~ 1", "~ 1 + x"]), Tuning())
-        return written.code, sum(np.size(value) for value in written.program.values.values())
+        written = compile_model(model_of({"x": x, "y": y}, segments=["y ~ 1", "~ 1 + x"]), Tuning())
+        return written.code, sum(np.size(value) for value in written.data.values())
 
     (code, small), (same, large) = size(10_000), size(100_000)
     assert code == same and code.count("for (") == 1 and large <= 10 * small
@@ -282,7 +282,8 @@ def test_starts_find_both_of_two_like_jumps():
     x = np.arange(90.0)
     y = np.where((x >= 30) & (x < 60), 4.0, 0) + np.tile([-1, 1, 1, -1, 0, 0], 15)
     prepared = prepare(
-        model_of({"x": x, "y": y}, segments=["y ~ 1", "~ 1"], along="x"), Tuning(), np.random.default_rng(0)
+        compile_model(model_of({"x": x, "y": y}, segments=["y ~ 1", "~ 1"], along="x"), Tuning()),
+        np.random.default_rng(0),
     )
     places = sorted(prepared.values_at(mode.point)["cp_1"][0] for mode in prepared.modes)
     np.testing.assert_allclose(places, [29.5, 59.5], atol=1)

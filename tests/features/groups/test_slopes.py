@@ -7,6 +7,7 @@ from scipy import optimize
 from support import assert_engines_agree, assert_twin_matches_stan, fit, model_of, summary
 
 import bayesfit
+from bayesfit.features.groups.term import GroupTerm
 
 GROUPS, YEARS = 15, 10
 rng = np.random.default_rng(1)
@@ -72,7 +73,7 @@ def test_the_prior_of_richer_blocks_is_free_of_the_origin(terms):
 
     def variances(x):
         model = model_of(DATA, f"y ~ ({terms.format(x)} | g)")
-        term, values = model.group_terms[0], model.parameters.draw(np.random.default_rng(0), 5, with_latents=False)
+        term, values = model.find(GroupTerm)[0], model.parameters.draw(np.random.default_rng(0), 5, with_latents=False)
         return ((term.design.matrix(model.rows) @ term.block.factor(values)) ** 2).sum(axis=2)
 
     np.testing.assert_allclose(variances("I(t + 100)"), variances("t"), rtol=1e-4)

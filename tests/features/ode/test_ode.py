@@ -8,10 +8,12 @@ from scipy.linalg import expm
 from support import assert_engines_agree, assert_recovers, assert_twin_matches_stan, fit, model_of, spec_of
 
 import bayesfit
+from bayesfit.compiler.compiled import compile_model
+from bayesfit.compiler.plan import PLAIN, Tuning
 from bayesfit.errors import InputError
 from bayesfit.inference.prepare import prepare
 from bayesfit.terms import ode
-from bayesfit.terms.node import Scope, Tuning
+from bayesfit.terms.node import Scope
 
 QUICK = {"chains": 2, "draws": 300}
 DECAY = {"A": {"rate": "-k * A", "initial": "A0"}}
@@ -66,7 +68,7 @@ def test_numpy_and_stan_give_the_closed_form(name, solver):
     # The slope of Stan's density in log(sigma), at sigma = 1, holds its sum of squares.
     rows["y"] = exact(rows) + 1
     model = model_of(rows, **keys({"A": {"rate": rate, "initial": initial}}, fixed, start=start, solver=solver))
-    density = prepare(model, Tuning(), np.random.default_rng(0)).density
+    density = prepare(compile_model(model, Tuning()), np.random.default_rng(0)).density
     assert density(density.unconstrain({"sigma": 1.0}))[1][0] == pytest.approx(0, abs=0.01)
 
 
@@ -90,7 +92,7 @@ def test_the_twin_matches_stan():
 @pytest.mark.cmdstan
 @pytest.mark.parametrize("solver", ["nonstiff", "stiff"])
 def test_the_engines_agree(solver):
-    assert_engines_agree(two_compartments(solver), Tuning(enabled=False, groups="noncentred"), rtol=1e-7)
+    assert_engines_agree(two_compartments(solver), PLAIN, rtol=1e-7)
 
 
 @pytest.mark.parametrize(("size", "pace"), [(1, 1), (1e-12, 1e-6), (1e9, 1e7)])
@@ -109,8 +111,8 @@ def test_a_stiff_system_finds_its_solver_even_if_the_priors_do_not_show_it(centr
     rows = pd.DataFrame({"t": times, "y": [expm(matrix * t)[1, 0] + rng.normal(0, 0.01) for t in times]})
     states = {"A": {"rate": "fast * (B - A)", "initial": 1}, "B": {"rate": f"fast * (A - B) - {loss}", "initial": 0}}
     priors = {"fast": f"lognormal({centre}, 5)", "k": "lognormal(0, 1)", "sigma": "exponential(50)"}
-    prepared = prepare(model_of(rows, **keys(states, priors, "y ~ B", by=None, start=0)), Tuning(), rng)
-    assert route in prepared.written.code
+    prepared = prepare(compile_model(model_of(rows, **keys(states, priors, "y ~ B", by=None, start=0)), Tuning()), rng)
+    assert route in prepared.compiled.code
     peak = prepared.values_at(prepared.modes[0].point)
     assert (peak["fast"][0], peak["k"][0]) == pytest.approx((1e4, 0.5), rel=0.15)
 
@@ -120,7 +122,7 @@ def test_shuffled_rows_give_the_same_density_and_keep_their_order():
     tidy = rows.sort_values(["id", "t"], kind="stable")
     one, other = (model_of(each.reset_index(drop=True), **keys()) for each in (rows, tidy))
     np.testing.assert_array_equal(state(one, k=0.3, A0=10)[tidy.index], state(other, k=0.3, A0=10))
-    first, second = (prepare(model, Tuning(), np.random.default_rng(0)) for model in (one, other))
+    first, second = (prepare(compile_model(model, Tuning()), np.random.default_rng(0)) for model in (one, other))
     point = first.modes[0].point + 0.1
     assert first.density(point)[0] == pytest.approx(second.density(point)[0], abs=1e-9)
 

@@ -7,13 +7,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import assert_engines_agree, assert_recovers, fit, model_of
 
-from bayesfit.compiler.compiled import write_program
+from bayesfit.compiler.compiled import compile_model
+from bayesfit.compiler.plan import Tuning
 from bayesfit.engines.density import Density
 from bayesfit.errors import InputError
 from bayesfit.formula.affine import CONSTANT, affine
 from bayesfit.formula.evaluate import Evaluator
 from bayesfit.formula.parse import template
-from bayesfit.terms.node import Scope, Tuning
+from bayesfit.terms.node import Scope
 
 PULSE = "dose / 0.5 * (t %% 12 < 0.5) * (t < 36)"
 PRIORS = {"ka": "lognormal(0, 0.5)", "k": "lognormal(-2, 1)"}
@@ -44,8 +45,8 @@ def keys(dosing=PULSE, clearing="k * blood", priors=PRIORS, **options):
 def squared_error(rows, **given):
     """Of Stan's log states against log(y), from its gradient in log(sigma) at sigma = 1."""
     priors = {name: f"constant({value})" for name, value in given.pop("values").items()}
-    written = write_program(model_of(rows, **keys(priors=priors | {"sigma": "exponential(1)"}, **given)), Tuning())
-    density = Density(written.code, written.program.values)
+    written = compile_model(model_of(rows, **keys(priors=priors | {"sigma": "exponential(1)"}, **given)), Tuning())
+    density = Density(written.code, written.data)
     return density(density.unconstrain({"sigma": 1.0}))[1][0] + len(rows), written.code
 
 
@@ -65,8 +66,8 @@ def test_the_exponential_keeps_its_digits_when_stiff_slow_or_nearly_vanished(ka,
     spec = keys(dosing="0")
     spec["ode"]["states"]["gut"]["initial"] = 1
     spec["priors"] = {"ka": f"constant({ka})", "k": f"constant({k})", "sigma": "exponential(1)"}
-    written = write_program(model_of(rows, **spec), Tuning())
-    density = Density(written.code, written.program.values)
+    written = compile_model(model_of(rows, **spec), Tuning())
+    density = Density(written.code, written.data)
     assert "each_exp" in written.code
     assert density(density.unconstrain({"sigma": 1.0}))[1][0] + 3 == pytest.approx(0, abs=1e-12)
 

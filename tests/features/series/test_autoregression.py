@@ -9,14 +9,15 @@ from support import assert_engines_agree, assert_recovers, assert_twin_matches_s
 import bayesfit
 from bayesfit import InputError
 from bayesfit.assembly.build import build_model
-from bayesfit.compiler.compiled import write_program
+from bayesfit.compiler.compiled import compile_model
+from bayesfit.compiler.plan import Tuning
 from bayesfit.data.fitted_state import FittedState
 from bayesfit.data.typed import table_from_columns
 from bayesfit.features.series.lags import from_partials
 from bayesfit.likelihoods import row_store
 from bayesfit.posterior.new_rows import new_rows
 from bayesfit.spec.document import load_spec
-from bayesfit.terms.node import Scope, Tuning
+from bayesfit.terms.node import Scope
 
 RNG = np.random.default_rng(0)
 DATA = pd.DataFrame({"t": np.tile(np.arange(30) * 2, 2), "g": np.repeat(["a", "b"], 30), "y": RNG.normal(size=60)})
@@ -105,7 +106,7 @@ def test_stan_has_the_same_density(formula, keys):
 def test_long_series_without_gaps_have_the_same_density(p, q):
     data = {"g": np.repeat(["a", "b"], [45, 60]), "y": np.random.default_rng(0).normal(size=105)}
     model = model_of(data, f"y ~ arma(gr = g, p = {p}, q = {q})")
-    assert "= arma_unbroken(" in write_program(model, Tuning()).code
+    assert "= arma_unbroken(" in compile_model(model, Tuning()).code
     assert_twin_matches_stan(model)
 
 
@@ -123,7 +124,7 @@ def test_cross_products_give_the_same_density(order):
     data = {"t": t, "x": np.sin(t), "y": np.random.default_rng(0).normal(size=len(t))}
     model = model_of(data, f"y ~ x + offset(x^2) + ar(t, p = {order})")
     prepared, points = scattered(model, Tuning(), spread=2)
-    assert "sufficient statistics" in prepared.written.writer.levers
+    assert "sufficient statistics" in prepared.compiled.optimisations
     gaps = []
     for point in points:
         values = prepared.values_at(point)

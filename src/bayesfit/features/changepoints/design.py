@@ -7,20 +7,26 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 
 import numpy as np
+from markupsafe import Markup
 
 from bayesfit.arrays import Floats, Numeric
-from bayesfit.compiler.coefficients import Stretch, declare_coefficients
+from bayesfit.compiler.coefficients import Stretch, with_coefficients
+from bayesfit.compiler.plan import Plan
 from bayesfit.data.design import Design
 from bayesfit.data.evaluate import Columns
 from bayesfit.data.table import Table
 from bayesfit.formula.expand import Product, Terms
 from bayesfit.formula.tree import Binary, Call, Name, Number, Tree
+from bayesfit.notation.mathml import parameter
+from bayesfit.notation.symbols import Notation
 from bayesfit.parameters.base import Values
 from bayesfit.parameters.scalar import Scalar
 from bayesfit.stancode.code import Code
+from bayesfit.stancode.writer import Writer, declaration
+from bayesfit.terms import linear
 from bayesfit.terms.context import Context, Naming, Units
 from bayesfit.terms.linear import Linear
-from bayesfit.terms.node import Scope, Writer
+from bayesfit.terms.node import Scope
 from bayesfit.terms.term import DenseTerm
 
 
@@ -71,6 +77,10 @@ class LocalDesign(Design):
             return self.distance(self.source.on(rows).finite(self.axis))[None] ** power
         return super()._block(tree, full, rows)
 
+    def shown(self, product: Product) -> Product | None:
+        """The powers of the axis are written with the segment."""
+        return tuple(tree for tree in product if not power_of(tree, self.axis))
+
 
 class SegmentLinear(Linear):
     """Declares a segment's coefficients. Its design is of a typical segment, which default priors follow.
@@ -113,11 +123,14 @@ class Coefficients:
         """`evidence` is a rough likelihood, as `declare_coefficients` takes it but in the results."""
         program, uncentring = writer.program, self.uncentring()
         evidence = np.column_stack([evidence[:, :-1] @ uncentring, evidence[:, -1]])
-        vector, size, whitening = declare_coefficients(
-            program, self.scalars, evidence, whiten=writer.tuning.enabled, estimates=writer.estimates, stretch=stretch
-        )
-        if whitening:
-            writer.used("whitened coefficients")
+        part, given = linear.Coefficients(self.scalars), stretch and type("S", (), {"stan": lambda *_: stretch})()
+        plan = with_coefficients(Plan(writer.tuning, guesses=writer.guesses), writer.pilot, part, evidence, given)
+        for name, value in plan.guesses.items():  # TRANSITIONAL
+            for scalar in (scalar for scalar in self.scalars if scalar.name == name):
+                scalar.guess = value
+        writer.forms.update(plan.forms)
+        vector, size = writer.of(part)
+        writer.whitenings.pop(part, None)
         if any(scalar.centring for scalar in self.scalars):
             value = f"{program.data('b_uncentring', uncentring, size, size)} * {vector}"
             vector = program.define("transformed parameters", f"vector[{size}]", "b_uncentred", value)
@@ -125,7 +138,7 @@ class Coefficients:
 
     def vector(self, writer: Writer) -> str:
         """Once declared."""
-        return writer.program.once(self, str)
+        return writer.once(self, str)
 
     def code(self, scalar: Scalar, writer: Writer) -> Code:
         return Code(f"{self.vector(writer)}[{self.scalars.index(scalar) + 1}]")
@@ -145,9 +158,10 @@ class Part(DenseTerm):
     def coefficients(self, values: Values) -> Floats:
         return np.column_stack([values[scalar.name] for scalar in self.scalars])
 
-    def declare(self, writer: Writer) -> tuple[str, str]:
-        size = writer.program.size("P_part", self.width)
-        places = writer.program.indexes("part_of", [self.whole.scalars.index(s) for s in self.scalars], size)
+    @declaration
+    def stan_vector(self, writer: Writer) -> tuple[str, str]:
+        size = writer.size("P_part", self.width)
+        places = writer.indexes("part_of", [self.whole.scalars.index(s) for s in self.scalars], size)
         return f"{self.whole.vector(writer)}[{places}]", size
 
     def value(self, scope: Scope) -> Numeric:
@@ -155,3 +169,6 @@ class Part(DenseTerm):
 
     def stan(self, writer: Writer) -> Code:
         return self.whole.code(self.scalars[0], writer) if self.is_scalar else super().stan(writer)
+
+    def notation(self, notation: Notation) -> list[Markup]:
+        return notation.terms(self.design, self.design.columns, [parameter(scalar.name) for scalar in self.scalars])

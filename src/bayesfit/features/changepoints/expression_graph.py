@@ -14,7 +14,7 @@ from bayesfit.parameters.scalar import Scalar
 from bayesfit.priors.calls import DistributionEvaluator, distribution_of, spelled_out
 from bayesfit.stancode.code import Code
 from bayesfit.stancode.expressions import to_stan, vectorises
-from bayesfit.stancode.program import Program
+from bayesfit.stancode.writer import Writer
 
 
 def _densities_spelled(tree: Tree) -> Tree:
@@ -30,7 +30,7 @@ def _evaluate(tree: Tree, known: Mapping[str, Numeric]) -> Numeric:
 class ExpressionGraph:
     """Each value is a number, or a vector of `size`. Stan gets only those that it needs, and data ready-made."""
 
-    def __init__(self, program: Program, size: str = "") -> None:
+    def __init__(self, program: Writer, size: str = "") -> None:
         self.program, self.size = program, size
         self.numbers: dict[str, Numeric] = {}
         self.rules: dict[str, Tree] = {}
@@ -42,7 +42,7 @@ class ExpressionGraph:
         return Name(key)
 
     def parameter(self, scalar: Scalar) -> Name:
-        return self.given(scalar.name, lambda: Code(scalar.stan(self.program)))
+        return self.given(scalar.name, lambda: Code(self.program.of(scalar)))
 
     def data(self, stem: str, value: Numeric) -> Name:
         key, sizes = f"`{len(self._codes)}", [self.size] * np.ndim(value)

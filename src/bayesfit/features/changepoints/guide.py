@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -18,7 +17,9 @@ from bayesfit.features.changepoints.starts import Regression
 from bayesfit.features.groups.term import GroupTerm, set_stand_in
 from bayesfit.formula.tree import Tree
 from bayesfit.parameters.base import Values
-from bayesfit.terms.node import Curvature, Node, Scope, Writer
+from bayesfit.stancode.writer import Writer, declaration
+from bayesfit.terms.curvature import Curvature
+from bayesfit.terms.node import Node, Scope
 from bayesfit.terms.term import DenseTerm
 
 # For some rows: the regression on them, and where their change points are held.
@@ -36,8 +37,9 @@ class HeldColumns(DenseTerm):
     def coefficients(self, values: Values) -> Floats:
         return np.column_stack([values[scalar.name] for scalar in self.whole.scalars])
 
-    def declare(self, writer: Writer) -> tuple[str, str]:
-        return self.whole.vector(writer), writer.program.size("P", self.width)
+    @declaration
+    def stan_vector(self, writer: Writer) -> tuple[str, str]:
+        return self.whole.vector(writer), writer.size("P", self.width)
 
 
 class ScaledDesign(Design):
@@ -61,20 +63,20 @@ def guide_groups(writer: Writer, node: Piecewise, whole: Coefficients, held: Hel
     grouped = [(term, shape) for term, shape in terms if isinstance(term, GroupTerm)]
     if not grouped:
         return
-    stand_in, tuning, rows = copy.copy(grouped[0][0].predictor), writer.tuning, writer.all_rows
+    stand_in, pilot, rows = copy.copy(grouped[0][0].predictor), writer.pilot, writer.all_rows
     stand_in.terms = [HeldColumns(whole, held)] if whole.scalars else []
     shapes: dict[Node, Floats] = {}
     for term, shape in grouped:
         stand_in.terms.append(scaled := copy.copy(term))
         scaled.design, shapes[term.predictor] = ScaledDesign(term.design, partial(factor, shape)), factor(shape, rows)
         set_stand_in(term.predictor, stand_in, writer)
-    if tuning.point and shapes.keys() <= tuning.curvatures.keys():
+    if pilot.point:
         # A piece's slope is the whole's times its shape, and its curvature that times the shape again.
-        scope, squares = Scope(tuning.point, rows, 1), sum(shape**2 for shape in shapes.values()) + 1e-300
+        scope, squares = Scope(pilot.point, rows, 1), sum(shape**2 for shape in shapes.values()) + 1e-300
         offsets = sum(
             scope.of(piece.node) * factor(shape, rows) for piece, shape in node.shapes() if piece.node.is_data
         )
-        score = sum(tuning.curvatures[piece].score * shape for piece, shape in shapes.items()) / squares
-        weight = sum(tuning.curvatures[piece].weight for piece in shapes) / squares
+        score = sum(pilot.curvature(piece).score * shape for piece, shape in shapes.items()) / squares
+        weight = sum(pilot.curvature(piece).weight for piece in shapes) / squares
         rough = Curvature(np.ravel(scope.of(node) - offsets), np.asarray(score), np.asarray(weight))
-    writer.tuning = replace(tuning, curvatures={**tuning.curvatures, stand_in: rough})
+    writer.once((stand_in, "curvature"), lambda: rough)

@@ -21,8 +21,10 @@ from bayesfit.features.changepoints.stretch import find_ramps, stretch
 from bayesfit.parameters.base import Values
 from bayesfit.parameters.scalar import Scalar
 from bayesfit.parameters.table import ParameterTable
+from bayesfit.stancode.writer import Writer
 from bayesfit.terms.context import Units
-from bayesfit.terms.node import Curvature, Data, Node, Value, Writer
+from bayesfit.terms.curvature import Curvature
+from bayesfit.terms.node import Data, Node, Value
 
 MEAN, NOISE = "mu", "sigma"
 
@@ -136,11 +138,11 @@ class Layout:
 
     def declare(self, writer: Writer, summed: Collection[ChangePoint] = ()) -> None:
         """The first call decides which change points Stan leaves out."""
-        writer.program.once(self, lambda: self._declare(writer, summed))
+        writer.once(self, lambda: self._declare(writer, summed))
 
     def left_out(self, writer: Writer) -> list[ChangePoint]:
         """The change points that are no parameters of Stan's, once declared."""
-        return writer.program.once((self, "left out"), list)
+        return writer.once((self, "left out"), list)
 
     def _declare(self, writer: Writer, summed: Collection[ChangePoint]) -> None:
         program, start = writer.program, self.start

@@ -5,21 +5,27 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from markupsafe import Markup
 
 from bayesfit.arrays import Floats, Numeric
 from bayesfit.features.changepoints.parameters import ChangePoint, Shifts
+from bayesfit.notation.mathml import bracketed, number, parameter, row, sign, word
+from bayesfit.notation.symbols import Line, Notation, distribution, subscript
 from bayesfit.stancode.code import Code
+from bayesfit.stancode.writer import Writer
 from bayesfit.streams import stream
-from bayesfit.terms.node import Node, Scope, Writer
+from bayesfit.terms.node import Node, Scope
 
 
 def places_code(point: ChangePoint, writer: Writer) -> Code:
     """Of a declared change point: a number, or a vector with an element per group."""
-    return writer.program.once((point, "places"), lambda: Code(point.stan(writer.program)))
+    return writer.once((point, "places"), lambda: Code(writer.of(point)))
 
 
 class Place(Node):
     """A change point, with its group's deviation unless the scope leaves that out."""
+
+    is_rowwise = True
 
     def __init__(self, point: ChangePoint, previous: Place | None) -> None:
         self.point, self.previous, self.about = point, previous, point.name
@@ -68,12 +74,34 @@ class Place(Node):
             return places
         index = program.once(
             (grouping, "index"),
-            lambda: program.indexes("cp_group", grouping.match(writer.rows)[0], writer.size, about=grouping.name),
+            lambda: program.indexes("cp_group", grouping.match(writer.rows)[0], writer.row_count, about=grouping.name),
         )
         return writer.local("place", Code(places.text, True).at(index, True), self.about)
 
+    def notation(self, notation: Notation) -> list[Markup]:
+        shifts = self.point.shifts
+        return [
+            parameter(self.point.name),
+            *([parameter(shifts.name, subscript(shifts.grouping.name))] if shifts else []),
+        ]
+
+    def definitions(self, notation: Notation) -> list[Line]:
+        if not (shifts := self.point.shifts):
+            return []
+        note = f"for each {shifts.grouping.name} j; they sum to zero and keep the order"
+        return [
+            Line(
+                parameter(shifts.name, word("j")),
+                "∼",
+                [distribution("normal", number(0), parameter(shifts.sd.name))],
+                note,
+            )
+        ]
+
 
 class Past(Node):
+    is_rowwise = True
+
     def __init__(self, axis: Node, place: Place) -> None:
         self.axis, self.place, self.about = axis, place, f"1 from {place.about} on"
 
@@ -85,7 +113,10 @@ class Past(Node):
 
     def stan(self, writer: Writer) -> Code:
         """Stan compares no vectors, but a distance under the divisor has the floor -1 or 0."""
-        beyond = writer.program.data("beyond_axis", 2.0 * self.place.point.span)
+        beyond = writer.data("beyond_axis", 2.0 * self.place.point.span)
         share = f"({writer.of(self.axis)} - {writer.of(self.place)}) / {beyond}"
         share = f"fmin(fmax({share}, -0.5), 0.5)" if self.place.point.leaves_axis else share
         return writer.local("past", Code(f"1 + floor({share})", True), self.about)
+
+    def notation(self, notation: Notation) -> list[Markup]:
+        return [bracketed(row(notation.whole(self.axis), sign(">="), notation.whole(self.place)), "[]")]

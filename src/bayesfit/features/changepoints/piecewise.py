@@ -5,13 +5,18 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
+from markupsafe import Markup
+
 from bayesfit.arrays import Numeric
 from bayesfit.formula.evaluate import Evaluator
 from bayesfit.formula.parse import template
-from bayesfit.formula.tree import Binary, Name, Number, Tree, names_in, total
+from bayesfit.formula.tree import Binary, Name, Number, Tree, names_in, summands, total
+from bayesfit.notation.mathml import expression
+from bayesfit.notation.symbols import Notation
 from bayesfit.stancode.code import Code
+from bayesfit.stancode.writer import Writer
 from bayesfit.terms.expression import rowwise_code
-from bayesfit.terms.node import Node, Scope, Writer
+from bayesfit.terms.node import Node, Scope
 
 AXIS = Name("x")
 ONE = Number(1)
@@ -73,6 +78,8 @@ class Piece:
 
 
 class Piecewise(Node):
+    is_rowwise = True
+
     def __init__(
         self,
         pieces: list[Piece],
@@ -109,3 +116,6 @@ class Piecewise(Node):
         self.declare(writer)
         codes = {name: writer.of(node) for name, node in self.nodes.items()}
         return rowwise_code(self.tree, codes, writer, self.stem, self.about)
+
+    def notation(self, notation: Notation) -> list[Markup]:
+        return [expression(part, lambda key: notation.whole(self.nodes[key])) for _, part in summands(self.tree)]

@@ -13,8 +13,7 @@ from bayesfit.features.changepoints.parameters import ChangePoint, Shifts
 from bayesfit.features.changepoints.starts import Start, in_order
 from bayesfit.formula.tree import Number
 from bayesfit.stancode.code import Code
-from bayesfit.stancode.program import Program
-from bayesfit.terms.node import Writer
+from bayesfit.stancode.writer import Writer
 
 DERIVED = "transformed parameters"
 # NUTS never stops beyond a wall of this height, but its paths may pass there without being called divergent.
@@ -35,7 +34,7 @@ def neighbours(point: ChangePoint, among: Collection[ChangePoint]) -> tuple[Chan
     return before, next((other for other in ordered if other.index > point.index), None)
 
 
-def wall(program: Program, *rooms: Code, height: float | None = None) -> None:
+def wall(program: Writer, *rooms: Code, height: float | None = None) -> None:
     """Rejects a point where any of these is negative, or lowers its log density by `height`."""
     least = reduce("fmin({}, {})".format, (f"min({room})" if room.is_vector else str(room) for room in rooms))
     program.add("model", f"target += {height} * (step({least}) - 1);" if height else f"target += log(step({least}));")
@@ -104,7 +103,7 @@ class Sampled:
         program = self.program
         if shifts := point.shifts:
             guided = self._guided(shifts, None)
-            self._set_places(point, f"{point.stan(program)} + {guided}")
+            self._set_places(point, f"{program.of(point)} + {guided}")
         if shifts or (point.is_fixed and point.referents):
             own, axis = places_code(point, self.writer), self._range(point)
             wall(program, Code.of(f"{{}} - {axis[0]}", own), Code.of(f"{axis[1]} - {{}}", own))
@@ -173,7 +172,7 @@ class Sampled:
             "cp_shifts",
             f"Deviations of {shifts.point.name} by {shifts.grouping.name}, which sum to zero.",
             J=size,
-            sd=shifts.sd.stan(program),
+            sd=program.of(shifts.sd),
             z=program.standard("cp_raw", {size: shifts.size}),
             information=program.data("cp_information", spread.information),
             estimates=program.data("cp_estimates", unshrunk, size),

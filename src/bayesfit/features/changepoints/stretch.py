@@ -16,7 +16,7 @@ from bayesfit.features.changepoints.design import Part
 from bayesfit.features.changepoints.parameters import ChangePoint
 from bayesfit.features.changepoints.piecewise import Piece
 from bayesfit.parameters.scalar import Scalar
-from bayesfit.terms.node import Writer
+from bayesfit.stancode.writer import Writer
 
 # A length counts as no less than this share of its usual one, so that a vanishing segment makes no funnel.
 LEAST = 0.25
@@ -46,7 +46,9 @@ def stretch(writer: Writer, ramps: list[Ramp], centres: Floats, summed: Collecti
     """Change points that are `summed` stay at their centres."""
     program, terms = writer.program, []
     size = program.size("P_stretched", len(ramps[0].powers))
-    usual = {point: writer.estimates.get(point.name, centres[point.index]) for r in ramps for point in (r.begin, r.end)}
+    usual = {
+        point: writer.pilot.estimates.get(point.name, centres[point.index]) for r in ramps for point in (r.begin, r.end)
+    }
 
     def unit(ramp: Ramp) -> float:
         return max(usual[ramp.end] - usual[ramp.begin], ramp.end.span / 100)
@@ -58,7 +60,7 @@ def stretch(writer: Writer, ramps: list[Ramp], centres: Floats, summed: Collecti
 
     for ramp in ramps:
         begin, end = (
-            program.data("anchor", usual[p]) if p in summed else p.stan(program) for p in (ramp.begin, ramp.end)
+            program.data("anchor", usual[p]) if p in summed else program.of(p) for p in (ramp.begin, ramp.end)
         )
         length = f"({end} - {begin}) / {program.data('ramp_length', unit(ramp))}"
         powers = program.data("ramp_powers", -ramp.powers / 2, size)

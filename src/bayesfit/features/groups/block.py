@@ -15,7 +15,7 @@ from bayesfit.parameters.base import Latent, Values
 from bayesfit.parameters.centring import AT_MEANS, CentredCovariance, Spread
 from bayesfit.parameters.correlation import Correlation
 from bayesfit.parameters.table import ParameterTable
-from bayesfit.stancode.program import Program
+from bayesfit.stancode.writer import Writer
 from bayesfit.streams import stream
 from bayesfit.terms.node import Node, Scope
 
@@ -130,19 +130,19 @@ class GroupBlock:
     def _generator(self, scope: Scope, label: str) -> np.random.Generator:
         return stream(scope.seed, f"new level of {self.columns[0].sd.name}", *label.encode())
 
-    def stan(self, program: Program) -> tuple[str, str, str]:
+    def stan(self, program: Writer) -> tuple[str, str, str]:
         """The names of the numbers of groups and of columns, and of the centred covariance's Cholesky factor."""
         return program.once((self, "covariance"), lambda: self._declare(program))
 
-    def _declare(self, program: Program) -> tuple[str, str, str]:
+    def _declare(self, program: Writer) -> tuple[str, str, str]:
         groups = program.size("J", self.size, f"levels of {self.grouping.name}")
         width = program.size("K", len(self.columns), f"coefficients that vary by {self.grouping.name}")
-        sds = "[" + ", ".join(column.sd.stan(program) for column in self.columns) + "]'"
+        sds = "[" + ", ".join(program.of(column.sd) for column in self.columns) + "]'"
         kind, about = (
             f"matrix[{width}, {width}]",
             f"Cholesky factor of the covariance by {self.grouping.name}",
         )
-        factors = [(correlation.stan(program), members) for correlation, members in self.correlations]
+        factors = [(program.of(correlation), members) for correlation, members in self.correlations]
         if factors and len(factors[0][1]) == len(self.columns):
             value = f"diag_pre_multiply({sds}, {factors[0][0]})"
             return groups, width, program.define("transformed parameters", kind, "L", value, about)
@@ -150,6 +150,6 @@ class GroupBlock:
         for factor, members in factors:
             for row, i in enumerate(members):
                 for column, j in enumerate(members[: row + 1]):
-                    entry = f"{self.columns[i].sd.stan(program)} * {factor}[{row + 1}, {column + 1}]"
+                    entry = f"{program.of(self.columns[i].sd)} * {factor}[{row + 1}, {column + 1}]"
                     program.add("transformed parameters", f"{name}[{i + 1}, {j + 1}] = {entry};")
         return groups, width, name

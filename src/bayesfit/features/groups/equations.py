@@ -18,8 +18,8 @@ from bayesfit.data.design import chunks
 from bayesfit.data.table import Table
 from bayesfit.features.groups.block import GroupBlock
 from bayesfit.parameters.base import Values
+from bayesfit.stancode.writer import Writer
 from bayesfit.streams import stream_seed
-from bayesfit.terms.node import Writer
 from bayesfit.terms.term import DenseTerm
 
 
@@ -101,14 +101,14 @@ class GroupEquations:
     def stan(self, writer: Writer, deviations: Callable[[GroupBlock], str]) -> dict[str, str]:
         """The slots `J`, `K`, `L`, `A` and `pull` of a fragment."""
         program, name = writer.program, self.block.grouping.name
-        groups, width, factor = self.block.stan(program)
+        groups, width, factor = program.of(self.block)
         stacked = f"{groups} * {width}"
         gram = self.gram.reshape(self.groups, -1)
         slots = {"J": groups, "K": width, "L": factor}
         slots["A"] = program.data("ZZ", gram, groups, f"{width} * {width}", about=f"cross-products by {name}")
         parts = [program.data("Zy", self.base.ravel(), stacked)]
         for term, cross in self.dense:
-            vector, size = term.declared(writer)
+            vector, size = term.stan_vector(writer)
             parts.append(f"{program.data('ZX', cross.reshape(-1, term.width), stacked, size)} * {vector}")
         for crossing in self.crossings:
             program.include("sparse_times")

@@ -6,6 +6,7 @@ from collections.abc import Hashable
 from functools import partial, reduce
 
 import numpy as np
+from markupsafe import Markup
 
 from bayesfit.arrays import Floats, Numeric
 from bayesfit.data import weighted
@@ -17,13 +18,16 @@ from bayesfit.features.groups.block import GroupBlock, GroupColumn
 from bayesfit.features.groups.centring import is_far_from_zero, lower_columns, uncentring
 from bayesfit.features.groups.equations import GroupEquations, Loading
 from bayesfit.formula.expand import GroupTerms
+from bayesfit.notation.mathml import applied, below, bracketed, listed, number, parameter, word
+from bayesfit.notation.symbols import Line, Notation, distribution, product, subscript
 from bayesfit.parameters.centring import Spread
 from bayesfit.parameters.table import ParameterTable
 from bayesfit.priors.prior import rounded
 from bayesfit.stancode.code import Code
+from bayesfit.stancode.writer import Geometry, Writer
 from bayesfit.terms.context import Context, Naming
 from bayesfit.terms.linear import SLOPE_WIDTH
-from bayesfit.terms.node import Curvature, Node, Scope, Writer
+from bayesfit.terms.node import Node, Scope
 from bayesfit.terms.predictor import Predictor
 
 MAX_VARYING = 30
@@ -32,7 +36,7 @@ FEW_GROUPS = 4
 
 
 class GroupTerm(Node):
-    is_guided = True
+    is_rowwise = True
 
     def __init__(
         self, written: GroupTerms, predictor: Predictor, naming: Naming, context: Context, design: Design | None = None
@@ -112,8 +116,8 @@ class GroupTerm(Node):
             block.uncentring[np.c_[positions], positions] = found
             for sd in moved:
                 sd.centre()
-        for column, values, below in zip(columns, matrix.T, lower, strict=True):
-            if (stated or not below) and is_far_from_zero(values):
+        for column, values, earlier in zip(columns, matrix.T, lower, strict=True):
+            if (stated or not earlier) and is_far_from_zero(values):
                 context.notes.append(self._origin_note(column.label, stated))
 
     def _origin_note(self, column: str, stated: list[Spread]) -> str:
@@ -142,7 +146,7 @@ class GroupTerm(Node):
         deviations = declare_deviations(self.block, writer)
         index = program.once(
             (self.block, "index"),
-            lambda: program.indexes("group", grouping.match(writer.rows)[0], writer.size, about=grouping.name),
+            lambda: program.indexes("group", grouping.match(writer.rows)[0], writer.row_count, about=grouping.name),
         )
         parts = []
         matrix, positions = _centred_columns([self], writer.rows)
@@ -151,6 +155,30 @@ class GroupTerm(Node):
             part, about = f"{deviations}[:, {at + 1}][{index}]", own[at].label if at in own else "centring"
             parts.append(part if at in own and not own[at].product else f"{writer.column('z', z, about)} .* {part}")
         return Code(" + ".join(parts), True)
+
+    def _symbol(self, position: int, group: Markup) -> Markup:
+        column = self.block.columns[position]
+        if column.array_label is None:
+            return parameter(column.array, group)
+        return below(word("r"), group, word(column.label))
+
+    def notation(self, notation: Notation) -> list[Markup]:
+        symbols = [self._symbol(position, subscript(self.block.grouping.name)) for position in self.positions]
+        return notation.terms(self.design, self.design.columns, symbols)
+
+    def definitions(self, notation: Notation) -> list[Line]:
+        block, lines = self.block, list[Line]()
+        if self is not block.terms[0]:
+            return []
+        index, note = product(word(block.grouping.name), word("j")), f"for j from 1 to {block.size:,}"
+        symbols = [self._symbol(position, index) for position in range(len(block.columns))]
+        sds = [parameter(column.sd.name) for column in block.columns]
+        for correlation, members in block.correlations:
+            joint = applied("MVNormal", number(0), product(word("S"), parameter(correlation.own_key), word("S")))
+            lines.append(Line(bracketed(listed(symbols[i] for i in members)), "∼", [joint], note))
+            lines.append(Line(word("S"), "=", [applied("diag", *(sds[i] for i in members))]))
+        alone = (i for i in range(len(sds)) if not any(i in members for _, members in block.correlations))
+        return lines + [Line(symbols[i], "∼", [distribution("normal", number(0), sds[i])], note) for i in alone]
 
 
 def _is_stated_at_zero(sd: Spread, parameters: ParameterTable) -> bool:
@@ -184,12 +212,16 @@ def loadings(predictor: Predictor, rows: Table) -> list[Loading]:
 
 def declare_deviations(block: GroupBlock, writer: Writer) -> str:
     """The name of Stan's matrix of centred deviations, in the form that the tuning asks for."""
-    return writer.program.once(block, lambda: _declare(block, writer))
+    return writer.once(block, lambda: _declare(block, writer))
 
 
 def _declare(block: GroupBlock, writer: Writer) -> str:
-    program, form = writer.program, writer.tuning.groups
-    groups, width, factor = block.stan(program)
+    program, form = (
+        writer.program,
+        {"partially non-centred": "guided", "non-centred": "noncentred"}.get(writer.tuning.latents, "centred"),
+    )
+    writer.geometry |= Geometry.HIERARCHY
+    groups, width, factor = program.of(block)
     slots = {"J": groups, "K": width, "L": factor}
     if form == "guided":
         program.include("groups")
@@ -197,7 +229,7 @@ def _declare(block: GroupBlock, writer: Writer) -> str:
         slots["log_prior"] = program.name("r_log_prior")
         writer.used("groups centred by their information")
     elif form == "centred":
-        sizes = [writer.estimates.get(column.sd.name) or column.sd.typical()[0] for column in block.columns]
+        sizes = [writer.pilot.estimates.get(column.sd.name) or column.sd.typical()[0] for column in block.columns]
         slots["unit"] = program.data("r_unit", np.array(sizes), width)
     raw = program.standard("r_raw", {groups: block.size, width: len(block.columns)})
     name = program.name("r")
@@ -211,12 +243,12 @@ def _declare(block: GroupBlock, writer: Writer) -> str:
 
 def set_stand_in(predictor: Predictor, linear: Predictor, writer: Writer) -> Predictor:
     """The predictor whose terms guide this one's deviations. The first that is set holds, and is returned."""
-    return writer.program.once((predictor, "stand-in"), lambda: linear)
+    return writer.once((predictor, "stand-in"), lambda: linear)
 
 
 def _guide(block: GroupBlock, writer: Writer) -> GroupEquations:
     """A Gaussian stand-in for what each group's rows say, from the last pass or else from the raw response."""
-    rows, point = writer.all_rows, writer.tuning.point
+    rows, point = writer.all_rows, writer.pilot.point
     scope = Scope(point or {}, rows, 1)
     equations = GroupEquations(block, rows)
     predictors = (term.predictor for term in block.terms if isinstance(term, GroupTerm))
@@ -230,7 +262,7 @@ def _guide(block: GroupBlock, writer: Writer) -> GroupEquations:
             *(term for terms in list(by_block.values())[: place + 1] for term in terms),
         ]
         rest = [term for term in predictor.terms if term not in given and (point or term.is_data)]
-        curvature = writer.tuning.curvatures.get(predictor) or rough_curvature(predictor, scope)
+        curvature = writer.once((predictor, "curvature"), lambda p=predictor: writer.pilot.curvature(p))
         weight = curvature.weight
         for later in reversed(found[place + 1 :]):
             weight = weight * _share_left(found[place], later, weight, writer)
@@ -239,16 +271,10 @@ def _guide(block: GroupBlock, writer: Writer) -> GroupEquations:
     return equations
 
 
-def rough_curvature(predictor: Predictor, scope: Scope) -> Curvature:
-    units, zeros = predictor.units(), np.zeros(len(scope.rows))
-    target = zeros + (units.centre or 0) if units.target is None else units.target
-    return Curvature(target + predictor.offset(scope), zeros, zeros + units.weight)
-
-
 def _share_left(own: Loading, later: Loading, weight: Floats, writer: Writer) -> Floats:
     """How much of a row's information a later block leaves: little if nested in this one, most if crossed."""
     sds = [later.block.columns[i].sd for i in later.positions]
-    variances = np.square([writer.estimates.get(sd.name) or sd.typical()[0] for sd in sds])
+    variances = np.square([writer.pilot.estimates.get(sd.name) or sd.typical()[0] for sd in sds])
     signal = weight * (later.matrix**2 @ variances)
     cells = np.unique(later.codes * own.block.size + own.codes, return_inverse=True)[1]
     return 1 - np.bincount(cells, signal)[cells] / (1 + np.bincount(later.codes, signal)[later.codes])

@@ -13,9 +13,10 @@ from bayesfit.formula.parse import template
 from bayesfit.formula.tree import Call, Tree, names_in, show
 from bayesfit.likelihoods.likelihood import Likelihood
 from bayesfit.parameters.base import Values
+from bayesfit.stancode.writer import Writer
 from bayesfit.streams import stream
 from bayesfit.terms.expression import rowwise_code
-from bayesfit.terms.node import Node, Scope, Writer
+from bayesfit.terms.node import Node, Scope
 from bayesfit.terms.predictor import Predictor
 
 
@@ -30,12 +31,12 @@ def _integrate(effects: list[ErrorEffect], writer: Writer) -> tuple[str, str]:
     Each row's covariance of the measurements is factored by Cholesky's method, a vector for each entry.
     """
     program, block = writer.program, effects[0].block
-    factor = block.correlation.stan(program) if block.correlation else None
-    sds = [member.sd.stan(program) for member in block.members]
+    factor = program.of(block.correlation) if block.correlation else None
+    sds = [program.of(member.sd) for member in block.members]
     root, gaps, loads, variances = list[list[str]](), list[str](), list[str](), list[str]()
 
     def local(stem: str, value: str) -> str:
-        return program.define("model", f"vector[{writer.size}]", stem, value)
+        return program.define("model", f"vector[{writer.row_count}]", stem, value)
 
     def less(first: str, left: list[str], right: list[str]) -> str:
         return " - ".join([first, *(f"{a} .* {b}" for a, b in zip(left, right, strict=False))])
@@ -48,7 +49,7 @@ def _integrate(effects: list[ErrorEffect], writer: Writer) -> tuple[str, str]:
             covariance = f"{sds[k]} * {sds[j]} * dot_product({factor}[{k + 1}], {factor}[{j + 1}])"
             row.append(local("x_root", f"({less(covariance, row, root[j])}) ./ {root[j][j]}"))
         own = local("x_root", f"sqrt({less(f'square({sds[k]}) + {noise}', row, row)})")
-        gaps.append(local("x_gap", f"({less(f'{x} - {member.mean.stan(program)}', row, gaps)}) ./ {own}"))
+        gaps.append(local("x_gap", f"({less(f'{x} - {program.of(member.mean)}', row, gaps)}) ./ {own}"))
         loads.append(local("x_load", f"({less(f'{writer.of(effect.slope)} * {noise}', row, loads)}) ./ {own}"))
         variances.append(f"square({writer.of(effect.slope)}) * {noise} - square({loads[k]})")
         root.append([*row, own])
@@ -64,14 +65,14 @@ class NoisyNormal(Likelihood):
         assert isinstance(self.family.density, Call)
         return self.family.density.arguments[-1]
 
-    def write(self, writer: Writer) -> None:
+    def stan(self, writer: Writer) -> None:
         mean, program, effects = self.predictor, writer.program, error_effects(self.predictor)
         block = effects[0].block
         is_plain = (
             self.is_normal and self.link.name == "identity" and not (self.weights or self.response.may_be_missing)
         )
         if not (writer.tuning.enabled and is_plain and isinstance(mean, Predictor) and block.uses == len(effects)):
-            super().write(writer)
+            super().stan(writer)
             return
         rest = mean.sum_of([term for term in mean.terms if term not in effects], writer)
         codes = {name: writer.of(self.inputs[name]) for name in names_in(self.scale)}

@@ -5,21 +5,24 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
+from markupsafe import Markup
 
 from bayesfit.arrays import Floats, Numeric
 from bayesfit.data import weighted
 from bayesfit.data.table import Table
 from bayesfit.errors import InputError
 from bayesfit.formula.tree import Call, Tree, label, show
+from bayesfit.notation.symbols import Notation
 from bayesfit.parameters.base import Latent, Values
 from bayesfit.parameters.correlation import Correlation
 from bayesfit.parameters.scalar import Scalar
 from bayesfit.parameters.table import ParameterTable
 from bayesfit.priors.prior import rounded
 from bayesfit.stancode.code import Code
+from bayesfit.stancode.writer import Geometry, Writer
 from bayesfit.streams import stream
 from bayesfit.terms.context import Context
-from bayesfit.terms.node import Node, Scope, Writer
+from bayesfit.terms.node import Node, Scope
 from bayesfit.terms.predictor import Predictor
 from bayesfit.terms.special import Slope, Special
 
@@ -119,15 +122,15 @@ class NoisyBlock:
 
     def stan(self, writer: Writer) -> list[str]:
         """Each member's errors: the true values less the measured ones."""
-        return writer.program.once(self, lambda: self._declare(writer))
+        return writer.once(self, lambda: self._declare(writer))
 
     def _declare(self, writer: Writer) -> list[str]:
-        program, size, errors, shocks = writer.program, writer.size, list[str](), list[str]()
-        program.mode_misleads = True
-        factor = self.correlation.stan(program) if self.correlation else None
+        program, size, errors, shocks = writer.program, writer.row_count, list[str](), list[str]()
+        program.geometry |= Geometry.MISLEADING_MODE
+        factor = program.of(self.correlation) if self.correlation else None
         for k, member in enumerate(self.members, 1):
             measured, se = member.read(writer.rows)
-            mean, sd = member.mean.stan(program), member.sd.stan(program)
+            mean, sd = program.of(member.mean), program.of(member.sd)
             earlier = [f"{sd} * {factor}[{k}, {j}] * {shock}" for j, shock in enumerate(shocks, 1)]
             slots = {
                 "x": writer.column("x_measured", measured, show(member.x)),
@@ -151,7 +154,6 @@ class ErrorEffect(Node):
     block: NoisyBlock
     index: int
     slope: Slope
-    is_rowwise = False
 
     def value(self, scope: Scope) -> Numeric:
         measured, _ = self.block.members[self.index].read(scope.rows)
@@ -159,6 +161,9 @@ class ErrorEffect(Node):
 
     def stan(self, writer: Writer) -> Code:
         return Code(f"{writer.of(self.slope)} * {self.block.stan(writer)[self.index]}", True)
+
+    def notation(self, notation: Notation) -> list[Markup]:
+        return []  # it is written with its slope
 
 
 class Noisy(Special):

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+from markupsafe import Markup
 
 from bayesfit.arrays import Floats, Numeric
 from bayesfit.data.table import Table
@@ -25,15 +26,18 @@ from bayesfit.likelihoods.likelihood import Likelihood
 from bayesfit.likelihoods.response import Response
 from bayesfit.model.graph import Binding, Graph
 from bayesfit.model.units import typical_of, unitless
+from bayesfit.notation.mathml import parameter
+from bayesfit.notation.symbols import Notation
 from bayesfit.parameters.scalar import Scalar
 from bayesfit.parameters.simplex import Simplex
 from bayesfit.priors.prior import JOINT
 from bayesfit.spec.document import Document
 from bayesfit.spec.schema import ClassSpec
 from bayesfit.stancode.code import Code
+from bayesfit.stancode.writer import Writer
 from bayesfit.terms.context import Naming
 from bayesfit.terms.linear import Linear
-from bayesfit.terms.node import Data, Node, Scope, Value, Writer
+from bayesfit.terms.node import Data, Node, Scope, Value
 
 MAX_CLASSES = 50
 SUM_TOLERANCE = 1e-6
@@ -89,6 +93,8 @@ def _read_class(name: str, spec: ClassSpec, document: Document) -> LatentClass:
 
 
 class Share(Node):
+    is_constant = is_rowwise = True
+
     def __init__(self, simplex: Simplex, index: int) -> None:
         self.simplex, self.index = simplex, index
 
@@ -96,7 +102,10 @@ class Share(Node):
         return scope.values[self.simplex.names[self.index]][:, None]
 
     def stan(self, writer: Writer) -> Code:
-        return Code(f"{self.simplex.stan(writer.program)}[{self.index + 1}]")
+        return Code(f"{writer.of(self.simplex)}[{self.index + 1}]")
+
+    def notation(self, notation: Notation) -> list[Markup]:
+        return [parameter(self.simplex.names[self.index])]
 
 
 def _form(right: Tree, nonlinear: bool) -> object:

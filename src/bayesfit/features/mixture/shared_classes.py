@@ -12,7 +12,8 @@ from bayesfit.formula.tree import Name
 from bayesfit.likelihoods.joint_draws import joint_draws
 from bayesfit.likelihoods.likelihood import Likelihood
 from bayesfit.stancode.code import Code
-from bayesfit.terms.node import Node, Scope, Writer
+from bayesfit.stancode.writer import Writer
+from bayesfit.terms.node import Node, Scope
 
 
 class ClassDensity(Node):
@@ -25,7 +26,7 @@ class ClassDensity(Node):
         return sum(part.full(scope, part.density) for part in self.parts)
 
     def stan(self, writer: Writer) -> Code:
-        name = writer.program.define("model", f"vector[{writer.size}]", "in_class", f"rep_vector(0, {writer.size})")
+        name = writer.define("model", f"vector[{writer.row_count}]", "in_class", f"rep_vector(0, {writer.row_count})")
         for part in self.parts:
             RowSum(writer, part.inputs).add_by_row(part.density, name)
         return Code(name, True)
@@ -73,7 +74,7 @@ class SharedClasses(Likelihood):
             drawn = np.where(chosen == number, part.simulate(scope, rng), drawn)
         return drawn
 
-    def write(self, writer: Writer) -> None:
+    def stan(self, writer: Writer) -> None:
         if self is not self.members[-1]:
             return  # the last writes them all
         inputs, logs = dict(self.inputs), []
@@ -82,4 +83,3 @@ class SharedClasses(Likelihood):
             inputs[key] = ClassDensity([member.parts[number] for member in self.members])
             logs.append(template("w + x", w=weight, x=Name(key)))
         RowSum(writer, inputs, self.weights).add(log_sum(logs))
-        writer.program.other_starts += self.members[0].other_starts()

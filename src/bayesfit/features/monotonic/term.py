@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import numpy as np
+from markupsafe import Markup
 
 from bayesfit.arrays import Floats
 from bayesfit.data.factors import Factor
 from bayesfit.data.table import Table
 from bayesfit.errors import InputError, listing
 from bayesfit.formula.tree import Call, Name, show
+from bayesfit.notation.symbols import Notation
 from bayesfit.parameters.base import Values
 from bayesfit.parameters.simplex import Simplex
+from bayesfit.stancode.writer import Writer, declaration
 from bayesfit.terms.context import Context
-from bayesfit.terms.node import Node, Writer
+from bayesfit.terms.node import Node
 from bayesfit.terms.predictor import Predictor
 from bayesfit.terms.special import Slope, Special
 from bayesfit.terms.term import DenseTerm
@@ -36,11 +39,15 @@ class UnevenSteps(DenseTerm):
     def coefficients(self, values: Values) -> Floats:
         return np.asarray(values[self.slope.name][:, None] * (self.width * self.shares.shares(values) - 1))
 
-    def declare(self, writer: Writer) -> tuple[str, str]:
+    @declaration
+    def stan_vector(self, writer: Writer) -> tuple[str, str]:
         program = writer.program
         size = program.size("K_steps", self.width)
-        value = f"{writer.of(self.slope)} * ({size} * {self.shares.stan(program)} - 1)"
+        value = f"{writer.of(self.slope)} * ({size} * {program.of(self.shares)} - 1)"
         return program.define("transformed parameters", f"vector[{size}]", "uneven", value, self.about), size
+
+    def notation(self, notation: Notation) -> list[Markup]:
+        return []  # it is written with its slope
 
 
 class Monotonic(Special):

@@ -14,7 +14,7 @@ from bayesfit.formula.affine import CONSTANT, affine
 from bayesfit.formula.tree import Number, Tree, names_in
 from bayesfit.stancode.code import Code
 from bayesfit.stancode.expressions import with_names
-from bayesfit.stancode.program import Program
+from bayesfit.stancode.writer import Writer
 
 # Multiplications in one product of two matrices: six states that all exchange, or a chain of nine with an input.
 # The cost grows with its square, so larger systems go to the solvers.
@@ -51,7 +51,7 @@ class LinearSystem:
         coefficients = [forms[i].get(states[j], Number(0)) for i, j in zip(rows, columns, strict=True)]
         return cls(rows, columns, coefficients, has_inputs)
 
-    def _product(self, program: Program, entries: str) -> str:
+    def _product(self, program: Writer, entries: str) -> str:
         """The last arguments of `each_product`."""
         left, right = np.nonzero(self.columns[:, None] == self.rows)
         adds_to = (self.rows[left, None] == self.rows) & (self.columns[right, None] == self.columns)
@@ -66,7 +66,7 @@ class LinearSystem:
 
     def write(
         self,
-        program: Program,
+        program: Writer,
         stops: Stops,
         series_rows: Ints,
         constants: Mapping[str, Code],

@@ -14,7 +14,8 @@ from bayesfit.formula.evaluate import COMPARISONS, Evaluator
 from bayesfit.formula.tree import Binary, Call, Number, Tree, names_in, walk
 from bayesfit.posterior.scenario import plain_rows
 from bayesfit.stancode.code import Code
-from bayesfit.terms.node import Node, Scope, Writer
+from bayesfit.stancode.writer import Writer
+from bayesfit.terms.node import Node, Scope
 
 
 class Given(Node):

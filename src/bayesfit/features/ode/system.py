@@ -21,8 +21,9 @@ from bayesfit.parameters.table import ParameterTable
 from bayesfit.parameters.typical import typical_values
 from bayesfit.stancode.code import Code
 from bayesfit.stancode.expressions import with_names
+from bayesfit.stancode.writer import Geometry, Writer
 from bayesfit.terms.expression import Fault, Traceable, find_fault
-from bayesfit.terms.node import Node, Scope, Writer
+from bayesfit.terms.node import Node, Scope
 
 WINDOW_CELLS = 2**22  # values that are solved together and kept for later chunks of rows
 LANES = 2**13  # solved together, so that they stay in a processor's cache
@@ -140,7 +141,7 @@ class System:
 
     def _survey(self, writer: Writer, layout: Layout) -> tuple[Floats, float, Effort]:
         """From a trial solution: the sizes at which each state and the time must be resolved, and the effort."""
-        point = writer.tuning.point
+        point = writer.pilot.point
         scope = Scope(point or typical_values(self.parameters), writer.rows, 1, groups=None if point else ())
         solved, effort = self._solve(scope, layout, 1e-5)
         units, first = [], layout.stops.first
@@ -160,7 +161,7 @@ class System:
         """Until the mode is known, the stiff solver also serves where the priors make stiffness likely."""
         if self.solver != "auto":
             return self.solver
-        if effort.stiff_lanes or writer.tuning.point or not writer.tuning.with_likelihood:
+        if effort.stiff_lanes or writer.pilot.point or not writer.tuning.with_likelihood:
             return "stiff" if effort.stiff_lanes else "nonstiff"
         values = self.parameters.draw(np.random.default_rng(0), SURVEY_DRAWS)
         effort = self._solve(Scope(values, writer.rows, SURVEY_DRAWS, groups=()), layout, 1e-4)[1]
@@ -180,6 +181,7 @@ class System:
         return "\n  ".join(body), "".join(f", real {c}" for c in names.values())
 
     def stan(self, writer: Writer) -> dict[str, Code]:
+        writer.geometry |= Geometry.NEEDS_PILOT
         layout = self._layout(writer.rows, *self.times(writer.rows))
         survey = self._survey(writer, layout)
         solver, (rates, held) = self._choice(writer, layout, survey[-1]), self._held
@@ -193,7 +195,7 @@ class System:
         else:
             writer.used(f"the {solver} solver")
             states = self._integrated(writer, layout, solver, list(values.values()), survey)
-        stop = writer.program.indexes("stop", layout.stops.of_rows, writer.size)
+        stop = writer.indexes("stop", layout.stops.of_rows, writer.row_count)
         return {name: Code(f"{state}[{stop}]", True) for name, state in zip(rates, states, strict=True)}
 
     def _integrated(
@@ -201,7 +203,7 @@ class System:
     ) -> list[str]:
         """Each state at every stop, from one of Stan's solvers."""
         program, stops, (units, pace, effort) = writer.program, layout.stops, survey
-        is_search = writer.tuning.enabled and not writer.tuning.point
+        is_search = writer.tuning.enabled and not writer.pilot.point
         begins, ends = stops.pieces()
         series = program.size("n_series", len(layout.rows))
         pieces = program.size("n_pieces", len(begins), "stretches over which the rates are smooth")
@@ -229,7 +231,7 @@ class System:
             elapsed=program.data("elapsed", stops.elapsed / pace, count),
             tolerance=program.data("tolerance", self.tolerance),
             # Before the mode is known, the states' units may be far too large.
-            floor=program.data("absolute_tolerance", self.tolerance * (1 if writer.tuning.point else 1e-3)),
+            floor=program.data("absolute_tolerance", self.tolerance * (1 if writer.pilot.point else 1e-3)),
             limit=program.data("step_limit", max(SEARCH_STEPS if is_search else SAMPLING_STEPS, 50 * effort.steps)),
         )
         return [f"{unit}[{k}] * to_vector({solution}[:, {k}])" for k in range(1, len(units) + 1)]
@@ -237,7 +239,6 @@ class System:
 
 class State(Traceable):
     is_rowwise = False  # a new series may start at its first row
-    is_tuned = True
 
     def __init__(self, system: System, name: str) -> None:
         self.system, self.about = system, name
@@ -260,5 +261,5 @@ class State(Traceable):
         return next(filter(None, at_start), Fault(system.rates[self.about], np.isnan(scope.of(self)[0]), words))
 
     def stan(self, writer: Writer) -> Code:
-        codes = writer.program.once(self.system, lambda: self.system.stan(writer))
+        codes = writer.once(self.system, lambda: self.system.stan(writer))
         return writer.local("state", codes[self.about], self.about)

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from bayesfit.arrays import Floats
+from bayesfit.compiler.normal_sums import NormalSums
 from bayesfit.compiler.reduced_residuals import reduced_residuals
 from bayesfit.compiler.row_sum import RowSum
 from bayesfit.errors import InputError, Location
@@ -13,10 +16,12 @@ from bayesfit.formula.parse import template
 from bayesfit.formula.tree import Call, names_in
 from bayesfit.likelihoods.joint_draws import joint_draws
 from bayesfit.likelihoods.likelihood import Likelihood
+from bayesfit.notation.symbols import Line, Notation
 from bayesfit.parameters.correlation import Correlation
+from bayesfit.stancode.writer import Writer
 from bayesfit.terms.context import Context
 from bayesfit.terms.expression import rowwise_code
-from bayesfit.terms.node import Scope, Writer
+from bayesfit.terms.node import Scope
 
 MAX_RESPONSES = 30
 
@@ -52,14 +57,13 @@ class Correlated(Likelihood):
         shock = sum(weights[:, k] * shared.standard_normal(scope.shape) for k in range(self.index + 1))
         return self.full(scope, self.location) + self.full(scope, self.scale) * shock
 
-    def normal_sums(self) -> None:
-        return None
+    is_independent = False
 
-    def write(self, writer: Writer) -> None:
+    def stan(self, writer: Writer) -> None:
         if self.index:
             return  # the first writes them all
         program, counts = writer.program, writer.counts
-        sums = [found for member in self.members if writer.tuning.enabled and (found := member.plain.normal_sums())]
+        sums = [found for member in self.members if writer.tuning.enabled and (found := NormalSums.of(member.plain))]
         rows = np.arange(len(writer.all_rows))
         residuals = reduced_residuals(writer, [(s, rows) for s in sums]) if len(sums) == len(self.members) else None
         count = program.size("n_joint", len(rows), "rows")
@@ -69,7 +73,7 @@ class Correlated(Likelihood):
         else:
             times = "" if counts is None else f"{writer.column('root_count', np.sqrt(counts))} .* "
             columns = [times + member._standardised(writer) for member in self.members]
-        factor, stacked = self.correlation.stan(program), ", ".join(f"({column})'" for column in columns)
+        factor, stacked = program.of(self.correlation), ", ".join(f"({column})'" for column in columns)
         program.add(
             "model",
             f"target += -0.5 * dot_self(to_vector(mdivide_left_tri_low({factor}, [{stacked}])))\n"
@@ -82,6 +86,10 @@ class Correlated(Likelihood):
         codes = {name: writer.of(self.inputs[name]) for name in names_in(self.standardised)}
         RowSum(writer, self.inputs).add(Call("log", (self.scale,)), sign="-")
         return str(rowwise_code(self.standardised, codes, writer, "standardised", self.name))
+
+    def notation(self, notation: Notation) -> list[Line]:
+        first, *others = super().notation(notation)
+        return [replace(first, note="residuals correlated across responses"), *others]
 
 
 def correlate(likelihoods: list[Likelihood], context: Context, where: Location | None) -> list[Likelihood]:

@@ -8,7 +8,8 @@ from bayesfit.arrays import Ints, Numeric
 from bayesfit.features.series.one_step import Lagged
 from bayesfit.features.series.process import Process
 from bayesfit.stancode.code import Code
-from bayesfit.terms.node import Node, Scope, Writer
+from bayesfit.stancode.writer import Writer
+from bayesfit.terms.node import Node, Scope
 
 # Series without gaps are quicker taken one by one, if they are this long and no more than so many are alike.
 FEW_SERIES, LONG_SERIES = 6, 40
@@ -65,7 +66,7 @@ class Filter:
         return Lagged(process.y, process.mean, process.ar, [process.mean] * len(process.ar), process.earlier)
 
     def size(self, writer: Writer) -> str:
-        return writer.program.once((self, "size"), lambda: writer.program.size("n_filtered", len(self.rows), "rows"))
+        return writer.once((self, "size"), lambda: writer.size("n_filtered", len(self.rows), "rows"))
 
     def run(self, writer: Writer, residuals: str, index: str = "") -> tuple[str, str]:
         """Stan's means and spreads of the `residuals` of `rows`. Coefficients that vary need those rows' `index`."""
@@ -98,7 +99,10 @@ class Filter:
 
     def stan(self, writer: Writer) -> tuple[Code, Code]:
         process, program, size = self.process, writer.program, self.size(writer)
-        index, mean = program.indexes("filtered_rows", self.rows, size), writer.of(process.mean).spread(writer.size)
+        index, mean = (
+            program.indexes("filtered_rows", self.rows, size),
+            writer.of(process.mean).spread(writer.row_count),
+        )
         own = program.define("model", f"vector[{size}]", "mu_filtered", mean.at(index, True))
         residuals = program.define("model", f"vector[{size}]", "residual", f"{writer.of(process.y)}[{index}] - {own}")
         carried, spread = self.run(writer, residuals, index)
@@ -107,9 +111,9 @@ class Filter:
         found = [f"{own} + {carried}", spread]
         if process.is_regular.any():
             places[process.is_regular] = len(self.rows) + np.flatnonzero(process.is_regular)
-            regular = writer.of(self.regular()), f"rep_vector(1, {writer.size})"
+            regular = writer.of(self.regular()), f"rep_vector(1, {writer.row_count})"
             found = [f"append_row({a}, {b})" for a, b in zip(found, regular, strict=True)]
-        back = program.indexes("filtered_place", places, writer.size)
+        back = program.indexes("filtered_place", places, writer.row_count)
         ahead, spreads = (Code(f"({each})[{back}]", True) for each in found)
         return writer.local("mu_next", ahead), writer.local("spread", spreads)
 
@@ -126,4 +130,4 @@ class Filtered(Node):
         return scope.known[self.source][self.part]
 
     def stan(self, writer: Writer) -> Code:
-        return writer.program.once(self.source, lambda: self.source.stan(writer))[self.part]
+        return writer.once(self.source, lambda: self.source.stan(writer))[self.part]

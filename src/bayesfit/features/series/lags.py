@@ -18,7 +18,7 @@ from bayesfit.formula.tree import spell
 from bayesfit.parameters.base import Values
 from bayesfit.parameters.scalar import Scalar
 from bayesfit.priors.prior import Prior
-from bayesfit.stancode.program import Program
+from bayesfit.stancode.writer import Writer
 
 T = TypeVar("T")
 # Moving-average coefficients are invertible where their negatives are stationary.
@@ -90,7 +90,7 @@ class Lags:
         partials = 2 * rng.beta(a, b, (self.order, count)) - 1
         return dict(zip((scalar.name for scalar in self.scalars), self.sign * from_partials(partials), strict=True))
 
-    def declare(self, program: Program) -> list[str]:
+    def declare(self, program: Writer) -> list[str]:
         """Through the partial autocorrelations if the priors are open. Otherwise the region's edge is a wall."""
         program.include("partials")
         about, minus = ", ".join(scalar.name for scalar in self.scalars), "-" if self.sign < 0 else ""
@@ -162,14 +162,14 @@ class Lag(Scalar):
         log_length = (a + b - 1) * math.log(2) + math.lgamma(a) + math.lgamma(b) - math.lgamma(a + b)
         return np.full(np.shape(values[self.name]), -log_length)
 
-    def declare_alone(self, program: Program) -> str:
-        return program.once((self, "alone"), lambda: Scalar.declare(self, program))
+    def declare_alone(self, program: Writer) -> str:
+        return program.once((self, "alone"), lambda: Scalar.stan(self, program))
 
-    def operand(self, program: Program) -> str:
+    def operand(self, program: Writer) -> str:
         """Another lag of the term may name it, while the term is being declared."""
         return super().operand(program) if self.is_fixed else self.declare_alone(program)
 
-    def declare(self, program: Program) -> str:
+    def stan(self, program: Writer) -> str:
         if self.lags.order == 1:
             return self.declare_alone(program)
         return program.once(self.lags, lambda: self.lags.declare(program))[self.index]

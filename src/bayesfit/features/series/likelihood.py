@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
+from markupsafe import Markup
 
 from bayesfit.arrays import Floats, Numeric
 from bayesfit.compiler.normal_sums import NormalSums
@@ -25,8 +26,12 @@ from bayesfit.features.series.series import Series
 from bayesfit.formula.tree import names_in
 from bayesfit.likelihoods.joint_draws import joint_draws
 from bayesfit.likelihoods.likelihood import Likelihood
+from bayesfit.likelihoods.notation import likelihood_lines
+from bayesfit.notation.mathml import below, number, row, sign, word
+from bayesfit.notation.symbols import ROW, Line, Notation, added, product
 from bayesfit.stancode.code import Code
-from bayesfit.terms.node import Node, Scope, Writer, reachable
+from bayesfit.stancode.writer import Geometry, Writer
+from bayesfit.terms.node import Node, Scope, reachable
 
 # A step of the filter's loop costs about as much as this many rows in closed form.
 LOOP_COST = 10
@@ -34,8 +39,6 @@ LOOP_COST = 10
 
 class Forecast(Node):
     """The mean, and beyond the end of a fitted series what is expected to be left of its errors."""
-
-    is_rowwise = False
 
     def __init__(self, process: Process) -> None:
         self.process, self.mean = process, process.mean
@@ -55,6 +58,9 @@ class Forecast(Node):
 
     def stan(self, writer: Writer) -> Code:
         return writer.of(self.mean)
+
+    def notation(self, notation: Notation) -> list[Markup]:
+        return self.mean.notation(notation)
 
 
 class Autocorrelated(Likelihood):
@@ -116,21 +122,21 @@ class Autocorrelated(Likelihood):
 
         return scope.of(self.process.mean) + joint_draws(scope, self, self, draw)[scope.positions].T
 
-    def normal_sums(self) -> None:
-        return None
+    is_independent = False
 
-    def write(self, writer: Writer) -> None:
+    def stan(self, writer: Writer) -> None:
         process = self.process
         # Deviations that can cancel every error of a series make a spike, where the lags reach their region's edge.
         width = sum(len(node.design.columns) for node in reachable(process.mean) if isinstance(node, GroupTerm))
         longest = np.diff(self.series.firsts).max()
-        writer.program.mode_misleads |= bool(width and longest <= width + max(len(process.ar), len(process.ma)))
+        if width and longest <= width + max(len(process.ar), len(process.ma)):
+            writer.geometry |= Geometry.MISLEADING_MODE
         can_sum = writer.tuning.enabled and process.is_constant and bool(process.is_regular.any())
         if can_sum and process.is_first_order:
             can_sum = self.series.step.is_whole and LOOP_COST * len(self._filter.gaps) <= len(writer.rows)
-        if not (can_sum and (sums := self.plain.normal_sums()) and self._write_sums(writer, sums)):
+        if not (can_sum and (sums := NormalSums.of(self.plain)) and self._write_sums(writer, sums)):
             rows = self._on_fitted_rows
-            RowSum(writer, rows.inputs, self.weights).add(rows.density)
+            RowSum(writer, rows.inputs, self.weights, writer.tuning.enabled).add(rows.density)
 
     def _write_sums(self, writer: Writer, sums: NormalSums) -> bool:
         """The regular rows through their cross-products, if that pays, and the others through the filter."""
@@ -143,7 +149,7 @@ class Autocorrelated(Likelihood):
         size, rows = self._filter.size(writer), writer.all_rows.take(chosen)
         value = program.data("y_filtered", sums.less_offsets(writer.all_rows)[chosen], size)
         for term in sums.predictor.dense:
-            vector, count = term.declared(writer)
+            vector, count = term.stan_vector(writer)
             value += f" - {program.data('X_filtered', term.matrix(rows), size, count)} * {vector}"
         residuals = program.define("model", f"vector[{size}]", "residual", value)
         carried, spread = self._filter.run(writer, residuals)
@@ -151,9 +157,19 @@ class Autocorrelated(Likelihood):
         counts = program.data("is_irregular", 1.0 * ~process.is_regular[chosen], size)
         squares = f"dot_self({shocks}) + dot_self({counts} .* ({residuals} - {carried}) ./ {spread})"
         sigma = writer.of(sums.sigma)
-        program.add("model", f"target += -{writer.size} * log({sigma}) - dot_product({counts}, log({spread}));")
+        program.add("model", f"target += -{writer.row_count} * log({sigma}) - dot_product({counts}, log({spread}));")
         program.add("model", f"target += -0.5 * ({squares}) / square({sigma});")
         return True
+
+    def notation(self, notation: Notation) -> list[Line]:
+        carried, process = below(word("c"), ROW), self.process
+        lags = [
+            product(notation.whole(node), below(word(letter), row(ROW, sign("-"), number(lag))))
+            for letter, nodes in (("e", process.ar), ("u", process.ma))
+            for lag, node in enumerate(nodes, 1)
+        ]
+        note = "e is the response less its mean, and u is e less c" if process.ma else "e is the response less its mean"
+        return [*likelihood_lines(self, notation, carried), Line(carried, "=", added(lags), note)]
 
 
 def _admit(plain: Likelihood, where: Location | None) -> None:

@@ -16,8 +16,9 @@ from bayesfit.formula.parse import template
 from bayesfit.formula.tree import total
 from bayesfit.likelihoods.likelihood import Likelihood
 from bayesfit.stancode.code import Code
+from bayesfit.stancode.writer import Writer
 from bayesfit.terms.expression import rowwise_code
-from bayesfit.terms.node import Node, Scope, Writer
+from bayesfit.terms.node import Node, Scope
 
 # Where an approximation's partial autocorrelations are held, so that its variance stays finite.
 NEARLY_ONE = 0.999
@@ -25,6 +26,8 @@ NEARLY_ONE = 0.999
 
 class Rule(Node):
     """Arithmetic on other nodes."""
+
+    is_rowwise = True
 
     def __init__(self, stem: str, form: str, **nodes: Node) -> None:
         self.stem, self.tree, self.nodes = stem, template(form), nodes
@@ -54,7 +57,7 @@ class Fitted(Node):
 
 def shifted(writer: Writer, stem: str, rows: Ints) -> str:
     """Indexes into a vector with a zero put in front, which is where -1 points."""
-    return writer.program.once((stem, rows.tobytes()), lambda: writer.program.indexes(stem, rows + 1, writer.size))
+    return writer.once((stem, rows.tobytes()), lambda: writer.indexes(stem, rows + 1, writer.row_count))
 
 
 class Lagged(Node):
@@ -75,9 +78,9 @@ class Lagged(Node):
         return mean
 
     def _residuals(self, writer: Writer, mean: Node) -> str:
-        value, kind = f"append_row(0, {writer.of(self.y)} - {writer.of(mean)})", f"vector[{writer.size} + 1]"
-        return writer.program.once(
-            (mean, "residuals"), lambda: writer.program.define("model", kind, "error", value, "a zero, then the rows'")
+        value, kind = f"append_row(0, {writer.of(self.y)} - {writer.of(mean)})", f"vector[{writer.row_count} + 1]"
+        return writer.once(
+            (mean, "residuals"), lambda: writer.define("model", kind, "error", value, "a zero, then the rows'")
         )
 
     def stan(self, writer: Writer) -> Code:

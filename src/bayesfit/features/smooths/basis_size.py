@@ -12,7 +12,7 @@ from bayesfit.arrays import Floats
 from bayesfit.features.smooths.penalised import Penalised
 from bayesfit.parameters.base import Values
 from bayesfit.terms.curvature import row_curvature
-from bayesfit.terms.node import Model, Scope
+from bayesfit.terms.node import ModelView, Scope
 
 T = TypeVar("T")
 Curve = TypeVar("Curve", bound=Penalised)
@@ -52,7 +52,7 @@ class WorkingData:
 
     @classmethod
     def of(
-        cls, curves: Sequence[Curve], x: Floats, by: Floats, model: Model, values: Values, share: float = 1
+        cls, curves: Sequence[Curve], x: Floats, by: Floats, model: ModelView, values: Values, share: float = 1
     ) -> dict[Curve, Self]:
         """For each curve of a term, which a column of `by` multiplies. One that no row informs is left out.
 

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from markupsafe import Markup
 
 from bayesfit.arrays import Floats, Numeric
 from bayesfit.data.table import Table
@@ -16,14 +17,16 @@ from bayesfit.features.smooths.by import By
 from bayesfit.features.smooths.gp_forecast import ANCHORS, continued
 from bayesfit.features.smooths.penalised import Penalised
 from bayesfit.formula.tree import Call, Text, show
+from bayesfit.notation.symbols import Notation
 from bayesfit.parameters.base import Values
 from bayesfit.parameters.scalar import Scalar
 from bayesfit.parameters.widening import MOST_SHIFT, penalty
 from bayesfit.priors.prior import rounded
+from bayesfit.stancode.writer import Writer
 from bayesfit.streams import stream
 from bayesfit.terms.context import Context
 from bayesfit.terms.linear import Linear
-from bayesfit.terms.node import Model, Node, Scope, Writer
+from bayesfit.terms.node import ModelView, Node, Scope
 from bayesfit.terms.predictor import Predictor
 from bayesfit.terms.special import Slope, Special
 
@@ -99,7 +102,7 @@ class HilbertTerm(Penalised):
 
     def stan_sds(self, writer: Writer, size: str) -> str:
         program = writer.program
-        sd, length = self.sd.stan(program), self.length.stan(program)
+        sd, length = program.of(self.sd), program.of(self.length)
         decay = program.data("gp_decay", -(self.process.rates**2) / 4, size)
         return f"({sd} * sqrt(sqrt(2 * pi()) * {length}) * exp(square({length}) * {decay}))"
 
@@ -132,7 +135,7 @@ class HilbertTerm(Penalised):
             size = max(size, _size_for(low, boundary))
         return size, boundary
 
-    def review(self, model: Model, values: Values) -> list[str]:
+    def review(self, model: ModelView, values: Values) -> list[str]:
         process, (size, boundary) = self.process, self.needed(values)
         middle = np.median(values[self.length.name])
         if boundary > process.boundary:
@@ -145,8 +148,11 @@ class HilbertTerm(Penalised):
         remedy = f"Leave out k and c, or set k = {size}, c = {boundary:g}." if can_grow else "Use s() or ar() instead."
         return [f"{process.term} {fault} for {self.length.name} = {middle:.3g}. {remedy}"]
 
-    def revisions(self, model: Model, values: Values) -> dict[str, Any]:
+    def revisions(self, model: ModelView, values: Values) -> dict[str, Any]:
         return {} if self.index else self.process.revisions(model, values)
+
+    def notation(self, notation: Notation) -> list[Markup]:
+        return [notation.written(self.process.call)]
 
 
 class GaussianProcess(Special):
@@ -200,7 +206,7 @@ class GaussianProcess(Special):
         others = {length: evidence(length, *_basis_for(length)) for length in shorter.tolist()}
         return simplest_adequate({None: present} | others)
 
-    def revisions(self, model: Model, values: Values) -> dict[str, Any]:
+    def revisions(self, model: ModelView, values: Values) -> dict[str, Any]:
         working = WorkingData.of(self.curves, self.places(model.rows), self.by.matrix(model.rows), model, values)
         defaults = {curve: data for curve, data in working.items() if curve.length.key is None}
         hidden = [self._hidden_length(data, values[curve.length.name]) for curve, data in defaults.items()]

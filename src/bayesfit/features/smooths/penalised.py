@@ -8,13 +8,13 @@ import numpy as np
 
 from bayesfit.arrays import Floats
 from bayesfit.data.design import chunks
-from bayesfit.features.groups.term import rough_curvature
 from bayesfit.parameters.base import Latent, Values
 from bayesfit.parameters.scalar import Scalar
 from bayesfit.parameters.typical import typical_values
+from bayesfit.stancode.writer import Geometry, Writer, declaration
 from bayesfit.terms.context import Context
 from bayesfit.terms.linear import Linear
-from bayesfit.terms.node import Scope, Writer
+from bayesfit.terms.node import Scope
 from bayesfit.terms.predictor import Predictor
 from bayesfit.terms.term import DenseTerm
 
@@ -32,7 +32,6 @@ class Weights(Latent):
 
 
 class Penalised(DenseTerm):
-    is_guided = True
     one_sd: Scalar | None = None  # for all the weights, which spares a Cholesky factor at every step
 
     def __init__(self, name: str, width: int, predictor: Predictor, context: Context) -> None:
@@ -51,12 +50,14 @@ class Penalised(DenseTerm):
     def coefficients(self, values: Values) -> Floats:
         return np.asarray(values[self.weights.name][:, :])
 
-    def declare(self, writer: Writer) -> tuple[str, str]:
+    @declaration
+    def stan_vector(self, writer: Writer) -> tuple[str, str]:
         program = writer.program
         size, name = program.size("K_basis", self.width), program.name("weights")
         slots = {"K": size, "sds": self.stan_sds(writer, size), "weights": name}
+        writer.geometry |= Geometry.HIERARCHY
         slots["z"] = program.standard("weights_raw", {size: self.width})
-        if writer.tuning.groups == "noncentred":
+        if writer.tuning.latents == "non-centred":
             program.fragment("basis_noncentred", self.about, **slots)
         else:
             self._declare_guided(writer, slots)
@@ -65,9 +66,9 @@ class Penalised(DenseTerm):
 
     def _equations(self, writer: Writer, given: list[DenseTerm]) -> Floats:
         """Normal equations [X'WX | X'Wy] for these terms, with the others where the last pass left them."""
-        predictor, rows, point = self.predictor, writer.all_rows, writer.tuning.point
+        predictor, rows, point = self.predictor, writer.all_rows, writer.pilot.point
         scope = Scope(point or {}, rows, 1)
-        curvature = writer.tuning.curvatures.get(predictor) or rough_curvature(predictor, scope)
+        curvature = writer.pilot.curvature(predictor)
         rest = [term for term in predictor.terms if term not in given and (point or term.is_data)]
         working = curvature.weight * (curvature.at - np.ravel(sum(map(scope.of, rest)))) + curvature.score
 
@@ -105,7 +106,7 @@ class Penalised(DenseTerm):
             slots["axes"] = program.data("axes", axes, size, size)
             fragment = "basis_guided_alike"
         elif self.width > CHOLESKY_LIMIT:
-            sds = self.sds(writer.tuning.point or typical_values(self.parameters))[0]
+            sds = self.sds(writer.pilot.point or typical_values(self.parameters))[0]
             precision = np.eye(self.width) + sds * gram * sds[:, None]
             scales = np.sqrt(np.diag(precision))
             root = np.linalg.inv(np.linalg.cholesky(precision / scales / scales[:, None])).T
@@ -115,12 +116,12 @@ class Penalised(DenseTerm):
             slots["A"], fragment = program.data("ZZ", gram, size, size), "basis_guided"
         pulls = [program.data("Zy", pull[:, 0], size)]
         for term, cross in zip(earlier, crosses, strict=True):
-            vector, count = term.declared(writer)
+            vector, count = term.stan_vector(writer)
             pulls.append(f"{program.data('ZX', cross, size, count)} * {vector}")
         slots |= {"pull": " - ".join(pulls), "log_prior": program.name("weights_log_prior")}
         program.fragment(fragment, self.about, **slots)
         if free:
-            (vector, count), shear = linear.declared(writer), np.zeros((linear.width, self.width))
+            (vector, count), shear = linear.stan_vector(writer), np.zeros((linear.width, self.width))
             shear[places] = solved[:, -self.width - 1 : -1]
             moved = f"{program.data('b_shear', shear, count, size)} * {slots['weights']}"
             program.add("transformed parameters", f"{vector} -= {moved};", "they give way to the weights")

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from markupsafe import Markup
 
 from bayesfit.arrays import Floats
 from bayesfit.data import weighted
@@ -18,9 +19,11 @@ from bayesfit.features.smooths.basis_size import WorkingData, doublings, simples
 from bayesfit.features.smooths.by import By
 from bayesfit.features.smooths.penalised import Penalised
 from bayesfit.formula.tree import Call, Text, show
+from bayesfit.notation.symbols import Notation
 from bayesfit.parameters.base import Values
+from bayesfit.stancode.writer import Writer
 from bayesfit.terms.context import Context
-from bayesfit.terms.node import Model, Node, Writer
+from bayesfit.terms.node import ModelView, Node
 from bayesfit.terms.predictor import Predictor
 from bayesfit.terms.special import Slope, Special
 
@@ -117,17 +120,21 @@ class SplineTerm(Penalised):
         return np.asarray(values[self.sd.name][:, None])
 
     def stan_sds(self, writer: Writer, size: str) -> str:
-        return f"rep_vector({self.sd.stan(writer.program)}, {size})"
+        return f"rep_vector({writer.of(self.sd)}, {size})"
 
-    def revisions(self, model: Model, values: Values) -> dict[str, Any]:
+    def revisions(self, model: ModelView, values: Values) -> dict[str, Any]:
         return {} if self.index else self.smooth.revisions(model, values)
 
-    def review(self, model: Model, values: Values) -> list[str]:
+    def review(self, model: ModelView, values: Values) -> list[str]:
         return [] if self.index else self.smooth.review(model, values)
+
+    def notation(self, notation: Notation) -> list[Markup]:
+        return [notation.written(self.smooth.call)]
 
 
 class Smooth(Special):
     takes = ("x", "by", "k", "bs")
+    shows_slopes = False
 
     def __init__(self, call: Call, predictor: Predictor, context: Context) -> None:
         super().__init__(call, predictor, context)
@@ -161,7 +168,7 @@ class Smooth(Special):
         self.curves = [SplineTerm(self, index) for index in range(len(self.by.parts))]
         return list(self.curves)
 
-    def review(self, model: Model, values: Values) -> list[str]:
+    def review(self, model: ModelView, values: Values) -> list[str]:
         """The penalty on curvature can flatten a fast and noisy wave, however large the basis is."""
         if "k" in self.arguments:
             return []
@@ -174,7 +181,7 @@ class Smooth(Special):
                 ]
         return []
 
-    def revisions(self, model: Model, values: Values) -> dict[str, Any]:
+    def revisions(self, model: ModelView, values: Values) -> dict[str, Any]:
         sizes = doublings(self.size, min(self.distinct, MAX_KNOTS))
         if "k" in self.arguments or len(sizes) == 1:
             return {}

@@ -13,11 +13,10 @@ from matplotlib.artist import Artist
 from matplotlib.figure import Figure
 
 from bayesfit.arrays import Floats
-from bayesfit.errors import InputError
+from bayesfit.errors import InputError, one_line
 from bayesfit.report.figures.panel import Panel
 from bayesfit.report.figures.scale import ZERO_GAP
 from bayesfit.report.figures.style import FONT, GREY, SMALL, TITLE, Look, shortened, text_width
-from bayesfit.report.tables import one_line
 
 Grid = list[list[Panel | None]]
 # In inches.

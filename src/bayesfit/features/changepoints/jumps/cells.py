@@ -24,7 +24,7 @@ from bayesfit.formula.tree import Name, Number, Tree, names_in, total
 from bayesfit.parameters.base import Values
 from bayesfit.parameters.scalar import Scalar
 from bayesfit.stancode.code import Code
-from bayesfit.terms.node import Writer
+from bayesfit.stancode.writer import Writer
 
 # Stands for a log weight of minus infinity, whose gradient would be NaN.
 IMPOSSIBLE = -1e30
@@ -227,7 +227,7 @@ class Cells:
         unit = program.data("cp_unit", np.array([spread.places.mean(), np.mean(spread.errors**2)]), "2")
         raw, derived = program.define("parameters", "real", "cp_centre_raw"), "transformed parameters"
         program.start_at(raw, 0.0)
-        scale = f"sqrt((square({shifts.sd.stan(program)}) + {unit}[2]) / {self.groups})"
+        scale = f"sqrt((square({program.of(shifts.sd)}) + {unit}[2]) / {self.groups})"
         scale = program.define(derived, "real", "cp_centre_scale", scale)
         about = f"about which the groups' {shifts.point.name} are independent"
         name = program.define(derived, "real", "cp_centre", f"{unit}[1] + {scale} * {raw}", about)

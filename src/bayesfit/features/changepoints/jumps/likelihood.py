@@ -22,7 +22,8 @@ from bayesfit.features.series.one_step import Rule, partial_nodes
 from bayesfit.features.series.series import Series
 from bayesfit.likelihoods.likelihood import Likelihood, guards
 from bayesfit.parameters.base import Values
-from bayesfit.terms.node import Node, Scope, Writer
+from bayesfit.stancode.writer import Geometry, Writer
+from bayesfit.terms.node import Node, Scope
 
 
 def _write_jumps(writer: Writer, layout: Layout, plan: tuple[list[Jump], list[Jump]], regime_of: RegimeOf) -> bool:
@@ -32,9 +33,10 @@ def _write_jumps(writer: Writer, layout: Layout, plan: tuple[list[Jump], list[Ju
     layout.declare(writer, unknown)
     writer.recoveries += [layout.held_future] if layout.future else []
     sampled = [point for point in layout.fitted if point not in unknown and (point.shifts or not point.is_fixed)]
-    program.has_kinks |= bool(sampled or proposed) or any(point.shifts for point in unknown)
-    program.has_steps |= any(layout.is_stepped(point) for point in sampled)
-    program.mode_misleads |= program.has_steps
+    if sampled or proposed or any(point.shifts for point in unknown):
+        writer.geometry |= Geometry.KINKS
+    if any(layout.is_stepped(point) for point in sampled):
+        writer.geometry |= Geometry.STEPS | Geometry.MISLEADING_MODE
     for places in layout.start.rivals:
         known = layout.guesses(places)
         for jump in summed:
@@ -69,10 +71,10 @@ class Segmented(Likelihood):
         is_level = all(isinstance(term, Part) and term.is_scalar for term in terms)
         return not guards(self.family) or (is_level and not any(piece.degree for piece in pieces))
 
-    def write(self, writer: Writer) -> None:
+    def stan(self, writer: Writer) -> None:
         plan = plan_jumps(self.layout, self.is_quadratic) if writer.tuning.enabled and self.extrapolates else ([], [])
         if not _write_jumps(writer, self.layout, plan, lambda segments, places, _: Regime(self, segments, places)):
-            super().write(writer)
+            super().stan(writer)
 
 
 class SerialSegmented(Autocorrelated):
@@ -104,10 +106,10 @@ class SerialSegmented(Autocorrelated):
                 found &= (np.broadcast_to(part.of(room), part.shape) >= 0).all(axis=1)
         return found
 
-    def write(self, writer: Writer) -> None:
+    def stan(self, writer: Writer) -> None:
         is_exact = self.process.is_first_order and not self.rooms
         plan = plan_serial_jumps(self.layout, self.is_quadratic, is_exact) if writer.tuning.enabled else ([], [])
         if not _write_jumps(writer, self.layout, plan, partial(SerialRegime, self.plain, self.process, is_exact)):
-            super().write(writer)
+            super().stan(writer)
         if self.rooms:
             wall(writer.program, *map(writer.of, self.rooms), height=PASSABLE)

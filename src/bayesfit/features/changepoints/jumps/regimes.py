@@ -17,7 +17,8 @@ from bayesfit.formula.simplify import shared
 from bayesfit.formula.tree import Tree
 from bayesfit.likelihoods.likelihood import Likelihood
 from bayesfit.stancode.code import Code
-from bayesfit.terms.node import Node, Scope, Writer
+from bayesfit.stancode.writer import Writer
+from bayesfit.terms.node import Node, Scope
 
 # A moving average is stood in for by an autoregression with this many more lags.
 FURTHER_LAGS = 2
@@ -30,10 +31,10 @@ class RowValues(RowSum):
         return False
 
     def vector(self, tree: Tree) -> Code:
-        self.subsets = {b"": Subset(None, self.writer.size)}
+        self.subsets = {b"": Subset(None, self.writer.row_count)}
         self._gather(tree, self.subsets[b""], "+")
         parts = [str(self._on_all_rows(subset)) for subset in self.subsets.values() if subset.terms]
-        code = Code(" + ".join(parts), True) if parts else Code("0.0").spread(self.writer.size)
+        code = Code(" + ".join(parts), True) if parts else Code("0.0").spread(self.writer.row_count)
         return self.writer.local("row_density", code)
 
     def _on_all_rows(self, subset: Subset) -> Code:
@@ -48,7 +49,7 @@ class RowValues(RowSum):
             return code
         places = np.zeros(len(self.writer.rows), dtype=np.int64)
         places[subset.rows] = 1 + np.arange(len(subset.rows))
-        return Code(f"append_row(0, {code})[{self.program.indexes('place_of', places, self.writer.size)}]", True)
+        return Code(f"append_row(0, {code})[{self.program.indexes('place_of', places, self.writer.row_count)}]", True)
 
 
 def _within(node: Node, segments: range, places: Mapping[str, Node]) -> Node:

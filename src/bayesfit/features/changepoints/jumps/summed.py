@@ -17,7 +17,8 @@ from bayesfit.features.changepoints.parameters import ChangePoint
 from bayesfit.features.changepoints.sampled import wall
 from bayesfit.formula.tree import Number, Tree
 from bayesfit.stancode.code import Code
-from bayesfit.terms.node import Node, Writer
+from bayesfit.stancode.writer import Geometry, Writer
+from bayesfit.terms.node import Node
 
 # From the segments, what stands in for unknown change points, and the segments before the last jump passed.
 RegimeOf = Callable[[range, Mapping[str, Node], range | None], Regime]
@@ -102,7 +103,7 @@ class JumpSum:
     def _picked(self, found: str, rows: str) -> str:
         """Each group's place, in the gap that its uniform number picks."""
         program, cells, jump = self.program, self.cells, self.jumps[0]
-        program.has_small_steps = True
+        program.geometry |= Geometry.SMALL_STEPS
         places = self._here(cells.runs[0, 0].place)
         picked = program.define("model", f"vector[{cells.groups}]", "picked", about=jump.point.name)
         passed = self._define("passed", f"ceil({self._pick_code()}[j] - cumulative_sum(softmax({found})))")

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 
 from markupsafe import Markup
 
+from bayesfit.errors import one_line
 from bayesfit.formula.tree import (
     ATOM,
     PRECEDENCE,
@@ -21,7 +22,6 @@ from bayesfit.formula.tree import (
     show,
     spell,
 )
-from bayesfit.report.tables import one_line
 
 GREEK = dict(
     zip(

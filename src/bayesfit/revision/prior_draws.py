@@ -7,22 +7,23 @@ import math
 import numpy as np
 
 from bayesfit.arrays import Floats
-from bayesfit.compiler.compiled import write_program
+from bayesfit.compiler.compiled import compile_model
+from bayesfit.compiler.plan import PRIORS_ONLY
 from bayesfit.inference.diagnostics import Diagnostics
 from bayesfit.inference.result import Result, check_memory, planned_draws
 from bayesfit.model.model import Model
-from bayesfit.terms.node import Scope, Tuning
+from bayesfit.terms.node import Scope
 
 SIMULATED_CELLS = 2**21
 
 
 def draw_priors(model: Model, seed: int) -> Result:
-    chains, draws = planned_draws(model)
-    check_memory(model, chains * draws, sum(math.prod(latent.shape) for latent in model.parameters.latents))
+    compiled = compile_model(model, PRIORS_ONLY)
+    chains, draws = planned_draws(compiled)
+    check_memory(compiled, chains * draws, sum(math.prod(latent.shape) for latent in model.parameters.latents))
     values = model.parameters.draw(np.random.default_rng(seed), chains * draws)
-    code = write_program(model, Tuning(enabled=False, groups="noncentred", with_likelihood=False)).code
     found = Diagnostics(chains * draws, verdict=f"{chains * draws:,} independent draws from the priors.")
-    return Result("prior", values, chains, draws, code, found)
+    return Result("prior", values, chains, draws, compiled.code, found)
 
 
 def simulate_responses(model: Model, result: Result, rng: np.random.Generator) -> dict[str, Floats]:
