@@ -96,7 +96,7 @@ class CoefficientVector:
 
     def stan(self, writer: Writer) -> Vector:
         scalars, free, single, shrunk = self.scalars, self.free, self.single, self.shrunk
-        stretch, held = self.stretch and writer.of(self.stretch), single + shrunk
+        stretch, held = writer.of(self.stretch) if self.stretch else None, single + shrunk
         size, value = writer.size("P", len(scalars)), ""
         free_size = writer.size("P_free", len(free)) if held and free else size
         if free:

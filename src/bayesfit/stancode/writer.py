@@ -89,13 +89,13 @@ class Writer(Program):
         self.whitenings: dict[Hashable, tuple[str, Floats]] = {}  # by part: Stan's parameter, and its basis
         self.geometry, self.is_threaded = Geometry.SMOOTH, False
         self.optimisations: dict[str, None] = {}  # those that were used, in words and in order
-        self._written: dict[Hashable, Any] = {}
+        self._written: dict[object, Any] = {}
 
     def of(self, part: Part[T_co]) -> T_co:
         """The part's code. The first to ask has it written, and it is the same whoever that is."""
         return cast(T_co, self._remembered(part, part, lambda: self.forms.get(part, part).stan(self)))
 
-    def _remembered(self, key: Hashable, owner: object, write: Callable[[], Any]) -> Any:
+    def _remembered(self, key: object, owner: object, write: Callable[[], Any]) -> Any:
         if key not in self._written:
             outer, self.role = self.role, getattr(owner, "role", self.role)
             self._written[key] = write()

@@ -212,7 +212,7 @@ def loadings(predictor: Predictor, rows: Table) -> list[Loading]:
 
 def declare_deviations(block: GroupBlock, writer: Writer) -> str:
     """The name of Stan's matrix of centred deviations, in the form that the tuning asks for."""
-    return writer.once(block, lambda: _declare(block, writer))
+    return writer.once((block, "deviations"), lambda: _declare(block, writer))
 
 
 def _declare(block: GroupBlock, writer: Writer) -> str:
@@ -262,7 +262,7 @@ def _guide(block: GroupBlock, writer: Writer) -> GroupEquations:
             *(term for terms in list(by_block.values())[: place + 1] for term in terms),
         ]
         rest = [term for term in predictor.terms if term not in given and (point or term.is_data)]
-        curvature = writer.once((predictor, "curvature"), lambda p=predictor: writer.pilot.curvature(p))
+        curvature = writer.once((predictor, "curvature"), partial(writer.pilot.curvature, predictor))
         weight = curvature.weight
         for later in reversed(found[place + 1 :]):
             weight = weight * _share_left(found[place], later, weight, writer)
