@@ -160,7 +160,7 @@ def html_page(run: Run, priors: Frame, derive: Sequence[str] = (), contrasts: Se
     return template.render(
         run=run,
         model=model,
-        model_notation=model_notation(model),
+        notation=model_notation(model),
         priors=Shown.of({name: column for name, column in priors.items() if name != "keys"}),
         data=Shown.of(describe(model, columns=[name for name in model.used if name in model.rows])),
         estimates=_estimates(select(run)),
