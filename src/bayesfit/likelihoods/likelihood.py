@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from markupsafe import Markup
 
-from bayesfit.arrays import Floats, Numeric
+from bayesfit.arrays import Floats, Ints, Numeric
 from bayesfit.families.family import Family
 from bayesfit.families.links import Link
 from bayesfit.formula.parse import template
@@ -17,7 +18,7 @@ from bayesfit.frozen import Frozen
 from bayesfit.likelihoods.limits import Truncation, limited
 from bayesfit.likelihoods.notation import likelihood_lines
 from bayesfit.likelihoods.response import Response
-from bayesfit.notation.symbols import Line, Notation
+from bayesfit.notation.symbols import Line, Notation, distribution
 from bayesfit.priors.calls import DistributionEvaluator, on_link_scale
 from bayesfit.stancode.writer import Planned
 from bayesfit.terms.node import Node, Scope
@@ -35,15 +36,27 @@ def guards(family: Family) -> list[Tree]:
     return [template("0 * sqrt(x + 1e-300)", x=family.valid)]
 
 
+class TimeOrder(NamedTuple):
+    """Each fitted row's time, and the number of its series."""
+
+    times: Floats
+    codes: Ints
+
+
 class Likelihood(Frozen, Planned[None]):
     """Arrays are (draws, rows), with a last axis of categories where a docstring says so.
 
-    The family's expressions name `inputs`, and have the links written in. Other kinds of likelihood
-    override what differs.
+    The family's expressions name `inputs`, and have the links written in. `replaced` gives the same likelihood
+    with other inputs or another density, and a `Variant` wraps one to make its rows or responses depend on each other.
     """
 
-    series: Any = None  # where each row's density is given the earlier rows of its series
     is_independent = True  # whether a row's density needs no other row and no other response
+    given: Sequence[Likelihood] = ()  # the other responses on which its density is conditional
+    time_order: TimeOrder | None = None  # if a row's density is conditional on the earlier rows of its series
+    classes: Sequence[str] = ()  # the labels of the latent classes that a row may be in
+    # TRANSITIONAL: these go with the methods for mixtures, once those are in features/mixture
+    other_starts: Callable[[], list[dict[str, float]]] = list
+    repeats_classes = False
 
     def __init__(
         self,
@@ -64,9 +77,6 @@ class Likelihood(Frozen, Planned[None]):
         if response.may_be_missing:
             self.density = template("pick(is_missing(y), x, 0)", x=self.density)
         self.weights = Name("weights") if "weights" in calls else None
-        self.classes: list[str] = []  # of a mixture
-        self.other_starts: Callable[[], list[dict[str, float]]] = list  # guesses at other modes
-        self.repeats_classes = False  # a row's class is that of an earlier response
 
     @property
     def name(self) -> str:
@@ -126,6 +136,10 @@ class Likelihood(Frozen, Planned[None]):
         mu, kappa = (self._stacked(scope, [part.density.children()[i] for part in self.family.parts]) for i in (1, 2))
         return np.angle((np.exp(self.class_log_weights(scope) + 1j * mu) * i1e(kappa) / i0e(kappa)).sum(axis=-1))
 
+    def sd(self, scope: Scope) -> Numeric:
+        """Returns the standard deviation of a normal response about its `mean`."""
+        return self.evaluate(scope, self.family.density.children()[-1])
+
     def simulate(self, scope: Scope, rng: np.random.Generator) -> Floats:
         """Shaped as `Response.observed`. Draws keep within truncation bounds, and are never censored."""
         if self.family.log_probabilities:
@@ -149,6 +163,10 @@ class Likelihood(Frozen, Planned[None]):
 
     def class_log_weights(self, scope: Scope) -> Floats:
         return self._stacked(scope, self.family.log_weights)
+
+    def distribution(self, given: list[Markup], symbols: dict[str, Markup]) -> list[Markup]:
+        """Returns the report's right side, as parts to be added, from the symbols of the trials and the parameters."""
+        return [distribution(self.family.name, *given, *symbols.values())]
 
     def notation(self, notation: Notation) -> list[Line]:
         return likelihood_lines(self, notation)

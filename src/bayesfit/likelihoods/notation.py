@@ -24,7 +24,7 @@ def _distribution(likelihood: Likelihood, notation: Notation, symbols: dict[str,
         squares = [tag("msup", part, number(2)) for part in (*(symbols[name] for name in noise), error)]
         symbols = symbols | ({noise[0]: tag("msqrt", listed(squares, "+"))} if noise else {"se": error})
     if not family.parts:
-        return [distribution(family.name, *given, *symbols.values())]
+        return likelihood.distribution(given, symbols)
     weights, classes = list(symbols)[-len(family.parts) :], []
     for weight, part in zip(weights, family.parts, strict=True):
         read = names_in(part.density).keys()

@@ -41,7 +41,7 @@ class Timeline:
     def of(cls, runs: Sequence[Run], by: str | None) -> Timeline:
         """By a column, or else by the times of the runs' series, or by the axis of their change points or ODE."""
         models = [run.model for run in runs]
-        series = [each.series for model in models for each in model.likelihoods if each.series]
+        series = [each.time_order for model in models for each in model.likelihoods if each.time_order]
         by = by or next((model.axis.column for model in models if model.axis and not series), None)
         if not (by or series):
             raise InputError("no run says in what order its rows came", remedy="Name the column of times with --by.")

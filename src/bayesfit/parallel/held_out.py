@@ -127,7 +127,7 @@ def _sharpened(run: Run, found: Predicted) -> Floats:
 
 
 def has_series(run: Run) -> bool:
-    return any(likelihood.series for likelihood in run.model.likelihoods)
+    return any(likelihood.time_order for likelihood in run.model.likelihoods)
 
 
 @dataclass(frozen=True)

@@ -73,7 +73,7 @@ def what_is_left_out(runs: Sequence[Run], estimates: Sequence[Pointwise], respon
         notes.append("The other rows of its group stay, so the score is for a new row of a fitted group.")
     if any(each.integrated for each in estimates):
         notes.append("Latent values that rest on one row or a few are integrated out.")
-    if any(each.series for model in models for each in model.likelihoods):
+    if any(each.time_order for model in models for each in model.likelihoods):
         notes.append("Under autocorrelation it is given the rows before it, by a fit that has seen later ones.")
     return [" ".join(notes)]
 

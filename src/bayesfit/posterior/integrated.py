@@ -109,7 +109,7 @@ def true_values_of(model: Model, rows: Table) -> list[NoisyEffects]:
 
 def effects_of(model: Model, rows: Table | None = None) -> list[Effects]:
     """None under autocorrelation, where a row's latent values reach the rows after it too."""
-    if any(likelihood.series for likelihood in model.likelihoods):
+    if any(likelihood.time_order for likelihood in model.likelihoods):
         return []
     rows, terms = model.rows if rows is None else rows, model.find(GroupTerm)
     blocks = dict.fromkeys(term.block for term in terms)

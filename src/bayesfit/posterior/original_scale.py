@@ -5,8 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from bayesfit.arrays import Numeric
-from bayesfit.features.series.likelihood import Autocorrelated
-from bayesfit.formula.tree import Call, Name
+from bayesfit.formula.tree import Name
 from bayesfit.likelihoods.likelihood import Likelihood
 from bayesfit.likelihoods.limits import Truncation
 from bayesfit.likelihoods.transformed import Transform
@@ -24,13 +23,6 @@ def has_mean(likelihood: Likelihood, transform: Transform) -> bool:
 def _is_gaussian(likelihood: Likelihood) -> bool:
     family = likelihood.family
     return family.is_normal and family.support.floor == -np.inf and not likelihood.is_truncated
-
-
-def _sd(likelihood: Likelihood, scope: Scope) -> Numeric:
-    if isinstance(likelihood, Autocorrelated):
-        return np.sqrt(likelihood.variance(scope))
-    assert isinstance(likelihood.family.density, Call)
-    return likelihood.evaluate(scope, likelihood.family.density.arguments[-1])
 
 
 def _median(likelihood: Likelihood, scope: Scope) -> Numeric:
@@ -54,7 +46,7 @@ def original_mean(likelihood: Likelihood, transform: Transform, scope: Scope) ->
         for weight, value in outcomes(likelihood, scope, OTHER_POINTS):
             total, mass = total + weight * transform.undo(value), mass + weight
         return total / mass
-    mean, sd = likelihood.mean(scope), _sd(likelihood, scope)
+    mean, sd = likelihood.mean(scope), likelihood.sd(scope)
     if transform.growth is not None:
         return transform.undo(mean + transform.growth * sd**2 / 2)
     points, weights = normal_rule(ROOT_POINTS if transform.is_root else NORMAL_POINTS)

@@ -13,8 +13,8 @@ from bayesfit.compiler.compiled import compile_model
 from bayesfit.compiler.plan import Tuning
 from bayesfit.data.fitted_state import FittedState
 from bayesfit.data.typed import table_from_columns
+from bayesfit.features.series import row_store
 from bayesfit.features.series.lags import from_partials
-from bayesfit.likelihoods import row_store
 from bayesfit.posterior.new_rows import new_rows
 from bayesfit.spec.document import load_spec
 from bayesfit.terms.node import Scope
@@ -241,7 +241,7 @@ def test_forecasts_are_the_normal_conditionals(ar, ma):
     mean, matrix = 1 + weights @ (GAPPY.y - 1), joint[count:, count:] - weights @ joint[:count, count:]
     scope, likelihood = scope_at(model, values_of(ar, ma), 20000, new.to_dict("list")), model.likelihoods[0]
     np.testing.assert_allclose(likelihood.mean(scope)[0], mean)
-    np.testing.assert_allclose(likelihood.variance(scope)[0], np.diag(matrix))
+    np.testing.assert_allclose(likelihood.sd(scope)[0] ** 2, np.diag(matrix))
     drawn = likelihood.simulate(scope, np.random.default_rng(2))
     np.testing.assert_allclose(drawn.mean(axis=0), mean, atol=0.03 * joint[0, 0] ** 0.5)
     np.testing.assert_allclose(np.cov(drawn.T), matrix, atol=0.04 * joint[0, 0])

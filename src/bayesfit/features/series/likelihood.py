@@ -25,7 +25,7 @@ from bayesfit.features.series.row_store import RowStore
 from bayesfit.features.series.series import Series
 from bayesfit.formula.tree import names_in
 from bayesfit.likelihoods.joint_draws import joint_draws
-from bayesfit.likelihoods.likelihood import Likelihood
+from bayesfit.likelihoods.likelihood import Likelihood, TimeOrder
 from bayesfit.likelihoods.notation import likelihood_lines
 from bayesfit.notation.mathml import below, number, row, sign, word
 from bayesfit.notation.symbols import ROW, Line, Notation, added, product
@@ -66,13 +66,11 @@ class Forecast(Node):
 class Autocorrelated(Likelihood):
     """`ar` and `ma` hold a node for each lag, which may differ by row."""
 
-    series: Series
-
     def __init__(
         self, plain: Likelihood, series: Series, ar: Sequence[Node], ma: Sequence[Node], where: Location | None
     ) -> None:
         _admit(plain, where)
-        self.plain, self.series = plain, series
+        self.plain, self.series, self.time_order = plain, series, TimeOrder(series.times, series.codes)
         self.process = Process(plain.inputs["mu"], plain.response, series, ar, ma)
         nodes = plain.inputs | {"mu": Forecast(self.process)}
         super().__init__(plain.response, plain.family, plain.link, nodes, plain.quantities)
@@ -103,13 +101,13 @@ class Autocorrelated(Likelihood):
         """Of each row, given the earlier ones of its series."""
         return (self._on_fitted_rows if scope.whole.rows is self.series.rows else self._filtered).log_density(scope)
 
-    def variance(self, scope: Scope) -> Numeric:
+    def sd(self, scope: Scope) -> Numeric:
         """Of a gaussian response about `mean`: the stationary one, or beyond a fitted series that of its forecast."""
         whole, key = scope.whole, (self, "spreads")
         if key not in whole.known:
             whole.known[key] = self.process.expected(whole, self.series.walk(whole.rows), lambda stop: stop.spread)
         sigma = next(tree for tree in self.quantities.values() if "sigma" in names_in(tree))
-        return (self.evaluate(scope, sigma) * whole.known[key][scope.positions].T) ** 2
+        return self.evaluate(scope, sigma) * whole.known[key][scope.positions].T
 
     def simulate(self, scope: Scope, rng: np.random.Generator) -> Floats:
         """Each series in sequence, from its stationary distribution or from the end of its fitted rows."""
