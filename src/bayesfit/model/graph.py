@@ -11,7 +11,6 @@ import numpy as np
 from bayesfit.errors import InputError, suggest
 from bayesfit.families.family import DistributionalParameter, Family
 from bayesfit.families.links import LINKS, Link
-from bayesfit.features.measurement.marginal import NoisyNormal, error_effects
 from bayesfit.features.series.arma import Arma, misplaced, split_arma
 from bayesfit.features.series.likelihood import Autocorrelated
 from bayesfit.formula.evaluate import Evaluator
@@ -81,8 +80,7 @@ class Binding:
         return self.family.map(lambda tree: substitute(tree, natural))
 
     def likelihood(self) -> Likelihood:
-        kind = NoisyNormal if error_effects(self.nodes.get("mu")) else Likelihood
-        plain, arma = kind(self.response, self.bound_family(), self.link, self.nodes, self.quantities), self.arma
+        plain, arma = Likelihood(self.response, self.bound_family(), self.link, self.nodes, self.quantities), self.arma
         return Autocorrelated(plain, arma.series, arma.ar, arma.ma, arma.series.where) if arma else plain
 
 

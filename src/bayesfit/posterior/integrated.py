@@ -20,7 +20,7 @@ from bayesfit.arrays import Bools, Floats, Ints, Numeric, triangle
 from bayesfit.data.table import Table
 from bayesfit.features.groups.block import GroupBlock
 from bayesfit.features.groups.term import GroupTerm
-from bayesfit.features.measurement.term import ErrorEffect, NoisyBlock
+from bayesfit.features.measurement import ErrorEffect, NoisyBlock
 from bayesfit.model.model import Model
 from bayesfit.parameters.base import Latent
 from bayesfit.streams import stream

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from bayesfit.arrays import Numeric
-from bayesfit.features.measurement.term import ErrorEffect
+from bayesfit.features.measurement import ErrorEffect
 from bayesfit.features.ode.slopes import state_of
 from bayesfit.features.ode.system import State
 from bayesfit.formula.tree import names_in

@@ -14,7 +14,7 @@ from bayesfit.arrays import Bools, Floats, Numeric
 from bayesfit.errors import InputError
 from bayesfit.features.changepoints.parameters import Shifts
 from bayesfit.features.groups.block import Deviations, GroupBlock
-from bayesfit.features.measurement.term import NoisyBlock, TrueValues
+from bayesfit.features.measurement import NoisyBlock, TrueValues
 from bayesfit.features.smooths.penalised import Weights
 from bayesfit.model.model import Model
 from bayesfit.parameters.base import Latent, Parameter, Values

@@ -11,11 +11,12 @@ from bayesfit.data.design import INTERCEPT, DesignColumn
 from bayesfit.data.evaluate import Columns
 from bayesfit.data.table import Table
 from bayesfit.formula.tree import Tree
+from bayesfit.frozen import Frozen
 from bayesfit.parameters.table import ParameterTable
 
 
 @dataclass
-class Context:
+class Context(Frozen):
     columns: Columns
     parameters: ParameterTable
     notes: list[str] = field(default_factory=list)

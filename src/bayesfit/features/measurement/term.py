@@ -12,6 +12,7 @@ from bayesfit.data import weighted
 from bayesfit.data.table import Table
 from bayesfit.errors import InputError
 from bayesfit.formula.tree import Call, Tree, label, show
+from bayesfit.frozen import Frozen
 from bayesfit.notation.symbols import Notation
 from bayesfit.parameters.base import Latent, Values
 from bayesfit.parameters.correlation import Correlation
@@ -61,7 +62,7 @@ class TrueValues(Latent):
         return {member.x: measured[:, k] for k, member in enumerate(self.block.members)}
 
 
-class NoisyBlock:
+class NoisyBlock(Frozen):
     """Every noisy predictor of a model. Formulas that name the same one share its true values."""
 
     def __init__(self, context: Context) -> None:
@@ -122,26 +123,23 @@ class NoisyBlock:
 
     def stan(self, writer: Writer) -> list[str]:
         """Each member's errors: the true values less the measured ones."""
-        return writer.once(self, lambda: self._declare(writer))
-
-    def _declare(self, writer: Writer) -> list[str]:
-        program, size, errors, shocks = writer.program, writer.row_count, list[str](), list[str]()
-        program.geometry |= Geometry.MISLEADING_MODE
-        factor = program.of(self.correlation) if self.correlation else None
+        size, errors, shocks = writer.row_count, list[str](), list[str]()
+        writer.geometry |= Geometry.MISLEADING_MODE
+        factor = writer.of(self.correlation) if self.correlation else None
         for k, member in enumerate(self.members, 1):
             measured, se = member.read(writer.rows)
-            mean, sd = program.of(member.mean), program.of(member.sd)
+            mean, sd = writer.of(member.mean), writer.of(member.sd)
             earlier = [f"{sd} * {factor}[{k}, {j}] * {shock}" for j, shock in enumerate(shocks, 1)]
             slots = {
                 "x": writer.column("x_measured", measured, show(member.x)),
                 "se": writer.column("x_se", se, show(member.se)),
                 "mean": " + ".join([mean, *earlier]),
                 "sd": f"({sd} * {factor}[{k}, {k}])" if factor else sd,
-                "z": program.standard("x_raw", {size: len(writer.rows)}),
-                "true": program.name("x_true"),
+                "z": writer.standard("x_raw", {size: len(writer.rows)}),
+                "true": writer.name("x_true"),
             }
-            program.fragment("true_values", f"True values of {show(member.x)}", N=size, **slots)
-            program.results[member.name] = (str(slots["true"]), ())
+            writer.fragment("true_values", f"True values of {show(member.x)}", N=size, **slots)
+            writer.results[member.name] = (str(slots["true"]), ())
             errors.append("({true} - {x})".format_map(slots))
             shocks.append("(({true} - ({mean})) / {sd})".format_map(slots))
         return errors
@@ -160,7 +158,7 @@ class ErrorEffect(Node):
         return scope.of(self.slope) * (self.block.at(scope, self.index) - measured)
 
     def stan(self, writer: Writer) -> Code:
-        return Code(f"{writer.of(self.slope)} * {self.block.stan(writer)[self.index]}", True)
+        return Code(f"{writer.of(self.slope)} * {writer.of(self.block)[self.index]}", True)
 
     def notation(self, notation: Notation) -> list[Markup]:
         return []  # it is written with its slope

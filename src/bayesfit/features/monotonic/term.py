@@ -41,10 +41,9 @@ class UnevenSteps(DenseTerm):
 
     @declaration
     def stan_vector(self, writer: Writer) -> tuple[str, str]:
-        program = writer.program
-        size = program.size("K_steps", self.width)
-        value = f"{writer.of(self.slope)} * ({size} * {program.of(self.shares)} - 1)"
-        return program.define("transformed parameters", f"vector[{size}]", "uneven", value, self.about), size
+        size = writer.size("K_steps", self.width)
+        value = f"{writer.of(self.slope)} * ({size} * {writer.of(self.shares)} - 1)"
+        return writer.define("transformed parameters", f"vector[{size}]", "uneven", value, self.about), size
 
     def notation(self, notation: Notation) -> list[Markup]:
         return []  # it is written with its slope
