@@ -44,7 +44,8 @@ class CmdStan:
             for chain, iteration in _ITERATION.findall(line):
                 report(int(chain) - 1, int(iteration))
 
-        chains = [{**_sampler_options(nuts), "chain_ids": [1 + chain]} for chain in range(len(nuts.starts))]
+        options = {**_sampler_options(nuts), "refresh": nuts.refresh if reporter.progress else nuts.iterations}
+        chains = [{**options, "chain_ids": [1 + chain]} for chain in range(len(nuts.starts))]
         records = self._run(binary, "sample", density, nuts.starts, chains, nuts.parallel_chains, on_line)
         return Samples(_variables(records), sampler_stats(records[..., None].view(float)))
 
@@ -97,7 +98,6 @@ def _sampler_options(nuts: Nuts) -> dict[str, Any]:
         "iter_warmup": nuts.warmup_run,
         "iter_sampling": nuts.draws * nuts.thin,
         "thin": nuts.thin,
-        "refresh": nuts.refresh,
         "max_treedepth": nuts.max_treedepth,
         "metric": nuts.metric,
         "inv_metric": None if nuts.first_metric is None else {"inv_metric": nuts.first_metric},

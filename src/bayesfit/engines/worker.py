@@ -51,8 +51,8 @@ def run_chains(binary: str, method: str, chains: list[dict[str, Any]], at_once: 
 
 
 def main() -> None:
-    # cmdstanpy uses these if it finds them. We need neither, and they would double the time of its import.
-    sys.modules.update(xarray=None, polars=None)  # type: ignore[call-overload]
+    # cmdstanpy and pandas load these if they can. None is needed, and they would double the time of the import.
+    sys.modules.update(xarray=None, polars=None, pyarrow=None)  # type: ignore[call-overload]
     logging.basicConfig(level=logging.ERROR, format="%(message)s")
     tasks: dict[str, Any] = {"compile_program": compile_program, "run_chains": run_chains}
     for line in sys.stdin:
