@@ -1,2 +1,2 @@
-// Written by bayesfit. Data, names and prior values come in through the data block.
+// Written by bayesfit. Data and the priors' values come in through the data block, and names are in comments.
 $title$blocks

@@ -10,10 +10,10 @@ import numpy as np
 from bayesfit.arrays import Floats, triangle
 from bayesfit.compiler.pilot import Pilot
 from bayesfit.compiler.plan import Plan, Stage, planning
-from bayesfit.formula.evaluate import Evaluator
 from bayesfit.model.model import Model
-from bayesfit.parameters.scalar import Scalar
 from bayesfit.parameters.shrinkage import Shrinkage
+from bayesfit.parameters.stan import state_priors
+from bayesfit.stancode.code import Code, Precedence
 from bayesfit.stancode.writer import Element, Guess, Part, Vector, Writer
 from bayesfit.terms.linear import Coefficients, Linear
 
@@ -26,20 +26,6 @@ class Stretch:
 
     code: str
     at: Callable[[Guess], Floats]
-
-
-def _priors(writer: Writer, vector: str, scalars: dict[int, Scalar], whole: bool) -> None:
-    """One vectorised statement per kind of distribution."""
-    kinds = {scalar.prior.kind: scalar.prior.distribution for scalar in scalars.values()}
-    for kind, distribution in kinds.items():
-        members = {i: scalar for i, scalar in scalars.items() if scalar.prior.kind == kind}
-        size = writer.size(f"n_{kind}", len(members))
-        chosen = vector
-        if not (whole and len(kinds) == 1):
-            chosen += f"[{writer.indexes(f'with_{kind}', list(members), size)}]"
-        given = np.array([[Evaluator()(a) for a in s.prior.call.arguments] for s in members.values()])
-        arguments = [writer.data(f"{kind}_{a}", given[:, i], size) for i, a in enumerate(distribution.arguments)]
-        writer.add("model", f"{chosen} ~ {kind}({', '.join(arguments)});")
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,11 +102,11 @@ class CoefficientVector:
             value = f"append_row({value}, {others})" if free else others
             if free or shrunk:
                 value += f"[{writer.indexes('b_order', np.argsort(self.order), size)}]"
-        value = f"({value}) .* {stretch.code}" if stretch else value
+        value = f"{Code(value).operand(Precedence.PRODUCT)} .* {stretch.code}" if stretch else value
         about = ", ".join(scalar.name for scalar in scalars)
         vector = writer.define("transformed parameters", f"vector[{size}]", "b", value, about)
         writer.results.update({scalars[i].name: (vector, (i,)) for i in free})
-        _priors(writer, vector, {i: scalars[i] for i in free}, whole=not held)
+        state_priors(writer, vector, size, {i: scalars[i] for i in free}, is_whole=not held)
         if free and self.whiten:
             writer.used("whitened coefficients")
         return Vector(vector, size)

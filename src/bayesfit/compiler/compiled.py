@@ -31,7 +31,8 @@ def _written(model: Model, plan: Plan, pilot: Any) -> Writer:
     if plan.merged:
         writer.rows, writer.counts = model.rows.take(plan.merged[0]), plan.merged[1].astype(float)
         writer.used("identical rows merged")
-    for likelihood in model.likelihoods:
+    for number, likelihood in enumerate(model.likelihoods, 1):
+        writer.role = f"response{number}" if model.likelihoods[1:] else ""
         if not (tuning.enabled and tuning.with_likelihood):
             # In one order, so that the plain program has the same parameters with and without its likelihood.
             for node in (node for node in likelihood.nodes if not node.is_data):

@@ -57,6 +57,7 @@ class Stage(enum.IntEnum):
     PARAMETERS = enum.auto()  # forms for parameters and latent values
     LIKELIHOODS = enum.auto()  # forms that go row by row
     MARGINALS = enum.auto()  # forms that sum over rows or integrate parameters out
+    WRAPPERS = enum.auto()  # forms that wrap a likelihood's form, whatever that is
     ROWS = enum.auto()
 
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -13,19 +14,39 @@ from bayesfit.errors import InputError
 from bayesfit.formula.functions import CONSTANTS, FUNCTIONS
 from bayesfit.formula.parse import template
 from bayesfit.formula.simplify import shared
-from bayesfit.formula.tree import Binary, Call, Name, Number, Sum, Tree, names_in, summands, walk
+from bayesfit.formula.tree import Binary, Call, Name, Number, Sum, Tree, names_in, show, summands, walk
 from bayesfit.priors.calls import DistributionEvaluator, distribution_of, spelled_out
-from bayesfit.stancode.code import Code
+from bayesfit.stancode.code import Code, Precedence
 from bayesfit.stancode.expressions import to_stan, vectorises
 from bayesfit.stancode.writer import Writer
-from bayesfit.terms.node import Node
+from bayesfit.terms.node import Data, Node
 from bayesfit.terms.predictor import Predictor
 
 MAX_INTEGER = 2**31 - 1  # in Stan
+COUNTS = "count of identical rows"  # among the inputs
+OPERATIONS = {"*": "product", "/": "ratio", "^": "power"}
 
 
 def _is_pick(tree: Tree) -> bool:
     return isinstance(tree, Call) and tree.function == "pick"
+
+
+def _word(name: str) -> str:
+    """An input's name as part of an identifier. These names are the package's own."""
+    return "count" if name == COUNTS else re.sub(r"\W+", "_", name).strip("_")
+
+
+def _stem(tree: Tree) -> str:
+    """Names a value after its outermost operation and its first input, as in log_shape."""
+    first = _word(next(iter(names_in(tree)), "constant"))
+    match tree:
+        case Name():
+            return first
+        case Call(function):
+            return f"{function}_{first}"
+        case Binary(op) if op in OPERATIONS:
+            return f"{first}_{OPERATIONS[op]}"
+    return f"{first}_term"
 
 
 def _with_types(tree: Tree) -> list[tuple[Tree, bool]]:
@@ -36,11 +57,12 @@ def _with_types(tree: Tree) -> list[tuple[Tree, bool]]:
 
 
 @dataclass
-class Subset:
+class Case:
     """Rows that take the same branch of the density."""
 
     rows: Ints | None  # None for all
     size: str
+    role: str = ""  # ends the names of its values
     index: str = ""
     codes: dict[object, Code] = field(default_factory=dict)
     terms: list[tuple[str, Tree]] = field(default_factory=list)  # signed, and yet to be written
@@ -53,67 +75,84 @@ class RowSum:
     def __init__(
         self, writer: Writer, inputs: Mapping[str, Node], weights: Tree | None = None, fuses: bool = False
     ) -> None:
-        self.writer, self.program, self.inputs = writer, writer.program, inputs
-        self.data = {name: node.read(writer.rows) for name, node in inputs.items() if hasattr(node, "read")}
+        self.writer, self.inputs = writer, inputs
+        self.data = {name: node.read(writer.rows) for name, node in inputs.items() if isinstance(node, Data)}
         self.weights, self.fuses = weights, fuses
-        self.subsets: dict[bytes, Subset] = {}
-        self.keeps_rows = False  # apart, and with their constants
+        self.cases: dict[bytes, Case] = {}
+        self.keeps_rows = self.keeps_constants = False
         if writer.counts is not None:
-            self.data["`counts"] = writer.counts
-            self.weights = Binary("*", weights, Name("`counts")) if weights else Name("`counts")
+            self.data[COUNTS] = writer.counts
+            self.weights = Binary("*", weights, Name(COUNTS)) if weights else Name(COUNTS)
 
     def is_data(self, tree: Tree) -> bool:
         return all(name in self.data or name in CONSTANTS for name in names_in(tree))
 
-    def evaluate(self, tree: Tree, subset: Subset) -> Numeric:
+    def evaluate(self, tree: Tree, case: Case) -> Numeric:
         given = {name: self.data[name] for name in names_in(tree) if name in self.data}
-        if subset.rows is not None:
-            given = {name: value[subset.rows] if np.ndim(value) else value for name, value in given.items()}
-        return DistributionEvaluator(given, (self.count(subset),))(tree)
+        if case.rows is not None:
+            given = {name: value[case.rows] if np.ndim(value) else value for name, value in given.items()}
+        return DistributionEvaluator(given, (self.count(case),))(tree)
 
-    def count(self, subset: Subset) -> int:
-        return len(self.writer.rows if subset.rows is None else subset.rows)
+    def count(self, case: Case) -> int:
+        return len(self.writer.rows if case.rows is None else case.rows)
+
+    def _terms(self, tree: Tree, sign: str) -> Iterator[tuple[Case, list[tuple[str, Tree]]]]:
+        """The signed terms of each case. Names take the case's role while the caller writes them."""
+        self.cases = {b"": Case(None, self.writer.row_count, self.writer.role)}
+        self._gather(tree, self.cases[b""], sign)
+        for case in filter(lambda case: case.terms, self.cases.values()):
+            trees, case.repeated = shared(term for _, term in case.terms)
+            with self.writer.in_role(case.role):
+                yield case, [(own, term) for (own, _), term in zip(case.terms, trees, strict=True)]
 
     def add(self, tree: Tree, sign: str = "+") -> None:
-        self.subsets = {b"": Subset(None, self.writer.row_count)}
-        self._gather(tree, self.subsets[b""], sign)
-        for subset in self.subsets.values():
-            trees, subset.repeated = shared(term for _, term in subset.terms)
-            for (own, _), term in zip(subset.terms, trees, strict=True):
+        """Adds the weighted sum over the rows to the target, less its constants."""
+        for case, terms in self._terms(tree, sign):
+            for own, term in terms:
+                minus = "-" if own == "-" else ""
                 if self._is_native(term):
-                    self._add_native(term, subset, "-" * (own == "-"))
+                    self._add_native(term, case, minus)
                 else:
-                    self.program.add("model", f"target += {'-' * (own == '-')}{self._summed(term, subset)};")
+                    self.writer.add("model", f"target += {minus}{self._summed(term, case)};")
 
-    def add_by_row(self, tree: Tree, vector: str) -> None:
-        """Adds each row's value to its element of a vector, and nothing to the target."""
-        self.keeps_rows, self.subsets = True, {b"": Subset(None, self.writer.row_count)}
-        self._gather(tree, self.subsets[b""], "+")
-        for subset in self.subsets.values():
-            trees, subset.repeated = shared(term for _, term in subset.terms)
-            for (sign, _), term in zip(subset.terms, trees, strict=True):
-                part = vector if subset.rows is None else f"{vector}[{self._index(subset)}]"
-                self.program.add("model", f"{part} = {part} {sign} ({self._code(term, subset)});")
+    def by_row(self, tree: Tree, is_operand: bool = False) -> Code:
+        """The terms that `add` would sum, as a vector. An operand of a function keeps its constants and is unweighted."""
+        self.keeps_rows, self.keeps_constants, parts = True, is_operand, list[str]()
+        for case, terms in self._terms(tree, "+"):
+            signed = [(sign, self._code(term, case).operand(Precedence.PRODUCT)) for sign, term in terms]
+            signed.sort(key=lambda pair: pair[1].is_vector)  # numbers first, so that they are added up once
+            form = " ".join(f"{sign} {{}}" for sign, _ in signed).removeprefix("+ ")
+            code = Code.of(form, *(code for _, code in signed)).spread(case.size)
+            if self.weights and not is_operand:
+                code = Code(f"{self._datum(self.weights, case, by_row=True)} .* {code.operand()}", True)
+            if case.rows is not None:
+                places = np.zeros(len(self.writer.rows), dtype=np.int64)
+                places[case.rows] = 1 + np.arange(len(case.rows))
+                code = Code(
+                    f"append_row(0, {code})[{self.writer.indexes('place', places, self.writer.row_count)}]", True
+                )
+            parts.append(code.text)
+        return self.writer.local("log_lik", Code(" + ".join(parts) or "0.0", bool(parts)).spread(self.writer.row_count))
 
-    def _gather(self, tree: Tree, subset: Subset, sign: str) -> None:
+    def _gather(self, tree: Tree, case: Case, sign: str) -> None:
         """Sorts the terms of a sum by the rows that they hold for."""
         if self.is_data(tree):
-            subset.terms += [(sign, tree)] if self.keeps_rows else []
+            case.terms += [(sign, tree)] if self.keeps_constants else []
         elif isinstance(tree, Sum):
             for own, part in summands(tree):
-                self._gather(part, subset, "+" if own == sign else "-")
+                self._gather(part, case, "+" if own == sign else "-")
         elif pick := next((n for n in walk(tree) if _is_pick(n) and self.is_data(n.children()[0])), None):
-            self._split(tree, pick, subset, sign)
+            self._split(tree, pick, case, sign)
         elif (found := distribution_of(tree)) and found[1] == "lpdf" and found[0].huge and self._is_huge_term(tree):
             given = zip(["y", *found[0].arguments], tree.children(), strict=True)
-            subset.terms.append((sign, template(found[0].huge, **dict(given))))
+            case.terms.append((sign, template(found[0].huge, **dict(given))))
         elif not self._is_native(tree) and (spelled := spelled_out(tree)) != tree:
-            self._gather(spelled, subset, sign)
+            self._gather(spelled, case, sign)
         else:
-            subset.terms.append((sign, tree))
+            case.terms.append((sign, tree))
 
-    def _split(self, tree: Tree, pick: Tree, subset: Subset, sign: str) -> None:
-        index = np.broadcast_to(self.evaluate(pick.children()[0], subset), self.count(subset))
+    def _split(self, tree: Tree, pick: Tree, case: Case, sign: str) -> None:
+        index = np.broadcast_to(self.evaluate(pick.children()[0], case), self.count(case))
         for number in np.unique(index).astype(int).tolist():
 
             def chosen(node: Tree, number: int = number) -> Tree:
@@ -121,100 +160,108 @@ class RowSum:
                 return chosen(node.children()[1 + number]) if is_same else node.map(chosen)
 
             rows = np.flatnonzero(index == number)
-            if not self.is_data(branch := chosen(tree)) or self.keeps_rows:
-                self._gather(branch, subset if len(rows) == len(index) else self._subset(subset, rows), sign)
+            if not self.is_data(branch := chosen(tree)) or self.keeps_constants:
+                self._gather(
+                    branch,
+                    case
+                    if len(rows) == len(index)
+                    else self._case(case, rows, f"{show(pick.children()[0])} is {number}"),
+                    sign,
+                )
 
-    def _subset(self, outer: Subset, rows: Ints) -> Subset:
+    def _case(self, outer: Case, rows: Ints, condition: str) -> Case:
         rows = rows if outer.rows is None else outer.rows[rows]
-        if (key := rows.tobytes()) not in self.subsets:
-            self.subsets[key] = Subset(rows, self.program.size("n_rows", len(rows)))
-        return self.subsets[key]
+        if (key := rows.tobytes()) not in self.cases:
+            role = self.writer.name("case#")
+            with self.writer.in_role(role):
+                self.cases[key] = Case(rows, self.writer.size("N", len(rows), f"rows where {condition}"), role)
+        return self.cases[key]
 
-    def _index(self, subset: Subset) -> str:
-        subset.index = subset.index or self.program.indexes("rows_of", subset.rows, subset.size)
-        return subset.index
+    def _index(self, case: Case) -> str:
+        case.index = case.index or self.writer.indexes("rows", case.rows, case.size)
+        return case.index
 
-    def _input(self, name: str, subset: Subset) -> Code:
+    def _input(self, name: str, case: Case) -> Code:
         code = self.writer.of(self.inputs[name])
-        if subset.rows is None or not code.is_vector:
+        if case.rows is None or not code.is_vector:
             return code
-        if name not in subset.codes:
-            local = self.program.define("model", f"vector[{subset.size}]", "part", code.at(self._index(subset), True))
-            subset.codes[name] = Code(local, True)
-        return subset.codes[name]
+        if name not in case.codes:
+            local = self.writer.define("model", f"vector[{case.size}]", _word(name), code.at(self._index(case), True))
+            case.codes[name] = Code(local, True)
+        return case.codes[name]
 
-    def _datum(self, tree: Tree, subset: Subset, whole: bool = False, by_row: bool = False) -> Code:
+    def _datum(self, tree: Tree, case: Case, whole: bool = False, by_row: bool = False) -> Code:
         """`whole` gives integers, and `by_row` a value per row even of a constant."""
-        value = self.evaluate(tree, subset)
+        value = self.evaluate(tree, case)
         if whole and np.any(value > MAX_INTEGER):
             cause = (
                 f"this family's censored or truncated counts go up to {MAX_INTEGER:,}, and one is {np.max(value):,.0f}"
             )
             raise InputError(cause, remedy="Use negbinomial, or a continuous family such as lognormal.")
         if not by_row and names_in(tree).keys() <= CONSTANTS.keys():
-            return Code(str(int(value))) if whole else Code(f"({float(value)!r})" if value < 0 else repr(float(value)))
+            return Code(str(int(value))) if whole else Code(repr(float(value)))
         key = tree, whole, by_row or np.ndim(value) > 0
-        if key not in subset.codes:
-            value = np.broadcast_to(value, self.count(subset)) if by_row else value
+        if key not in case.codes:
+            value = np.broadcast_to(value, self.count(case)) if by_row else value
             node = self.inputs.get(tree.name) if isinstance(tree, Name) else None
-            stem, about = (getattr(node, "stem", "x"), node.about) if node else ("term", "")
-            sizes = [subset.size] * np.ndim(value)
-            name = self.program.data(stem, np.asarray(value, dtype=np.int64 if whole else float), *sizes, about=about)
-            subset.codes[key] = Code(name, bool(sizes))
-        return subset.codes[key]
+            stem, about = (node.stem, node.about) if isinstance(node, Data) else (_stem(tree), show(tree))
+            sizes = [case.size] * np.ndim(value)
+            name = self.writer.data(stem, np.asarray(value, dtype=np.int64 if whole else float), *sizes, about=about)
+            case.codes[key] = Code(name, bool(sizes))
+        return case.codes[key]
 
-    def _named(self, code: Code, subset: Subset) -> Code:
+    def _named(self, tree: Tree, code: Code, case: Case) -> Code:
         if code.is_atom:
             return code
-        kind = f"vector[{subset.size}]" if code.is_vector else "real"
-        return Code(self.program.define("model", kind, "value", code), code.is_vector)
+        kind = f"vector[{case.size}]" if code.is_vector else "real"
+        return Code(self.writer.define("model", kind, _stem(tree), code), code.is_vector)
 
-    def _code(self, tree: Tree, subset: Subset) -> Code:
-        """A real, or a vector over the subset's rows."""
+    def _code(self, tree: Tree, case: Case) -> Code:
+        """A real, or a vector over the case's rows."""
         if self.is_data(tree):
-            return self._datum(tree, subset)
+            return self._datum(tree, case)
         if isinstance(tree, Name):
-            return self._input(tree.name, subset)
-        if id(tree) not in subset.codes:
+            return self._input(tree.name, case)
+        if id(tree) not in case.codes:
             if vectorises(tree, lambda node: node is not tree):
-                code = to_stan(tree, lambda n: None if n is tree or isinstance(n, Number) else self._code(n, subset))
+                code = to_stan(tree, lambda n: None if n is tree or isinstance(n, Number) else self._code(n, case))
             else:
-                code = self._looped(tree, subset)
-            if id(tree) not in subset.repeated:
+                code = self._looped(tree, case)
+            if id(tree) not in case.repeated:
                 return code
-            subset.codes[id(tree)] = self._named(code, subset)
-        return subset.codes[id(tree)]
+            case.codes[id(tree)] = self._named(tree, code, case)
+        return case.codes[id(tree)]
 
-    def _looped(self, tree: Tree, subset: Subset) -> Code:
+    def _looped(self, tree: Tree, case: Case) -> Code:
         """A function that takes no vectors, or that would sum over them."""
         if isinstance(tree, Call) and tree.function == "log_Phi":
-            argument = self._code(tree.arguments[0], subset)
+            argument = self._code(tree.arguments[0], case)
             if not argument.is_vector:
                 return Code.of(FUNCTIONS["log_Phi"].stan, argument)
-            self.program.include("log_Phi_each")
+            self.writer.include("log_Phi_each")
             return Code.of("log_Phi_each({})", argument)
-        one = self._at_row(tree, subset, is_lazy=False)
+        one = self._at_row(tree, case, is_lazy=False)
         if not one.is_vector:
             return one
-        name = self.program.define("model", f"vector[{subset.size}]", "value")
-        self.program.add("model", f"for (n in 1:{subset.size}) {name}[n] = {one};")
+        name = self.writer.define("model", f"vector[{case.size}]", _stem(tree))
+        self.writer.add("model", f"for (n in 1:{case.size}) {name}[n] = {one};")
         return Code(name, True)
 
-    def _at_row(self, tree: Tree, subset: Subset, is_lazy: bool) -> Code:
+    def _at_row(self, tree: Tree, case: Case, is_lazy: bool) -> Code:
         """The value at row n, marked as a vector if it varies. A branch `is_lazy`: nothing is computed ahead."""
 
         def operand(child: Tree, whole: bool = False, is_lazy: bool = is_lazy) -> Code:
             if whole:
-                code = self._datum(child, subset, True)
-            elif is_lazy and child.children() and id(child) not in subset.codes and not self.is_data(child):
-                return self._at_row(child, subset, is_lazy)
+                code = self._datum(child, case, True)
+            elif is_lazy and child.children() and id(child) not in case.codes and not self.is_data(child):
+                return self._at_row(child, case, is_lazy)
             else:
-                code = self._named(self._code(child, subset), subset)
+                code = self._named(child, self._code(child, case), case)
             return Code(code.at("n").text, code.is_vector)
 
         if _is_pick(tree):
             test, no, yes = tree.children()
-            codes = [self._at_row(test, subset, is_lazy), operand(yes, is_lazy=True), operand(no, is_lazy=True)]
+            codes = [self._at_row(test, case, is_lazy), operand(yes, is_lazy=True), operand(no, is_lazy=True)]
             return Code.of("({} ? {} : {})", *codes)
         codes = [operand(child, whole) for child, whole in _with_types(tree)]
         if distribution_of(tree):
@@ -232,7 +279,7 @@ class RowSum:
         if ending == "lpdf":
             ending = prefix + ("mf" if distribution.discrete else "df")
         elif distribution.summed_lcdf:
-            self.program.include(f"{name}_lcdf")
+            self.writer.include(f"{name}_lcdf")
             name = f"summed_{name}"
         return f"{name}_{ending}({codes[0]} | {', '.join(map(str, codes[1:]))})"
 
@@ -248,19 +295,19 @@ class RowSum:
         return not (getattr(distribution, ending) or distribution.summed_lcdf)
 
     def _is_huge_term(self, call: Tree) -> bool:
-        return not self.keeps_rows and self._has_huge_counts(call)
+        return not self.keeps_constants and self._has_huge_counts(call)
 
     def _has_huge_counts(self, call: Tree) -> bool:
         """The density's formula then serves, in reals."""
-        counts = (self.evaluate(part, Subset(None, "")) for part, whole in _with_types(call) if whole)
+        counts = (self.evaluate(part, Case(None, "")) for part, whole in _with_types(call) if whole)
         return any(np.any(values > MAX_INTEGER) for values in counts)
 
-    def _add_native(self, tree: Tree, subset: Subset, minus: str) -> None:
+    def _add_native(self, tree: Tree, case: Case, minus: str) -> None:
         assert isinstance(tree, Call)
         found = distribution_of(tree)
-        fused = self._glm(tree, subset) if found and found[0].has_glm else None
+        fused = self._glm(tree, case) if found and found[0].has_glm else None
         arguments = fused or [
-            Argument.of(self._datum(part, subset, True) if whole else self._code(part, subset), whole)
+            Argument.of(self._datum(part, case, True) if whole else self._code(part, case), whole)
             for part, whole in _with_types(tree)
         ]
 
@@ -271,15 +318,15 @@ class RowSum:
             return minus + (self._call(tree, codes, "lup") if found else FUNCTIONS[tree.function].stan.format(*codes))
 
         if any(argument.by_row for argument in arguments):
-            add_density(self.writer, call, arguments, subset.size, self.count(subset))
+            add_density(self.writer, call, arguments, case.size, self.count(case))
         else:
-            self.program.add("model", f"target += {subset.size} * {call([argument.code for argument in arguments])};")
+            self.writer.add("model", f"target += {case.size} * {call([argument.code for argument in arguments])};")
 
-    def _glm(self, call: Call, subset: Subset) -> list[Argument] | None:
+    def _glm(self, call: Call, case: Case) -> list[Argument] | None:
         """The arguments of the density that takes the design matrix itself, if that can be used."""
         response, mean, *others = call.arguments
         node = self.inputs.get(mean.name) if isinstance(mean, Name) else None
-        if not (self.fuses and subset.rows is None and isinstance(node, Predictor)):
+        if not (self.fuses and case.rows is None and isinstance(node, Predictor)):
             return None
         if not node.dense or node.dense[0].width < 2:
             return None
@@ -287,17 +334,17 @@ class RowSum:
         rest = node.sum_of([term for term in node.terms if term is not first], self.writer)
         matrix, vector = Code(first.stan_matrix(self.writer)), Code(first.stan_vector(self.writer)[0])
         given = [Argument("data matrix", matrix, True), Argument.of(rest), Argument("vector", vector, False)]
-        given += [Argument.of(self._code(other, subset)) for other in others]
+        given += [Argument.of(self._code(other, case)) for other in others]
         self.writer.used("a fused GLM density")
-        return [Argument.of(self._datum(response, subset, True, True), whole=True), *given]
+        return [Argument.of(self._datum(response, case, True, True), whole=True), *given]
 
-    def _summed(self, tree: Tree, subset: Subset) -> str:
-        code = self._code(tree, subset)
+    def _summed(self, tree: Tree, case: Case) -> str:
+        code = self._code(tree, case)
         if self.weights is None:
-            return f"sum({code})" if code.is_vector else f"{subset.size} * ({code})"
+            return f"sum({code})" if code.is_vector else f"{case.size} * {code.operand()}"
         if code.is_vector:
-            return f"dot_product({self._datum(self.weights, subset, by_row=True)}, {code})"
-        if "total weight" not in subset.codes:
-            total = np.broadcast_to(self.evaluate(self.weights, subset), self.count(subset)).sum()
-            subset.codes["total weight"] = Code(self.program.data("total_weight", float(total)))
-        return f"{subset.codes['total weight']} * ({code})"
+            return f"dot_product({self._datum(self.weights, case, by_row=True)}, {code})"
+        if "total weight" not in case.codes:
+            total = np.broadcast_to(self.evaluate(self.weights, case), self.count(case)).sum()
+            case.codes["total weight"] = Code(self.writer.data("total_weight", float(total)))
+        return f"{case.codes['total weight']} * {code.operand()}"

@@ -27,19 +27,18 @@ def add_density(
     writer: Writer, call: Callable[[list[Code]], str], arguments: Sequence[Argument], size: str, count: int
 ) -> None:
     """Adds `call` of the arguments, a sum over `count` rows, to the target."""
-    program = writer.program
     if writer.threads == 1 or count < LEAST_ROWS:
-        program.add("model", f"target += {call([argument.code for argument in arguments])};")
+        writer.add("model", f"target += {call([argument.code for argument in arguments])};")
         return
-    names = [f"a{number}" for number in range(1, len(arguments) + 1)]
-    parts = [Code(name + "[start:end]" * a.by_row) for name, a in zip(names, arguments, strict=True)]
-    program.fragment(
+    names = [f"argument{number}" for number in range(1, len(arguments) + 1)]
+    parts = [Code(f"{name}[start:end]" if a.by_row else name) for name, a in zip(names, arguments, strict=True)]
+    writer.fragment(
         "partial_sum",
-        partial=program.name("partial"),
+        partial=writer.name("partial"),
         size=size,
         arguments=", ".join(f"{a.kind} {name}" for name, a in zip(names, arguments, strict=True)),
         density=call(parts),
         given=", ".join(str(argument.code) for argument in arguments),
     )
-    program.is_threaded = True
+    writer.is_threaded = True
     writer.used("rows shared among threads")

@@ -25,6 +25,7 @@ class Parameter(Frozen, ABC):
     """One or more population-level results under one prior."""
 
     prior: Prior
+    role = ""  # see Program.name
     key: str | None = None  # the user's key that gave the prior, if any
     joint: Parameter | None = None  # the parameter that has taken this one in, under a prior on several
 

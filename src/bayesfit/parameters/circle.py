@@ -30,11 +30,6 @@ class Circle:
         return angle - math.tau * np.round((angle - self.centre) / math.tau)
 
 
-def wrap_code(angle: str, centre: str) -> str:
-    """`Circle.wrap` in Stan."""
-    return f"{angle} - 2 * pi() * floor(({angle} - {centre}) / (2 * pi()) + 0.5)"
-
-
 def central_direction(angles: Floats) -> float:
     """The direction from which the squared arcs to these angles are least. Unlike the mean, opposite ones have it."""
     counts, edges = np.histogram(Circle(0).wrap(angles), DIRECTIONS, (-math.pi, math.pi))

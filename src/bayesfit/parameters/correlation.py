@@ -9,6 +9,7 @@ import numpy as np
 from bayesfit.arrays import Floats
 from bayesfit.formula.tree import Number
 from bayesfit.parameters.base import Parameter, Values
+from bayesfit.parameters.stan import state_distribution
 from bayesfit.priors.prior import Prior
 from bayesfit.stancode.writer import Writer
 
@@ -65,9 +66,9 @@ class Correlation(Parameter):
 
     def stan(self, writer: Writer) -> str:
         """The name of the Cholesky factor."""
-        size, eta = writer.size("K_cor", self.size), writer.data("cor_prior", self.eta)
+        size = writer.size("K_cor", self.size)
         factor = writer.define("parameters", f"cholesky_factor_corr[{size}]", "L_cor", about=self.own_key)
-        writer.add("model", f"{factor} ~ lkj_corr_cholesky({eta});")
+        state_distribution(writer, factor, "lkj_corr_cholesky", {f"{factor}_prior_eta": self.eta}, str(self.prior))
         matrix = writer.define("generated quantities", f"matrix[{size}, {size}]", "cor", f"{factor} * {factor}'")
         writer.results.update({name: (matrix, pair) for name, pair in zip(self.names, self.pairs, strict=True)})
 

@@ -13,12 +13,11 @@ from bayesfit.arrays import Floats, Numeric
 from bayesfit.errors import InputError
 from bayesfit.formula.evaluate import Evaluator
 from bayesfit.formula.parse import template
-from bayesfit.formula.tree import Call, Name, Number, Tree, spell
+from bayesfit.formula.tree import Name, Number, Tree, spell
 from bayesfit.parameters.base import Parameter, Values
-from bayesfit.parameters.circle import Circle, wrap_code
+from bayesfit.parameters.circle import Circle
+from bayesfit.parameters.stan import declare_scalar, prior_code
 from bayesfit.priors.prior import JOINT, Default, Prior
-from bayesfit.stancode.code import Code
-from bayesfit.stancode.expressions import to_stan
 from bayesfit.stancode.writer import Writer
 
 TURN_SLACK = 0.01  # so that uniform(-3.14, 3.14) goes round the circle
@@ -80,11 +79,11 @@ class Scalar(Parameter):
         return "" if is_inside else f"{self.name} lies between {spell(self.low)} and {spell(self.high)}"
 
     def note(self) -> str:
-        notes = [self.centred_at] * bool(self.centring)
+        notes = [self.centred_at] if self.centring else []
         notes += ["on the circle"] if self.circle else []
         if not self.is_fixed:
-            notes += [f"above {spell(self.low)}"] * math.isfinite(self.low)
-            notes += [f"below {spell(self.high)}"] * math.isfinite(self.high)
+            ends = (("above", self.low), ("below", self.high))
+            notes += [f"{word} {spell(end)}" for word, end in ends if math.isfinite(end)]
         return ", ".join(notes + ([f"above {self.above.name}"] if self.above else []))
 
     def accept(self, prior: Prior) -> None:
@@ -103,8 +102,8 @@ class Scalar(Parameter):
             return
         low, high = self.bounds({})
         if not low < high:
-            limited = math.isfinite(self.low) or math.isfinite(self.high)
-            remedy = span * limited + " " * limited + "A lower limit must be below the upper one."
+            remedy = "A lower limit must be below the upper one."
+            remedy = f"{span} {remedy}" if math.isfinite(self.low) or math.isfinite(self.high) else remedy
             raise InputError(f"{prior} leaves {self.name} no values", prior.where, remedy)
 
     def _bound_scales(self) -> None:
@@ -122,7 +121,7 @@ class Scalar(Parameter):
         low, high = self._stated_bounds({})
         return bool(low == -high == -math.inf or abs(high - low - math.tau) < TURN_SLACK)
 
-    def _turn(self) -> tuple[Circle, float, float]:
+    def turn(self) -> tuple[Circle, float, float]:
         """The turn of the circle on which an angle's prior is stated, and its ends. The prior is cut to them."""
         low, high = self._stated_bounds({})
         if math.isfinite(low):
@@ -186,7 +185,7 @@ class Scalar(Parameter):
 
     def _law(self, values: Values) -> tuple[Numeric, Numeric, Numeric]:
         frozen = self.prior.distribution.frozen(*map(self.at(values), self.prior.call.arguments))
-        return frozen, *(self._turn()[1:] if self.circle else self.bounds(values))
+        return frozen, *(self.turn()[1:] if self.circle else self.bounds(values))
 
     def draw(self, rng: np.random.Generator, count: int, values: Values) -> dict[str, Floats]:
         if self.is_fixed:
@@ -206,7 +205,7 @@ class Scalar(Parameter):
         value = values[self.name] + self.offset(values)
         if not self.circle:
             return value
-        turn, low, high = self._turn()
+        turn, low, high = self.turn()
         return np.clip(turn.wrap(value), low, high)
 
     def log_prior(self, values: Values) -> Floats:
@@ -219,7 +218,7 @@ class Scalar(Parameter):
         if self.above:
             inside &= value > values[self.above.name] + self.above.offset(values)
         if self.circle:
-            value, (low, high) = self.as_stated(values), self._turn()[1:]
+            value, (low, high) = self.as_stated(values), self.turn()[1:]
         with np.errstate(all="ignore"):
             if distribution.density and not self.referents:  # spares the import of scipy.stats
                 given = dict(zip(distribution.arguments, map(self.at({}), self.prior.call.arguments), strict=True))
@@ -228,123 +227,11 @@ class Scalar(Parameter):
             mass = np.maximum(law.cdf(high) - law.cdf(low), law.sf(low) - law.sf(high))
             return np.where(inside, law.logpdf(value) - np.log(mass), -np.inf)
 
-    def code(self, tree: Tree, writer: Writer, stem: str) -> str:
-        """An expression from the prior, with its numbers as data."""
-
-        def leaf(node: Tree) -> Code | None:
-            if isinstance(node, Name) and node.name in self.referents:
-                return Code(self.referents[node.name].operand(writer))
-            if isinstance(node, Name | Number):
-                return Code(writer.data(stem, Evaluator()(node)))
-            return None
-
-        return str(to_stan(tree, leaf))
-
     def operand(self, writer: Writer) -> str:
-        """For use in a bound, where Stan does not yet know its transformed parameters."""
+        """Its code for use in a bound, where Stan does not yet know its transformed parameters."""
         if not self.is_fixed:
             return writer.of(self)
-        return f"({self.code(self.prior.call.arguments[0], writer, f'{self.stem}_value')})"
-
-    def _limit_code(self, side: int, writer: Writer, name: str) -> str:
-        limits = list(dict.fromkeys(self.limits(side)))
-        if not limits:
-            return ""
-        support = (self.prior.distribution.low, self.prior.distribution.high)[side]
-        stated = self.circle or (self.prior.low, self.prior.high)[side]
-        # A 0 or 1 that no choice of the prior's values could change is written out.
-        if not stated and {support, spell((self.low, self.high)[side])} <= {"-inf", "0", "1", "inf"}:
-            return spell((max, min)[side](map(Evaluator(), limits)))
-        tightest = reduce(lambda a, b: Call(("pmax", "pmin")[side], (a, b)), limits)
-        if not self.referents:
-            tightest = Number(Evaluator()(tightest))
-        return self.code(tightest, writer, f"{name}_{('low', 'high')[side]}")
+        return str(prior_code(writer, self, self.prior.call.arguments[0], f"{self.stem}_value").operand())
 
     def stan(self, writer: Writer) -> str:
-        name = writer.name(self.stem)
-        writer.results[self.name] = (name, ())
-        if self.is_fixed:
-            value = self.code(self.prior.call.arguments[0], writer, f"{name}_value")
-            writer.add("transformed parameters", f"real {name} = {value};", self.name)
-            return name
-        if self.circle and self.is_wound:
-            return self._declare_angle(writer, name, self.circle)
-        low, high = (self._limit_code(side, writer, name) for side in (0, 1))
-        writer.add("parameters", f"real{self._constraint(writer, name, low, high)} {name};", self.name)
-        writer.starters.append(lambda known: {name: self.typical(known)[0]})
-        self.add_prior(writer, name, low, high)
-        return name
-
-    def _declare_angle(self, writer: Writer, name: str, circle: Circle) -> str:
-        """Stan moves along a line that is wound round the circle, so that no direction is a wall.
-
-        A normal with an sd of one turn keeps that line's density proper. Wound up, it is flat to within 1e-8.
-        """
-        line = writer.define("parameters", "real", f"{name}_unwound", about=self.name)
-        centre = writer.data(f"{name}_centre", float(circle.centre))
-        writer.add("transformed parameters", f"real {name} = {wrap_code(line, centre)};", self.name)
-        writer.add("model", f"{line} ~ normal({centre}, 2 * pi());")
-        writer.starters.append(lambda known: {line: self.typical(known)[0]})
-        self.add_prior(writer, name)
-        return line
-
-    def place(self, writer: Writer, vector: str, index: int) -> None:
-        """Says that it has been declared as an element of a vector."""
-        writer.results[self.name] = (vector, (index,))
-        writer.once(self, lambda: f"{vector}[{index + 1}]")
-
-    def add_prior(self, writer: Writer, name: str, low: str = "", high: str = "", size: str = "") -> None:
-        """On Stan's variable `name`, which has these bounds, and this size if it is a vector."""
-        variable = name
-        if self.circle:
-            if self.prior.kind == "uniform":
-                return
-            wrapped = wrap_code(name, writer.data(f"{name}_turn", float(self._turn()[0].centre)))
-            variable = writer.define("model", "real", f"{name}_stated", wrapped)
-        if self.referents:
-            given = [self.code(tree, writer, f"{name}_prior") for tree in self.prior.call.arguments]
-        else:
-            values = [Evaluator()(tree) for tree in self.prior.call.arguments]
-            vector = writer.data(f"{name}_prior", np.array(values), str(len(values))) if values else ""
-            given = [f"{vector}[{i + 1}]" for i in range(len(values))]
-        # Only a truncation that moves with other parameters changes the posterior.
-        is_cut = self.prior.low or self.prior.high or math.isfinite(self.low) or math.isfinite(self.high)
-        cut = f" T[{low}, {high}]" if self.referents and is_cut else ""
-        if cut and size:  # the embedded engine would count a vector's truncation only once
-            variable = f"for (k in 1:{size}) {variable}[k]"
-        writer.add("model", f"{variable} ~ {self.prior.kind}({', '.join(given)}){cut};")
-
-    def _is_far_below_one(self) -> bool:
-        """Such a share is sampled as a logarithm, where a product of powers is a straight ridge.
-
-        The prior itself rejects any step past one, so nothing is approximated.
-        """
-        if self.circle or self.prior.distribution.high != "1" or len(self.limits(1)) > 1 or self.referents:
-            return False
-        law = self.prior.distribution
-        return bool(Evaluator()(self.prior.derived(f"({law.centre}) + 8 * ({law.width})")) < 1)
-
-    def _constraint(self, writer: Writer, name: str, low: str, high: str) -> str:
-        if self.above:
-            floor = self.above.operand(writer)
-            low = f"fmax({low}, {floor})" if low else floor
-        if writer.tuning.enabled and self._is_far_below_one():
-            high = ""
-        if low or high:
-            return f"<{', '.join(f'{side}={at}' for side, at in (('lower', low), ('upper', high)) if at)}>"
-        centre, width = self.typical(writer.guesses)
-        unit = writer.data(f"{name}_unit", np.array([centre, width]), "2")
-        return f"<offset={unit}[1], multiplier={unit}[2]>"
-
-
-def declare_alike(scalars: list[Scalar], writer: Writer, about: str) -> str:
-    """One vector for parameters that have the same prior, and that no other prior names."""
-    first, size = scalars[0], writer.size("n_alike", len(scalars))
-    name = writer.name(first.stem)
-    low, high = (first._limit_code(side, writer, name) for side in (0, 1))
-    writer.add("parameters", f"vector{first._constraint(writer, name, low, high)}[{size}] {name};", about)
-    writer.starters.append(lambda known: {name: np.array([scalar.typical(known)[0] for scalar in scalars])})
-    first.add_prior(writer, name, low, high, size)
-    for index, scalar in enumerate(scalars):
-        scalar.place(writer, name, index)
-    return name
+        return declare_scalar(writer, self)

@@ -7,12 +7,14 @@ import numpy as np
 from bayesfit.arrays import Floats
 from bayesfit.formula.tree import ListOf, Number
 from bayesfit.parameters.base import Parameter, Values
+from bayesfit.parameters.stan import state_distribution
 from bayesfit.priors.prior import Prior
 from bayesfit.stancode.writer import Writer
 
 
 class Simplex(Parameter):
-    def __init__(self, name: str, labels: list[str], keys: list[str], rank: int = 4) -> None:
+    def __init__(self, name: str, labels: list[str], keys: list[str], rank: int = 4, stem: str = "theta") -> None:
+        self.stem = stem
         super().__init__([f"{name}[{label}]" for label in labels], [*keys, name], "dirichlet(1)", rank)
 
     def accept(self, prior: Prior) -> None:
@@ -41,9 +43,11 @@ class Simplex(Parameter):
             return np.where((shares > 0).all(axis=1), np.log(shares) @ (self.concentration - 1), -np.inf)
 
     def stan(self, writer: Writer) -> str:
-        size = writer.size("K_shares", len(self.names))
-        name = writer.define("parameters", f"simplex[{size}]", "shares", about=self.own_key)
-        writer.add("model", f"{name} ~ dirichlet({writer.data('shares_prior', self.concentration, size)});")
+        size = writer.size(f"K_{self.stem}", len(self.names))
+        name = writer.define("parameters", f"simplex[{size}]", self.stem, about=self.own_key)
+        state_distribution(
+            writer, name, "dirichlet", {f"{name}_prior_alpha": self.concentration}, str(self.prior), size
+        )
         writer.results.update({result: (name, (i,)) for i, result in enumerate(self.names)})
 
         def start(known: Values) -> dict[str, Floats]:

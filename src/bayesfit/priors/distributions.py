@@ -231,7 +231,7 @@ OTHERS = [
       density="lmultiply(y, lambda) - lambda - lgamma(y + 1)", sampler=_poisson,
       huge="y * log(lambda / pmax(y, 1)) - (lambda - y)"),
     D("poisson_log", "eta", lambda s, x: s.poisson(np.exp(x)), discrete=True, has_glm=True,
-      density="y * eta - exp(eta) - lgamma(y + 1)",
+      density="y * eta - exp(eta) - lgamma(y + 1)", at_zero="-exp(eta)",
       huge="y * (eta - log(pmax(y, 1))) - pmax(y, 1) * expm1(eta - log(pmax(y, 1)))"),
     D("neg_binomial_2", "mu+ phi+", lambda s, m, k: s.nbinom(k, k / (k + m)), discrete=True,
       linked=("exp", "neg_binomial_2_log"), density=NEGBINOMIAL,

@@ -2,8 +2,23 @@
 
 from __future__ import annotations
 
+import enum
 import re
 from dataclasses import dataclass
+
+# Brackets and operators. A sign in a number's exponent is neither.
+_TOKENS = re.compile(r"[][(){}?*/%^']|\|\||&&|[<>=!]=?|(?<![\d.]e)[-+]")
+
+
+class Precedence(enum.IntEnum):
+    """Of Stan's operators, from the loosest."""
+
+    CHOICE, OR, AND, COMPARISON, SUM, PRODUCT, SIGN, ATOM = range(8)
+
+
+_OPERATORS = {"?": Precedence.CHOICE, "||": Precedence.OR, "&&": Precedence.AND}
+_OPERATORS |= dict.fromkeys("+-", Precedence.SUM) | dict.fromkeys("*/%", Precedence.PRODUCT)
+_OPERATORS |= dict.fromkeys("^!'", Precedence.SIGN)
 
 
 @dataclass(frozen=True)
@@ -19,15 +34,24 @@ class Code:
 
     @property
     def is_atom(self) -> bool:
+        """Whether it is a number, a name or an element, which costs nothing to repeat."""
         return re.fullmatch(r"[\w.]+(\[[\w\[\], :]+\])*", self.text) is not None
+
+    def operand(self, least: Precedence = Precedence.ATOM) -> Code:
+        """In brackets, unless all of its outermost operators bind at least this tightly."""
+        depth = 0
+        for token in _TOKENS.findall(re.sub("^-", "!", self.text)):
+            depth += (token in "([{") - (token in ")]}")
+            if not depth and token not in ")]}" and _OPERATORS.get(token, Precedence.COMPARISON) < least:
+                return Code(f"({self.text})", self.is_vector)
+        return self
 
     def at(self, index: str, is_vector: bool = False) -> Code:
         """One row, or with `is_vector` the rows of an index array."""
-        if not self.is_vector:
-            return self
-        return Code(f"{self.text}[{index}]" if self.is_atom else f"({self.text})[{index}]", is_vector)
+        return Code(f"{self.operand()}[{index}]", is_vector) if self.is_vector else self
 
     def spread(self, size: str) -> Code:
+        """As a vector of this size."""
         return self if self.is_vector else Code(f"rep_vector({self.text}, {size})", True)
 
     def __str__(self) -> str:

@@ -7,8 +7,8 @@ from collections.abc import Callable, Mapping
 from bayesfit.errors import InputError
 from bayesfit.formula.evaluate import COMPARISONS
 from bayesfit.formula.functions import FUNCTIONS
-from bayesfit.formula.tree import Binary, Call, Name, Number, Sum, Tree, Unary, binding, show, summands, walk
-from bayesfit.stancode.code import Code
+from bayesfit.formula.tree import Binary, Call, Name, Number, Sum, Tree, Unary, show, summands, walk
+from bayesfit.stancode.code import Code, Precedence
 
 LOGICAL = {"&": "&&", "|": "||", "||": "||"}
 
@@ -38,48 +38,55 @@ def with_names(tree: Tree, codes: Mapping[str, Code]) -> Code:
     return to_stan(tree, lambda part: codes[part.name] if isinstance(part, Name) else None)
 
 
+def _unsigned(code: Code) -> Code:
+    """In brackets if it begins with a minus, which is not to follow another sign."""
+    return code.operand() if code.text.startswith("-") else code
+
+
 def to_stan(tree: Tree, leaf: Callable[[Tree], Code | None]) -> Code:
     """`leaf` gives the code of each name, and of any other subtree that it wants to speak for."""
     if (code := leaf(tree)) is not None:
         return code
 
-    def part(child: Tree, bare_from: int = 100) -> Code:
-        code = to_stan(child, leaf)
-        atomic = isinstance(child, Call) or code.is_atom or binding(child) >= bare_from
-        return code if atomic else Code(f"({code})", code.is_vector)
+    def part(child: Tree, least: Precedence = Precedence.ATOM) -> Code:
+        return to_stan(child, leaf).operand(least)
 
-    def test(child: Tree) -> str:
-        is_test = isinstance(child, Binary) and (child.op in COMPARISONS or child.op in LOGICAL)
-        return str(part(child)) if is_test else f"({part(child)} != 0)"
+    def test(child: Tree, least: Precedence) -> Code:
+        if isinstance(child, Binary | Unary) and child.op in (*COMPARISONS, *LOGICAL, "!"):
+            return part(child, least)
+        return Code(f"{part(child, Precedence.SUM)} != 0").operand(least)
 
     match tree:
         case Number(value):
             return Code(repr(float(value)).replace("inf", "positive_infinity()").replace("nan", "not_a_number()"))
         case Unary("!", operand):
-            return Code(f"!{test(operand)}")
+            return Code(f"!{test(operand, Precedence.ATOM)}")
         case Unary(op, operand):
-            return Code.of(op + "{}", part(operand))
+            return Code.of(op + "{}", _unsigned(part(operand, Precedence.PRODUCT)))
         case Sum():
             signs = [f" {sign} {{}}" for sign, _ in summands(tree)]
-            return Code.of("{}" + "".join(signs[1:]), *(part(p, binding(tree) + 1) for p in tree.parts))
+            rest = (_unsigned(part(other, Precedence.PRODUCT)) for other in tree.parts[1:])
+            return Code.of("{}" + "".join(signs[1:]), part(tree.parts[0], Precedence.SUM), *rest)
         case Binary("^", left, Number(2.0)):
             return Code.of("square({})", to_stan(left, leaf))
         case Binary("^", left, right):
             return Code.of("pow({}, {})", to_stan(left, leaf), to_stan(right, leaf))
         case Binary("*" | "/" as op, left, right):
-            a, b = part(left, binding(tree)), part(right)
+            a, b = part(left, Precedence.PRODUCT), part(right)
             if op == "/" and not vectorises(left) and not a.is_vector:
                 a = Code(f"1.0 * {a}")  # a test is an integer in Stan, and would divide as one
-            dotted = b.is_vector and (a.is_vector or op == "/")
-            return Code.of(f"{{}} {'.' * dotted}{op} {{}}", a, b)
+            is_elementwise = b.is_vector and (a.is_vector or op == "/")
+            return Code.of(f"{{}} .{op} {{}}" if is_elementwise else f"{{}} {op} {{}}", a, b)
         case Binary("%%", left, right):
             return Code.of("{0} - {1} * floor(1.0 * {0} / {1})", part(left), part(right))
         case Binary(op, left, right) if op in COMPARISONS:
-            return Code(f"{part(left)} {op} {part(right)}")
+            return Code(f"{part(left, Precedence.SUM)} {op} {part(right, Precedence.SUM)}")
         case Binary(op, left, right) if op in LOGICAL:
-            return Code(f"{test(left)} {LOGICAL[op]} {test(right)}")
+            return Code(f"{test(left, Precedence.COMPARISON)} {LOGICAL[op]} {test(right, Precedence.COMPARISON)}")
         case Call("ifelse", (condition, yes, no)):
-            return Code(f"({test(condition)} ? {part(yes)} : {part(no)})")
+            return Code(
+                f"({test(condition, Precedence.OR)} ? {part(yes, Precedence.SUM)} : {part(no, Precedence.SUM)})"
+            )
         case Call(function, arguments) if function in FUNCTIONS:
             return Code.of(FUNCTIONS[function].stan, *(to_stan(argument, leaf) for argument in arguments))
     remedy = "It works on columns only. Compute it under data.derive."

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 import textwrap
+from collections.abc import Iterator
+from contextlib import contextmanager
 from string import Template
 from typing import Any
 
@@ -40,21 +42,41 @@ class Program:
         self._data_lines: dict[str, str] = {}
 
     def name(self, stem: str) -> str:
-        """A fresh identifier. Stems are the package's own words and never the user's."""
+        """A fresh identifier: the stem and then the role, as in X_sigma. A # in the stem counts its uses from 1.
+
+        Stems and roles are the package's own words and never the user's.
+        """
         stem = f"{stem}_{self.role}" if self.role and stem != self.role else stem
         self._uses[stem] = count = self._uses.get(stem, 0) + 1
-        return stem if count == 1 else f"{stem}_{count}"
+        if "#" in stem:
+            return self._unique(stem.replace("#", str(count)))
+        return stem if count == 1 else self._unique(f"{stem}_{count}")
+
+    def _unique(self, name: str) -> str:
+        with self.in_role(""):
+            return self.name(name)
+
+    @contextmanager
+    def in_role(self, role: str) -> Iterator[None]:
+        outer, self.role = self.role, role
+        try:
+            yield
+        finally:
+            self.role = outer
 
     def add(self, block: str, statement: str, about: str = "") -> None:
-        if about and "\n" in statement:
-            statement = f"// {harmless(about)}\n{statement}"
-        elif about:
-            statement = f"{statement}  // {harmless(about)}"
-        self.blocks[block].append(statement)
+        """`about` becomes a comment: after the statement, or above it if either has several lines."""
+        comments = [f"// {harmless(line)}" for line in about.splitlines()]
+        self.blocks[block].append(
+            "\n".join([*comments, statement])
+            if "\n" in statement or comments[1:]
+            else "  ".join([statement, *comments])
+        )
 
     def define(self, block: str, kind: str, stem: str, value: object = None, about: str = "") -> str:
         name = self.name(stem)
-        self.add(block, f"{kind} {name};" if value is None else f"{kind} {name} = {value};", about)
+        statement = f"{kind} {name};" if value is None else f"{kind} {name} = {value};"
+        self.add(block, statement, "" if about == name else about)
         return name
 
     def size(self, stem: str, count: int, about: str = "") -> str:

@@ -97,16 +97,14 @@ class Writer(Program):
 
     def _remembered(self, key: object, owner: object, write: Callable[[], Any]) -> Any:
         if key not in self._written:
-            outer, self.role = self.role, getattr(owner, "role", self.role)
-            self._written[key] = write()
-            self.role = outer
+            with self.in_role(getattr(owner, "role", self.role)):
+                self._written[key] = write()
         return self._written[key]
 
     @functools.cached_property
     def row_count(self) -> str:
-        outer, self.role = self.role, ""
-        name, self.role = self.size("N", len(self.rows), "rows"), outer
-        return name
+        with self.in_role(""):
+            return self.size("N", len(self.rows), "rows")
 
     def local(self, stem: str, code: Code, about: str = "") -> Code:
         """Names a value in the model block."""

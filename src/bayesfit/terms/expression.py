@@ -57,7 +57,7 @@ def separate(
         if names <= CONSTANTS.keys() - columns.table.columns.keys():
             return Number(float(columns.finite(part)[0]), where=part.where)
         key = f"`{show(part)}`"
-        nodes.setdefault(key, Data(read(part), "x", show(part)))
+        nodes.setdefault(key, Data(read(part), "x#", show(part)))
         return Name(key, where=part.where)
 
     return fold(tree), nodes
@@ -183,23 +183,24 @@ class Expression(Traceable):
         name = writer.define("model", f"vector[{writer.row_count}]", self.stem, about=self.about)
         for tree, rows in [(self.tree, others), *((limit.tree, rows) for limit, rows in limits)]:
             if len(rows):
-                self._write_rows(name, tree, rows, moving, writer)
+                with writer.in_role(writer.name("case#")):
+                    self._write_rows(name, tree, rows, moving, writer)
         return Code(name, True)
 
     def _write_rows(self, vector: str, tree: Tree, rows: Ints, moving: Mapping[str, Code], writer: Writer) -> None:
-        program, codes = writer.program, {}
-        size = program.size("n_rows", len(rows))
-        index = program.indexes("rows_of", rows, size)
+        codes = {}
+        size = writer.size("N", len(rows))
+        index = writer.indexes("rows", rows, size)
         for name in names_in(tree):
             if name in self.data:
                 values = np.broadcast_to(self.data[name].read(writer.rows), len(writer.rows))[rows]
-                codes[name] = Code(program.data("x", values.astype(float), size, about=self.data[name].about), True)
+                codes[name] = Code(writer.data("x#", values.astype(float), size, about=self.data[name].about), True)
             elif (code := moving[name]).is_vector:
-                codes[name] = Code(program.define("model", f"vector[{size}]", "part", code.at(index, True)), True)
+                codes[name] = Code(writer.define("model", f"vector[{size}]", "input#", code.at(index, True)), True)
             else:
                 codes[name] = code
-        program.add(
-            "model", f"{vector}[{index}] = {rowwise_code(tree, codes, writer, 'part', size=size).spread(size)};"
+        writer.add(
+            "model", f"{vector}[{index}] = {rowwise_code(tree, codes, writer, self.stem, size=size).spread(size)};"
         )
 
     def notation(self, notation: Notation) -> list[Markup]:

@@ -12,7 +12,8 @@ from bayesfit.errors import InputError, located
 from bayesfit.formula.tree import Indexed
 from bayesfit.notation.mathml import parameter
 from bayesfit.notation.symbols import Notation, subscript
-from bayesfit.parameters.scalar import Scalar, declare_alike
+from bayesfit.parameters.scalar import Scalar
+from bayesfit.parameters.stan import declare_bounded, prior_code, state_prior
 from bayesfit.stancode.code import Code
 from bayesfit.stancode.writer import Geometry, Writer
 from bayesfit.terms.context import Context, Naming, Units
@@ -89,7 +90,12 @@ class Levels(Node):
         # With a learned spread, the joint mode lies in the neck of a funnel.
         if first.referents:
             writer.geometry |= Geometry.MISLEADING_MODE | Geometry.HIERARCHY
-        return declare_alike(scalars, program, self.about)
+        from bayesfit.compiler.small_probabilities import is_far_below_one  # TRANSITIONAL
+
+        name = declare_bounded(program, scalars, self.about, writer.tuning.enabled and is_far_below_one(first))
+        for place, scalar in enumerate(scalars):
+            writer.once(scalar, f"{name}[{place + 1}]".__str__)
+        return name
 
     def _evidence(self, levels: list[int], writer: Writer, is_log: bool) -> tuple[Floats, Floats]:
         """Each level's log likelihood as a parabola: its precision, and that times its peak."""
@@ -114,7 +120,7 @@ class Levels(Node):
         law = first.prior.distribution
         writer.geometry |= Geometry.HIERARCHY
         centre, width = (
-            first.code(first.prior.derived(text), program, "levels_prior")
+            prior_code(program, first, first.prior.derived(text), "levels_prior")
             for text in (("mu", "sigma") if is_log else (law.centre, law.width))
         )
         precision, pull = (program.data("levels_evidence", v, size) for v in self._evidence(levels, writer, is_log))
@@ -125,9 +131,10 @@ class Levels(Node):
             "transformed parameters", kind, "levels", f"exp({value})" if is_log else value, self.about
         )
         program.add("model", f"target += sum(log({f'{sd} .* {name}' if is_log else sd}));")
-        first.add_prior(program, name)
+        state_prior(program, first, name)
         for place, scalar in enumerate(scalars):
-            scalar.place(program, name, place)
+            writer.results[scalar.name] = (name, (place,))
+            writer.once(scalar, f"{name}[{place + 1}]".__str__)
         return name
 
     def notation(self, notation: Notation) -> list[Markup]:

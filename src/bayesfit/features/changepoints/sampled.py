@@ -12,6 +12,7 @@ from bayesfit.features.changepoints.nodes import places_code
 from bayesfit.features.changepoints.parameters import ChangePoint, Shifts
 from bayesfit.features.changepoints.starts import Start, in_order
 from bayesfit.formula.tree import Number
+from bayesfit.parameters.stan import prior_code
 from bayesfit.stancode.code import Code
 from bayesfit.stancode.writer import Writer
 
@@ -81,7 +82,7 @@ class Sampled:
     def _limit(self, point: ChangePoint, side: int) -> str:
         """From its own prior. Parameters are written as Stan can take them in a bound."""
         limit = point.limit(side) if point.referents else Number(point.own_range[side])
-        return point.code(limit, self.program, f"cp_{('low', 'high')[side]}")
+        return str(prior_code(self.program, point, limit, f"cp_{('low', 'high')[side]}"))
 
     def _bounded(self, point: ChangePoint, previous: ChangePoint | None) -> None:
         program = self.program

@@ -26,10 +26,8 @@ class ClassDensity(Node):
         return sum(part.full(scope, part.density) for part in self.parts)
 
     def stan(self, writer: Writer) -> Code:
-        name = writer.define("model", f"vector[{writer.row_count}]", "in_class", f"rep_vector(0, {writer.row_count})")
-        for part in self.parts:
-            RowSum(writer, part.inputs).add_by_row(part.density, name)
-        return Code(name, True)
+        codes = [RowSum(writer, part.inputs).by_row(part.density, is_operand=True) for part in self.parts]
+        return writer.local("in_class", Code(" + ".join(map(str, codes)), True))
 
 
 class SharedClasses(Likelihood):

@@ -30,7 +30,7 @@ class UnevenSteps(DenseTerm):
         self.term, self.slope, self.width, self.about = term, slope, term.steps, f"steps of {term.term}"
         slope.linear.scalars[slope.index].is_needed = True
         name, keys = term.named("simo")
-        shares = Simplex(name, [str(k) for k in range(1, self.width + 1)], keys, rank=2)
+        shares = Simplex(name, [str(k) for k in range(1, self.width + 1)], keys, rank=2, stem="simo#")
         self.shares = term.context.parameters.add(shares, term.call.where)
 
     def matrix(self, rows: Table) -> Floats:

@@ -17,6 +17,7 @@ from bayesfit.errors import InputError, listing
 from bayesfit.formula.tree import spell
 from bayesfit.parameters.base import Values
 from bayesfit.parameters.scalar import Scalar
+from bayesfit.parameters.stan import state_prior
 from bayesfit.priors.prior import Prior
 from bayesfit.stancode.writer import Writer
 
@@ -110,7 +111,9 @@ class Lags:
         for i, scalar in enumerate(self.scalars):
             program.results[scalar.name] = (vector, (i,))
             if scalar.prior.kind != "uniform":
-                scalar.add_prior(program, program.define("model", "real", "lag", f"{vector}[{i + 1}]"))
+                state_prior(
+                    program, scalar, program.define("model", "real", f"{self.kind}{i + 1}", f"{vector}[{i + 1}]")
+                )
         program.starters.append(lambda known: {partials: self._partials_at(known)})
         return [f"{vector}[{i + 1}]" for i in range(self.order)]
 

@@ -9,12 +9,10 @@ from collections.abc import Mapping
 import numpy as np
 
 from bayesfit.arrays import Floats, Ints
-from bayesfit.compiler.row_sum import RowSum, Subset
+from bayesfit.compiler.row_sum import RowSum
 from bayesfit.features.changepoints.piecewise import Piecewise
 from bayesfit.features.series.one_step import Lagged, approximated, first_order, given_earlier, shifted
 from bayesfit.features.series.process import Process
-from bayesfit.formula.simplify import shared
-from bayesfit.formula.tree import Tree
 from bayesfit.likelihoods.likelihood import Likelihood
 from bayesfit.stancode.code import Code
 from bayesfit.stancode.writer import Writer
@@ -22,34 +20,6 @@ from bayesfit.terms.node import Node, Scope
 
 # A moving average is stood in for by an autoregression with this many more lags.
 FURTHER_LAGS = 2
-
-
-class RowValues(RowSum):
-    """The terms that `RowSum` would add up, as a vector with an element per row."""
-
-    def _is_native(self, tree: Tree) -> bool:
-        return False
-
-    def vector(self, tree: Tree) -> Code:
-        self.subsets = {b"": Subset(None, self.writer.row_count)}
-        self._gather(tree, self.subsets[b""], "+")
-        parts = [str(self._on_all_rows(subset)) for subset in self.subsets.values() if subset.terms]
-        code = Code(" + ".join(parts), True) if parts else Code("0.0").spread(self.writer.row_count)
-        return self.writer.local("row_density", code)
-
-    def _on_all_rows(self, subset: Subset) -> Code:
-        trees, subset.repeated = shared(term for _, term in subset.terms)
-        signed = [(sign, self._code(tree, subset)) for (sign, _), tree in zip(subset.terms, trees, strict=True)]
-        signed.sort(key=lambda pair: pair[1].is_vector)  # numbers first, so that they are added up once
-        form = " ".join(f"{sign} ({{}})" for sign, _ in signed).removeprefix("+ ")
-        code = Code.of(form, *(code for _, code in signed)).spread(subset.size)
-        if self.weights:
-            code = Code(f"{self._datum(self.weights, subset, by_row=True)} .* ({code})", True)
-        if subset.rows is None:
-            return code
-        places = np.zeros(len(self.writer.rows), dtype=np.int64)
-        places[subset.rows] = 1 + np.arange(len(subset.rows))
-        return Code(f"append_row(0, {code})[{self.program.indexes('place_of', places, self.writer.row_count)}]", True)
 
 
 def _within(node: Node, segments: range, places: Mapping[str, Node]) -> Node:
@@ -65,7 +35,7 @@ class Regime:
 
     def stan(self, writer: Writer) -> Code:
         """Up to terms that hold data alone."""
-        return RowValues(writer, self.likelihood.inputs, self.likelihood.weights).vector(self.likelihood.density)
+        return RowSum(writer, self.likelihood.inputs, self.likelihood.weights).by_row(self.likelihood.density)
 
     def value(self, scope: Scope, rows: Ints) -> Floats:
         return self.likelihood.log_density(scope.chunk(rows))
