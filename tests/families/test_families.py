@@ -259,3 +259,12 @@ def test_the_table_in_the_docs_is_current():
     script = runpy.run_path(str(ROOT / "docs/make_families.py"))
     page = script["PAGE"].read_text(encoding="utf-8")
     assert script["updated"](page) == page, "Run python docs/make_families.py"
+
+
+def test_a_negative_binomial_with_a_formula_for_its_shape_is_recovered():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=600)
+    shape, mean = np.exp(1 + 0.5 * x), np.exp(2 + 0.3 * x)
+    y = rng.negative_binomial(shape, shape / (shape + mean))
+    result = fit({"x": x, "y": y}, ["y ~ x", "shape ~ x"], family="negbinomial")
+    assert_recovers(result, {"b_x": 0.3, "b_shape_x": 0.5})

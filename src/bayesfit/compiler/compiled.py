@@ -31,15 +31,14 @@ def _written(model: Model, plan: Plan, pilot: Any) -> Writer:
     if plan.merged:
         writer.rows, writer.counts = model.rows.take(plan.merged[0]), plan.merged[1].astype(float)
         writer.used("identical rows merged")
-    for number, likelihood in enumerate(model.likelihoods, 1):
-        writer.role = f"response{number}" if model.likelihoods[1:] else ""
-        if not (tuning.enabled and tuning.with_likelihood):
-            # In one order, so that the plain program has the same parameters with and without its likelihood.
-            for node in (node for node in likelihood.nodes if not node.is_data):
-                writer.of(node)
-        if tuning.with_likelihood:
+    if not (tuning.enabled and tuning.with_likelihood):
+        # In one order, so that the plain program has the same parameters with and without its likelihood.
+        for node in (node for each in model.likelihoods for node in each.nodes if not node.is_data):
+            writer.of(node)
+    for number, likelihood in enumerate(model.likelihoods if tuning.with_likelihood else (), 1):
+        with writer.in_role(f"response{number}" if model.likelihoods[1:] else ""):
             writer.of(likelihood)
-            writer.other_starts += likelihood.other_starts()  # TRANSITIONAL
+        writer.other_starts += likelihood.other_starts()  # TRANSITIONAL
     for parameter in model.parameters.parameters:
         writer.of(parameter)
     return writer

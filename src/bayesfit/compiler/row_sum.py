@@ -116,7 +116,7 @@ class RowSum:
                     self.writer.add("model", f"target += {minus}{self._summed(term, case)};")
 
     def by_row(self, tree: Tree, is_operand: bool = False) -> Code:
-        """The terms that `add` would sum, as a vector. An operand of a function keeps its constants and is unweighted."""
+        """The terms that `add` would sum, as a vector. As an operand it keeps its constants, and is unweighted."""
         self.keeps_rows, self.keeps_constants, parts = True, is_operand, list[str]()
         for case, terms in self._terms(tree, "+"):
             signed = [(sign, self._code(term, case).operand(Precedence.PRODUCT)) for sign, term in terms]
@@ -328,7 +328,9 @@ class RowSum:
         node = self.inputs.get(mean.name) if isinstance(mean, Name) else None
         if not (self.fuses and case.rows is None and isinstance(node, Predictor)):
             return None
-        if not node.dense or node.dense[0].width < 2:
+        # Stan's takes one shape for all rows.
+        by_row = (not self.inputs[name].is_constant for name in names_in(*others) if name in self.inputs)
+        if not node.dense or node.dense[0].width < 2 or any(by_row):
             return None
         first = node.dense[0]
         rest = node.sum_of([term for term in node.terms if term is not first], self.writer)

@@ -51,6 +51,10 @@ class Parameter(Frozen, ABC):
         """What a reader of the prior should know."""
         return ""
 
+    def name_at_means(self, name: str) -> str | None:
+        """What this result is called with the predictors at their means, if its prior is stated there."""
+        return None
+
     def refuse(self, prior: Prior, remedy: str) -> InputError:
         return InputError(f"{self.own_key} cannot take {prior}", prior.where, remedy)
 

@@ -26,6 +26,9 @@ class Spread(Scalar):
         self.keys.insert(-1, self.centred_key)
         self.is_centred = True
 
+    def name_at_means(self, name: str) -> str | None:
+        return name if self.is_centred else None
+
     def note(self) -> str:
         return ", ".join(filter(None, [AT_MEANS if self.is_centred else "", super().note()]))
 

@@ -24,6 +24,9 @@ class Correlation(Parameter):
     def note(self) -> str:
         return self.at
 
+    def name_at_means(self, name: str) -> str | None:
+        return name if self.at else None
+
     def accept(self, prior: Prior) -> None:
         match prior.kind, prior.call.children():
             case "lkj", (Number(eta),) if 0 < eta < np.inf:

@@ -86,6 +86,9 @@ class Scalar(Parameter):
             notes += [f"{word} {spell(end)}" for word, end in ends if math.isfinite(end)]
         return ", ".join(notes + ([f"above {self.above.name}"] if self.above else []))
 
+    def name_at_means(self, name: str) -> str | None:
+        return self.own_key if self.centring else None
+
     def accept(self, prior: Prior) -> None:
         if prior.kind in JOINT:
             raise self.refuse(prior, "Give it a distribution for one number, such as normal(0, 1).")

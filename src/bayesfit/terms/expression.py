@@ -19,6 +19,7 @@ from bayesfit.formula.functions import CONSTANTS, SHORTHANDS, SUMMARIES
 from bayesfit.formula.singular import Limit, delicate_names
 from bayesfit.formula.tree import Binary, Call, Indexed, ListOf, Name, Number, Tree, names_in, show, walk
 from bayesfit.notation.symbols import Notation
+from bayesfit.priors.calls import distribution_of
 from bayesfit.stancode.code import Code
 from bayesfit.stancode.expressions import to_stan, vectorises
 from bayesfit.stancode.writer import Writer
@@ -75,6 +76,9 @@ def rowwise_code(
 
     def at(index: str | None) -> Code:
         def leaf(node: Tree) -> Code | None:
+            if isinstance(node, Call) and distribution_of(node):
+                first, *rest = (str(to_stan(argument, leaf)) for argument in node.arguments)
+                return Code(f"{node.function}({first} | {', '.join(rest)})")
             if not isinstance(node, Name):
                 return None
             return codes[node.name] if index is None else codes[node.name].at(index)

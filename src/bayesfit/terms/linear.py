@@ -37,8 +37,8 @@ def intercept_prior(units: Units) -> str | None:
 class Coefficients(Frozen, Planned[Vector]):
     """Parameters that Stan has as one vector."""
 
-    def __init__(self, scalars: list[Scalar]) -> None:
-        self.scalars = scalars
+    def __init__(self, scalars: list[Scalar], role: str = "") -> None:
+        self.scalars, self.role = scalars, role
 
 
 class Linear(DenseTerm):
@@ -49,6 +49,7 @@ class Linear(DenseTerm):
         units: Callable[[], Units],
         context: Context,
         thresholds: Sequence[Scalar] = (),
+        role: str = "",
     ) -> None:
         """`thresholds` stand in for the intercept of an ordinal model."""
         self.design, self.units, self.rows, self.weights = design, units, context.rows, context.weights
@@ -63,9 +64,9 @@ class Linear(DenseTerm):
             scalar = Scalar(name, keys, partial(self._default, index), stem="coefficient", rank=naming.rank)
             self.scalars.append(context.parameters.add(scalar, column.product[0].where if column.product else None))
         for scalar, column in zip(self.scalars, self.columns, strict=True):
-            scalar.words = naming.lead + column.words
+            scalar.role, scalar.words = role, naming.lead + column.words
             scalar.reference = (reference := design.reference(column)) and naming.lead + reference
-        self.vector = Coefficients(self.scalars)
+        self.vector, self.role = Coefficients(self.scalars, role), role
         self.about = "columns of " + ", ".join(scalar.name for scalar in self.scalars)
         self.means = np.array(context.columns.fitted_state.recall(f"means of {self.scalars[0].name}", self._means))
         intercepts = thresholds or self.scalars[: self.has_intercept]

@@ -62,6 +62,10 @@ class Node(Frozen, ABC):
         """What `--groups` may call these deviations."""
         return set()
 
+    def result_words(self) -> dict[str, str]:
+        """How a table for a paper names this node's results, by their names."""
+        return {}
+
     def notation(self, notation: Notation) -> list[Markup]:
         """Its value on row i in the report, as parts to be added."""
         return [notation.by_row(self.about or "the rest of the term")]

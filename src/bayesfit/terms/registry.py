@@ -94,7 +94,7 @@ def add_terms(predictor: Predictor, terms: Terms, context: Context, thresholds: 
     with mistakes.caught():
         design, slopes = WiderDesign(terms.intercept, plain, context, specials), dict[Tree, list[Slope]]()
         if design.products or (terms.intercept and not thresholds):
-            linear = Linear(design, predictor.naming, predictor.units, context, thresholds)
+            linear = Linear(design, predictor.naming, predictor.units, context, thresholds, predictor.role)
             predictor.terms.append(linear)
             for call in (special.call for special in specials):
                 slopes[call] = [Slope(linear, i) for i, column in enumerate(linear.columns) if call in column.product]
