@@ -11,6 +11,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from bayesfit.api.outputs import write_output
+from bayesfit.api.specs import seed_or_random
 from bayesfit.errors import InputError, listing
 from bayesfit.posterior.directory import BATCH_RECORD, NAMES, RECORD, digest, set_aside, staged
 from bayesfit.spec.schema import MAX_SEED
@@ -19,11 +20,11 @@ RUNS = "runs"
 SUMMARY, FITS, FOREST = FILES = ("summary.csv", "fits.csv", "forest.png")
 PLAIN = re.compile(r"[a-z0-9][a-z0-9-]{0,39}")
 DEVICE = re.compile(r"con|prn|aux|nul|(com|lpt)\d")  # names that Windows keeps for itself
-LONGEST_NAME = 120
+LONGEST_NAME = 120  # so that a run's paths stay within the 260 characters of Windows
 
 
 def run_name(parts: Sequence[str]) -> str:
-    """Lower-case ASCII. Where that cannot spell the parts exactly, a hash of them keeps names apart."""
+    """A folder's name in lower-case ASCII. Where that cannot spell the parts, a hash keeps names apart."""
     name = "_".join(parts)
     if all(map(PLAIN.fullmatch, parts)) and len(name) <= LONGEST_NAME and not DEVICE.fullmatch(name):
         return name
@@ -48,7 +49,7 @@ class BatchFolder:
         """Refuses a folder that could not be used without harm. Writes nothing."""
         self.path, self.runs = path, path / RUNS
         # For the specs that give none, and kept so that a batch can resume.
-        self.seed: int = int.from_bytes(os.urandom(4)) % MAX_SEED
+        self.seed = seed_or_random(None)
         self.files: dict[str, str | None] = {}
         remedy = f"Name a folder of the batch's own, as in -o {path / 'batch'}."
         if (path / BATCH_RECORD).exists():
@@ -77,6 +78,7 @@ class BatchFolder:
             return bool(file.readline() and file.readline())
 
     def clear(self, name: str) -> None:
+        """Removes a file that this batch wrote, and sets aside one that the user wrote or edited."""
         mark, path = self.files.pop(name, None), self.path / name
         if mark and digest(path) == mark:
             path.unlink()

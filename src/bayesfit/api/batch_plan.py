@@ -8,7 +8,7 @@ import json
 import math
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -24,18 +24,18 @@ from bayesfit.data.table import Table
 from bayesfit.engines.choose import choose_engine
 from bayesfit.errors import InputError, Location, listing
 from bayesfit.formula.tree import Name
-from bayesfit.parallel.groups import detached, split
-from bayesfit.parallel.refit import on_a_worker, seed_for, with_sampler
+from bayesfit.parallel.groups import split
+from bayesfit.parallel.refit import on_a_worker, seed_for, with_keys
 from bayesfit.posterior.source import SourceFile
 from bayesfit.spec.document import Document, split_setting
 
-MAX_VARIANTS, MAX_FITS = 10_000, 1_000_000
+MAX_VARIANTS, MAX_FITS = 10_000, 1_000_000  # beyond these, a batch is a slip, such as --by on a measurement
 # `KEY=VALUE` for each value to try, or keys with their values.
 Vary = Sequence[str] | Mapping[str, Sequence[Any]]
 
 
 @dataclass(frozen=True)
-class Planned:
+class BatchFit:
     name: str  # of its run directory
     keys: tuple[str, ...]  # its spec, settings and group
     document: Document
@@ -50,14 +50,14 @@ class Planned:
         seed = seed if asked is None else asked
         if self.group:
             seed = seed_for(seed, int.from_bytes(hashlib.sha256(json.dumps(self.group).encode()).digest()))
-        table = self.table if self.rows is None else detached(self.table, self.rows)
-        return Request(with_sampler(self.document, seed=seed), Source(table, ReadOptions()))
+        table = self.table if self.rows is None else self.table.take(self.rows).compacted()
+        return Request(with_keys(self.document, "sampler", seed=seed), Source(table, ReadOptions()))
 
 
 @dataclass(frozen=True)
-class Plan:
+class BatchPlan:
     columns: list[str]  # the names of the keys
-    fits: list[Planned]
+    fits: list[BatchFit]
     notes: list[str]
 
 
@@ -83,16 +83,11 @@ def _spec_names(specs: Sequence[SpecLike]) -> list[str]:
     return [stem if stems.count(stem) == 1 else path.as_posix() for stem, path in zip(stems, paths, strict=True)]
 
 
-def _with_data(document: Document, **keys: Any) -> Document:
-    spec = document.spec
-    return replace(document, spec=spec.model_copy(update={"data": spec.data.model_copy(update=keys)}))
-
-
 def _grouped(
     document: Document, table: Table, by: Sequence[str], notes: list[str]
 ) -> tuple[Table, dict[tuple[str, ...], Ints]]:
     """The filter sees the whole file. The other data steps are left for each group."""
-    steps = Steps(_with_data(document, head=None), FittedState())
+    steps = Steps(with_keys(document, "data", head=None), FittedState())
     names = [Name(name, where=Location.of_option("--by", name)) for name in by]
     table = labelled = steps.select(table, names)[0]
     if any(name in steps.derived for name in by):
@@ -112,7 +107,9 @@ def _grouped(
     return table, groups
 
 
-def plan_batch(specs: Sequence[SpecLike], by: Sequence[str], vary: Vary, data: DataLike, *settings: Settings) -> Plan:
+def plan_batch(
+    specs: Sequence[SpecLike], by: Sequence[str], vary: Vary, data: DataLike, *settings: Settings
+) -> BatchPlan:
     """Values of one key are alternatives, and different keys are crossed. Each file is read once."""
     if not specs:
         raise InputError("there is no spec to fit", remedy="Give one or more.")
@@ -123,7 +120,7 @@ def plan_batch(specs: Sequence[SpecLike], by: Sequence[str], vary: Vary, data: D
     splits: dict[object, tuple[Table, dict[tuple[str, ...], Ints]]] = {}
     engine_named = cache(lambda name: choose_engine(name).name)
 
-    def fits_of(name: str, asked: Request, values: tuple[str, ...]) -> Iterator[Planned]:
+    def fits_of(name: str, asked: Request, values: tuple[str, ...]) -> Iterator[BatchFit]:
         document = asked.document
         file = data is None and os.path.realpath(document.data_path), asked.source.options
         if file not in tables:
@@ -132,17 +129,17 @@ def plan_batch(specs: Sequence[SpecLike], by: Sequence[str], vary: Vary, data: D
         if by:
             if (steps := (file, document.spec.data.model_dump_json())) not in splits:
                 splits[steps] = _grouped(document, table, by, notes)
-            (table, groups), document = splits[steps], _with_data(document, filter=None)
+            (table, groups), document = splits[steps], with_keys(document, "data", filter=None)
         document = on_a_worker(document, engine_named(document.spec.sampler.engine))
         for group, rows in groups.items():
             keys = (name, *values, *group)
-            yield Planned(run_name(keys), keys, document, table, rows, group, source)
+            yield BatchFit(run_name(keys), keys, document, table, rows, group, source)
 
-    fits: list[Planned] = []
+    fits: list[BatchFit] = []
     for name, spec in zip(_spec_names(specs), specs, strict=True):
         for values in itertools.product(*choices.values()):
             varied = [f"{key}={value}" for key, value in zip(choices, values, strict=True)]
             fits += fits_of(name, request(spec, data, *settings, varied), values)
             if len(fits) > MAX_FITS:
                 raise InputError(f"the batch has over {MAX_FITS:,} fits", remedy="Check --by, or split the batch.")
-    return Plan(["spec", *choices, *by], fits, list(dict.fromkeys(notes)))
+    return BatchPlan(["spec", *choices, *by], fits, list(dict.fromkeys(notes)))

@@ -16,11 +16,11 @@ from typing import Any
 import numpy as np
 
 from bayesfit.api.batch_folder import FITS, FOREST, SUMMARY, BatchFolder, place_run, read_run
-from bayesfit.api.batch_plan import Plan, Planned, Vary, plan_batch
+from bayesfit.api.batch_plan import BatchFit, BatchPlan, Vary, plan_batch
 from bayesfit.api.job import Job
 from bayesfit.api.provenance import trimmed, without_cells
-from bayesfit.api.specs import DataLike, Request, Settings, SpecLike
-from bayesfit.api.tables import Names, as_pandas, listed
+from bayesfit.api.specs import DataLike, Request, Settings, SpecLike, sampler_settings
+from bayesfit.api.tables import Names, as_table, listed
 from bayesfit.arrays import Frame
 from bayesfit.engines.interface import Reporter
 from bayesfit.errors import BayesfitError, listing, plural
@@ -32,37 +32,45 @@ from bayesfit.report.tables import write_table
 
 ESTIMATES = ("mean", "sd", "lower", "upper", "r_hat", "ess_bulk", "ess_tail")
 OK, UNTRUSTWORTHY, FAILED = "ok", "untrustworthy", "failed"
-MOST_CAUSES, MOST_PANELS = 10, 12
+DOUBTFUL_EXIT = 3  # the exit code for results that were written but cannot be trusted
+MOST_CAUSES, MOST_PANELS = 10, 12  # as many as fit on a screen and in a figure
 
 
 @dataclass(frozen=True)
-class Outcome:
+class FitOutcome:
     status: str
     cause: str = ""
     exit_code: int = 0
     parameters: Sequence[str] = ()
     estimates: Sequence[Sequence[float]] = ()
     notes: Sequence[str] = ()
+    has_dropped_rows: bool = False
 
 
 @dataclass(frozen=True)
 class Batch:
+    """The result of `batch`, whose folder is `path`.
+
+    `summary` is a table with a row per fit and parameter. `fits` has a row per fit, with the name of its `run`, its
+    `status` and the `cause` of any failure. `exit_code` is 0 if all is well, 3 if some fit failed or cannot be trusted,
+    and the failures' own code if none succeeded.
+    """
+
     path: Path
-    summary: Any = field(repr=False)  # a row per fit and parameter
-    fits: Any = field(repr=False)  # a row per fit, with its status and any cause
-    # 0 if all is well, 3 if some fit failed or cannot be trusted, and the failures' own code if none succeeded.
+    summary: Any = field(repr=False)
+    fits: Any = field(repr=False)
     exit_code: int
 
 
 @dataclass(frozen=True)
-class Task:
+class FitTask:
     request: Request
     provenance: dict[str, Any]
     engine: dict[str, str]
     target: Path | None  # None for a worker that cannot reach it
 
 
-def _fit(task: Task) -> dict[str, bytes] | None:
+def _fit(task: FitTask) -> dict[str, bytes] | None:
     job = Job(task.request, provenance=task.provenance)
     if job.facts["engine"] != task.engine:
         versions = f"{job.engine.version} on the worker, and {task.engine['version']} here"
@@ -75,36 +83,37 @@ def _fit(task: Task) -> dict[str, bytes] | None:
         return read_run(Path(scratch, "run"))
 
 
-def _task(job: Job, planned: Planned, target: Path, is_local: bool) -> Task:
+def _task(job: Job, planned: BatchFit, target: Path, is_local: bool) -> FitTask:
     provenance = {"source": planned.file.record(target)} if planned.file else {}
     if is_local:
-        return Task(job.request, provenance, job.facts["engine"], target.absolute())
+        return FitTask(job.request, provenance, job.facts["engine"], target.absolute())
     request, left_behind = trimmed(job.request)
-    return Task(request, provenance | left_behind | {"hashes": job.facts["hashes"]}, job.facts["engine"], None)
+    return FitTask(request, provenance | left_behind | {"hashes": job.facts["hashes"]}, job.facts["engine"], None)
 
 
-def _stored(target: Path) -> Outcome:
+def _stored(target: Path) -> FitOutcome:
     record = read_record(target)
     with (target / "summary.csv").open(encoding="utf-8", newline="") as file:
         estimates = [[float(row[key] or "nan") for key in ESTIMATES] for row in csv.DictReader(file)]
     problems, notes = record["diagnostics"]["problems"], record["notes"] + record["diagnostics"]["warnings"]
-    status = UNTRUSTWORTHY if problems else OK
-    return Outcome(status, " ".join(problems), 3 * bool(problems), record["parameters"], estimates, notes)
+    status, code = (UNTRUSTWORTHY, DOUBTFUL_EXIT) if problems else (OK, 0)
+    has_dropped = record["rows"]["dropped"] > 0
+    return FitOutcome(status, " ".join(problems), code, record["parameters"], estimates, notes, has_dropped)
 
 
-def _failed(error: BayesfitError) -> Outcome:
-    return Outcome(FAILED, str(error), error.exit_code)
+def _failed(error: BayesfitError) -> FitOutcome:
+    return FitOutcome(FAILED, str(error), error.exit_code)
 
 
-def _outcomes(plan: Plan, folder: BatchFolder, workers: Workers, force: bool) -> list[Outcome]:
-    found: dict[int, Outcome] = {}
+def _outcomes(plan: BatchPlan, folder: BatchFolder, workers: Workers, force: bool) -> list[FitOutcome]:
+    found: dict[int, FitOutcome] = {}
     reused, earlier = 0, dict[Path, str | None]()
 
-    def settle(number: int, outcome: Outcome) -> None:
+    def settle(number: int, outcome: FitOutcome) -> None:
         found[number] = outcome
         workers.progress("Fitted", len(found), len(plan.fits))
 
-    def tasks() -> Iterator[tuple[int, Task]]:
+    def tasks() -> Iterator[tuple[int, FitTask]]:
         nonlocal reused
         for number, planned in enumerate(plan.fits):
             job, target = Job(planned.request(folder.seed)), folder.runs / planned.name
@@ -141,7 +150,7 @@ def _texts(cells: Any) -> np.ndarray:
     return np.array(list(cells), dtype=object)
 
 
-def _tables(plan: Plan, outcomes: list[Outcome]) -> tuple[Frame, Frame]:
+def _tables(plan: BatchPlan, outcomes: list[FitOutcome]) -> tuple[Frame, Frame]:
     """The summary, and the list of fits."""
     keys: Frame = {}
     for name, cells in zip(plan.columns, zip(*(fit.keys for fit in plan.fits), strict=True), strict=True):
@@ -160,13 +169,13 @@ def _tables(plan: Plan, outcomes: list[Outcome]) -> tuple[Frame, Frame]:
     return beside(keys, at, summary), beside(keys, slice(None), fits)
 
 
-def _labels(plan: Plan) -> dict[str, str]:
-    """By run: what sets it apart from the others."""
+def _labels(plan: BatchPlan) -> dict[str, str]:
+    """For each run's name, the keys that set it apart from the others."""
     varying = [i for i in range(len(plan.columns)) if len({fit.keys[i] for fit in plan.fits}) > 1] or [0]
     return {fit.name: ", ".join(fit.keys[i] for i in varying) for fit in plan.fits}
 
 
-def _report(plan: Plan, outcomes: list[Outcome], ending: str, reporter: Reporter) -> None:
+def _report(plan: BatchPlan, outcomes: list[FitOutcome], ending: str, reporter: Reporter) -> None:
     labels, causes, doubted = _labels(plan), defaultdict[str, list[str]](list), []
     for label, outcome in zip(labels.values(), outcomes, strict=True):
         if outcome.status == FAILED:
@@ -177,7 +186,7 @@ def _report(plan: Plan, outcomes: list[Outcome], ending: str, reporter: Reporter
         reporter.note(f"Failed for {listing(failed, 6)}:\n  " + cause.replace("\n", "\n  "))
     if doubted:
         reporter.note(f"Do not trust the fits for {listing(doubted, 6)}.")
-    if dropping := sum(any(note.startswith("Dropped") for note in outcome.notes) for outcome in outcomes):
+    if dropping := sum(outcome.has_dropped_rows for outcome in outcomes):
         reporter.note(f"Incomplete rows were dropped in {plural(dropping, 'fit')}.")
     statuses = [outcome.status for outcome in outcomes]
     counts = ", ".join(f"{statuses.count(each):,} {each}" for each in (OK, UNTRUSTWORTHY, FAILED) if each in statuses)
@@ -189,7 +198,7 @@ def _csv(frame: Frame) -> bytes:
     return text.getvalue().encode()
 
 
-def _forest(plan: Plan, summary: Frame, reporter: Reporter) -> bytes:
+def _forest(plan: BatchPlan, summary: Frame, reporter: Reporter) -> bytes:
     from bayesfit.report.figures.forest import forest_figure
     from bayesfit.report.figures.style import render
 
@@ -197,10 +206,8 @@ def _forest(plan: Plan, summary: Frame, reporter: Reporter) -> bytes:
     if len(names) > MOST_PANELS:
         reporter.note(f"{FOREST} shows the first {MOST_PANELS} of {len(names):,} parameters; --pars chooses others.")
     marked = zip(summary["run"], summary["status"], strict=True)
-    table = {key: summary[key] for key in ("lower", "upper")} | {
-        "point": summary["mean"],
-        "panel": summary["parameter"],
-    }
+    table = {key: summary[key] for key in ("lower", "upper")}
+    table["point"], table["panel"] = summary["mean"], summary["parameter"]
     table["label"] = _texts(labels[run] if status == OK else f"{labels[run]} ({status})" for run, status in marked)
     shown = np.isin(summary["parameter"], names[:MOST_PANELS])
     return render(forest_figure({key: cells[shown] for key, cells in table.items()}, noun="Fits"), "png")
@@ -229,13 +236,17 @@ def batch(
     reporter: Reporter = Reporter(),
     pandas: bool = True,
 ) -> Batch:
-    """Fits each spec with each setting of `vary` to each group of `by`, and reuses the runs that have not changed.
+    """Fits each spec with each setting of `vary` to each group of the columns `by`, and returns a `Batch`.
 
-    `output` defaults to runs/<first spec's name>-batch. A fit that fails is listed, and raises nothing.
+    `vary` maps keys of the spec to the values to try, as in `{"family": ["gaussian", "student"]}`, and different keys
+    are crossed. `output` defaults to `runs/NAME-batch`, after the first spec. Runs there that have not changed are
+    reused, unless `force` is set. `pars` chooses the parameters of the returned summary and of the figure.
+
+    The fits run in `jobs` local processes, by default one a core, or on the Dask `scheduler` at that address. One that
+    fails is listed, and raises nothing. The other arguments are as in `fit`.
     """
     workers = Workers(jobs, scheduler, reporter)
-    chosen = {f"sampler.{key}": value for key, value in (("seed", seed), ("engine", engine)) if value is not None}
-    plan = plan_batch(specs, listed(by), vary, data, settings, chosen)
+    plan = plan_batch(specs, listed(by), vary, data, settings, sampler_settings(seed, engine))
     stem = "spec" if isinstance(specs[0], Mapping) else Path(specs[0]).stem
     folder = BatchFolder(Path("runs", f"{stem}-batch") if output is None else Path(output))
     for text in plan.notes:
@@ -259,8 +270,7 @@ def batch(
     if not len(summary["parameter"]):
         code = min(codes)
     else:
-        code, summary = 3 * any(codes), _only(summary, listed(pars))
+        code, summary = DOUBTFUL_EXIT if any(codes) else 0, _only(summary, listed(pars))
         if plots:
             folder.write(FOREST, _forest(plan, summary, reporter))
-    table = as_pandas if pandas else dict
-    return Batch(folder.path, table(summary), table(fits), code)
+    return Batch(folder.path, as_table(summary, pandas), as_table(fits, pandas), code)

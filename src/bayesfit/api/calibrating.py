@@ -2,34 +2,31 @@
 
 from __future__ import annotations
 
-import os
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayesfit.api.specs import DataLike, Settings, SpecLike, request
-from bayesfit.api.tables import as_pandas
-from bayesfit.arrays import Frame
+from bayesfit.api.simulating import SIMULATIONS, check_simulations
+from bayesfit.api.specs import DataLike, Settings, SpecLike, announce, request, sampler_settings, seed_or_random
+from bayesfit.api.tables import as_table
 from bayesfit.assembly.build import build_model
 from bayesfit.engines.choose import choose_engine
 from bayesfit.engines.interface import Reporter
-from bayesfit.errors import InputError
 from bayesfit.parallel.calibration import LOG_LIKELIHOOD, Ranks, rank_simulations
 from bayesfit.parallel.verdict import LEVEL, OK, Verdict, judge
 from bayesfit.parallel.workers import Workers
 from bayesfit.posterior.summary import beside
 from bayesfit.posterior.uniformity import POINTS, counts_below
-from bayesfit.spec.schema import MAX_SEED
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-FEWEST, USUAL, MOST = 2, 200, 100_000
-
 
 @dataclass(frozen=True)
 class Calibration:
+    """The result of `calibrate`. The same `seed` repeats it."""
+
     seed: int
     found: Ranks = field(repr=False)
     verdict: Verdict = field(repr=False)
@@ -37,23 +34,22 @@ class Calibration:
 
     @property
     def passed(self) -> bool:
+        """Whether the ranks show no fault, and nearly all the fits succeeded."""
         return not self.verdict.problems
 
-    def _table(self, frame: Frame) -> Any:
-        return as_pandas(frame) if self.pandas else frame
-
     def summary(self) -> Any:
-        """A row per quantity: how often its intervals held the truth, and the test of its ranks."""
-        return self._table(self.verdict.table)
+        """Returns a row per quantity: how often its intervals held the truth, and the test of its ranks."""
+        return as_table(self.verdict.table, self.pandas)
 
     def ranks(self) -> Any:
-        """A row per simulation, with the share of each quantity's posterior that lay below the truth."""
+        """Returns a row per simulation, with each quantity's posterior probability of lying below the truth."""
         numbers = sorted(self.found.ranked)
         trusted = np.array([not self.found.ranked[number].problems for number in numbers], dtype=int)
         keys = {"simulation": np.array(numbers) + 1, "trustworthy": trusted}
-        return self._table(beside(keys, slice(None), self.found.shares))
+        return as_table(beside(keys, slice(None), self.found.shares), self.pandas)
 
     def plot(self) -> Figure:
+        """Draws the ECDF of each quantity's ranks, with the band that it should keep within."""
         from bayesfit.report.figures.calibration import calibration_figure
 
         table, ecdfs = self.verdict.table, {n: counts_below(s) / len(s) for n, s in self.found.shares.items()}
@@ -64,7 +60,7 @@ class Calibration:
 
 def calibrate(
     spec: SpecLike,
-    simulations: int = USUAL,
+    simulations: int = SIMULATIONS,
     *,
     data: DataLike = None,
     settings: Settings = (),
@@ -76,21 +72,22 @@ def calibrate(
     reporter: Reporter = Reporter(),
     pandas: bool = True,
 ) -> Calibration:
-    """Draws parameters from the priors, simulates the responses, fits them, and ranks the truth among the draws.
+    """Checks a model's posterior by simulation-based calibration, and returns a `Calibration`.
 
-    `fit` overrides keys of the fitted model alone, which shows what a wrong model or prior would cost.
+    Each of the `simulations` draws parameters from the priors, simulates the responses, fits them, and ranks the truth
+    among the draws. `fit` overrides keys of the fitted model alone, which shows what a wrong model or prior would cost.
+    The other arguments are as in `batch`.
     """
-    if not FEWEST <= simulations <= MOST:
-        raise InputError(f"--simulations must be from {FEWEST} to {MOST:,}, not {simulations:,}")
-    workers = Workers(jobs, scheduler, reporter)
-    chosen = {f"sampler.{key}": value for key, value in (("seed", seed), ("engine", engine)) if value is not None}
+    check_simulations(simulations)
+    workers, chosen = Workers(jobs, scheduler, reporter), sampler_settings(seed, engine)
     asked, document = request(spec, data, settings, chosen), request(spec, data, settings, fit, chosen).document
     table, sampler = asked.table(), document.spec.sampler
     simulated = build_model(asked.document, lambda: table, needs_response=False)
     fitted = build_model(document, lambda: table, needs_response=False) if fit else simulated
-    seed = int.from_bytes(os.urandom(4)) % MAX_SEED if sampler.seed is None else sampler.seed
-    for text in (str(simulated.counts), *simulated.notes, *[f"Seed: {seed}."] * (sampler.seed is None)):
-        reporter.note(text)
+    seed = seed_or_random(sampler.seed)
+    announce(simulated, reporter)
+    if sampler.seed is None:
+        reporter.note(f"Seed: {seed}.")
     found = rank_simulations(simulated, fitted, choose_engine(sampler.engine).name, simulations, seed, workers)
     verdict = judge(found, simulations)
     for text in verdict.notes:

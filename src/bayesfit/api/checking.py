@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from bayesfit.api.specs import DataLike, Settings, SpecLike, request
-from bayesfit.api.tables import as_pandas
+from bayesfit.api.tables import as_table
 from bayesfit.arrays import Frame
 from bayesfit.compiler.compiled import CompiledModel, compile_model
 from bayesfit.compiler.plan import PLAIN, PRIORS_ONLY
@@ -30,11 +30,11 @@ from bayesfit.revision.prior_review import open_defaults, width_of
 from bayesfit.revision.refits import compile_for_fit, infer_revised
 
 EXPORTED = ("model.stan", "data.json", "inits.json", "names.json")
-QUICK_CELLS = 50_000  # rows times parameters
+QUICK_CELLS = 50_000  # rows times parameters, up to which a fit takes moments
 
 
 def priors_frame(model: Model, defaults: Collection[str] | None = None, may_widen: bool = False) -> Frame:
-    """A run's spec states every prior, so it passes the keys of those that were `defaults`."""
+    """The table of priors. A run's spec states every prior, so it passes the keys of those that were `defaults`."""
     parameters, unsettled = model.parameters.parameters, open_defaults(model) if may_widen else []
 
     def source(parameter: Parameter) -> str:
@@ -54,24 +54,18 @@ def priors_frame(model: Model, defaults: Collection[str] | None = None, may_wide
 
 
 class Checked:
-    """A spec that has met its data. `build` makes its model again, so that a fit can settle the default priors."""
+    """The result of `check`: a spec that is valid for its data."""
 
-    def __init__(self, model: Model, pandas: bool = True, build: Callable[[FittedState], Model] | None = None) -> None:
-        self.model, self._pandas, self._build = model, pandas, build
-
-    @property
-    def is_quick(self) -> bool:
-        """Whether a fit takes moments."""
-        model = self.model
-        return model.is_regular and len(model.rows) * len(model.parameters.names) <= QUICK_CELLS
+    def __init__(self, build: Callable[[FittedState], Model], pandas: bool) -> None:
+        self.model, self._build, self._pandas = build(FittedState()), build, pandas
 
     @cached_property
     def settled(self) -> Model | None:
-        """With the priors that a fit ends with. None if only a fit would tell, and that is slow or fails."""
+        """The model with the priors that a fit ends with, or None if finding them is slow or fails."""
         model = self.model
-        if not (self._build and model.is_measured and open_defaults(model)):
+        if not (model.is_measured and open_defaults(model)):
             return model
-        if not self.is_quick:
+        if not model.is_regular or len(model.rows) * len(model.parameters.names) > QUICK_CELLS:
             return None
         seed = model.document.spec.sampler.seed or 0
         try:
@@ -80,12 +74,12 @@ class Checked:
             return None
 
     def priors(self) -> Any:
-        """The priors that a fit uses, with the keys that reach each."""
+        """Returns a table of the priors that a fit uses, with the source of each and the keys that set it."""
         frame = priors_frame(self.settled or self.model, may_widen=not self.settled)
-        return as_pandas(frame) if self._pandas else frame
+        return as_table(frame, self._pandas)
 
     def start(self) -> None:
-        """Fails as a fit would if the model is finite nowhere."""
+        """Raises the error that a fit would if the log density is finite nowhere."""
         check_start(compile_for_fit(self.model))
 
     def _compiled(self, plain: bool) -> CompiledModel:
@@ -94,11 +88,15 @@ class Checked:
         return compile_model(self.model, PLAIN) if plain else compile_for_fit(self.model)
 
     def stan(self, plain: bool = False) -> str:
-        """The program that a fit starts with, or the `plain` one without speed-ups."""
+        """Returns the Stan program that a fit starts with, or the `plain` one without optimisations."""
         return self._compiled(plain).code
 
     def export(self, folder: str | os.PathLike[str]) -> None:
-        """The plain program, its data, starting values, and where each result is among its variables."""
+        """Writes the plain program to `folder`, to run or extend by hand.
+
+        Beside `model.stan` go `data.json`, `inits.json`, and `names.json`, which says where each result is among Stan's
+        variables. No file is overwritten.
+        """
         folder, compiled = Path(folder), self._compiled(plain=True)
         if taken := [name for name in EXPORTED if os.path.lexists(folder / name)]:
             raise InputError(f"{folder} already holds {listing(taken)}", remedy="Export to another folder.")
@@ -120,7 +118,7 @@ def _names(model: Model, compiled: CompiledModel) -> str:
     }
     for name, (variable, index) in compiled.variables.items():
         places = [":" if isinstance(i, slice) else json.dumps((np.asarray(i) + 1).tolist()) for i in index]
-        entry: dict[str, Any] = {"stan": variable + f"[{','.join(places)}]" * bool(places)}
+        entry: dict[str, Any] = {"stan": f"{variable}[{','.join(places)}]" if places else variable}
         if name in table.scalars and table.scalars[name].centring:
             entry["minus"] = {other.name: weight for other, weight in table.scalars[name].centring}
         entry |= centred.get(name, {})
@@ -136,6 +134,9 @@ def check(
     needs_response: bool = True,
     pandas: bool = True,
 ) -> Checked:
-    """Validates a spec against its data. Raises InputError with all that is wrong."""
-    build = request(spec, data, settings).builder(needs_response)
-    return Checked(build(FittedState()), pandas, build)
+    """Validates a spec against its data without fitting, and returns a `Checked`.
+
+    It raises `InputError` with all that is wrong. With `needs_response=False` the data may lack the response. The other
+    arguments are as in `fit`.
+    """
+    return Checked(request(spec, data, settings).builder(needs_response), pandas)

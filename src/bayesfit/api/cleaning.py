@@ -7,7 +7,7 @@ import os
 import shutil
 from pathlib import Path
 
-from bayesfit.api.fitted import Fit, load
+from bayesfit.api.fitted import Fit, RunLike, load, run_of
 from bayesfit.data.store import write_rows
 from bayesfit.errors import InputError
 from bayesfit.posterior.directory import check_target, digest, own_files, read_record, staged, write_record
@@ -17,9 +17,12 @@ from bayesfit.spec.yaml_text import write_yaml
 LISTED_LABELS = "No row has "  # how the note of format 1 began that listed a column's labels
 
 
-def clean(run: Fit | str | os.PathLike[str], output: str | os.PathLike[str] | None = None) -> Fit:
-    """Copies a run with the same draws, and of its data only what the model uses. By default to <run>-clean."""
-    opened = (run if isinstance(run, Fit) else load(run)).run
+def clean(run: RunLike, output: str | os.PathLike[str] | None = None) -> Fit:
+    """Copies a run for sharing, with only the data that its model uses, and returns the copy's `Fit`.
+
+    `run` is a `Fit` or a path, and `output` defaults to `RUN-clean`. The draws are the same.
+    """
+    opened = run_of(run)
     source, model, stored = opened.path, opened.model, Stored.of(opened.model)
     target = source.resolve().with_name(f"{source.resolve().name}-clean") if output is None else Path(output)
     if target.resolve().is_relative_to(source.resolve()):

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from bayesfit.api.fitted import Fit
-from bayesfit.api.tables import as_pandas, tell
+from bayesfit.api.fitted import RunLike, run_of
+from bayesfit.api.tables import TO_STDERR, as_table, tell
 from bayesfit.arrays import Frame, Ints
 from bayesfit.engines.interface import Reporter
 from bayesfit.errors import BayesfitError, InputError, listing, plural, suggest
@@ -21,29 +20,19 @@ from bayesfit.posterior.bridge import check_marginal, marginal_likelihood
 from bayesfit.posterior.comparable import Common, check_same_measurements, common_scale
 from bayesfit.posterior.comparison import comparison_table, doubts, marginal_table, rows_table, what_is_left_out
 from bayesfit.posterior.loo import Pointwise, check_fitted, copies_of, pointwise, store_log_likelihood
-from bayesfit.posterior.run import Run
+from bayesfit.posterior.run import Run, names_of
 
-RunLike = Fit | str | os.PathLike[str]
 CRITERIA, TABLES = ("auto", "loo", "lfo", "waic", "marginal"), ("runs", "rows", "doubtful")
-TELLER = Reporter(lambda text: tell([text]))
 ROUGH_MARGINAL = 0.1  # an error in the log, beyond which the error itself tends to be understated
 
 
-def _open(run: RunLike) -> Run:
-    return run.run if isinstance(run, Fit) else Run(os.fspath(run))
-
-
 def _named(given: Sequence[RunLike | Mapping[str, RunLike]]) -> dict[str, Run]:
-    """By the caller's names; or else by the directories' names, or their paths where those are alike."""
+    """The runs by the caller's names, or else by their own."""
     pairs = [pair for each in given for pair in (each.items() if isinstance(each, Mapping) else [(None, each)])]
     if not pairs:
         raise InputError("there is no run to compare", remedy="Give one or more.")
-    runs = [_open(run) for _, run in pairs]
-    is_clear = len({run.name for run in runs}) == len(runs)
-    names = [
-        str(name if name is not None else run.name if is_clear else run.path)
-        for (name, _), run in zip(pairs, runs, strict=True)
-    ]
+    runs = [run_of(run) for _, run in pairs]
+    names = [own if name is None else str(name) for (name, _), own in zip(pairs, names_of(runs), strict=True)]
     if min(len(set(names)), len({run.path.resolve() for run in runs})) < len(runs):
         raise InputError("a run is named twice", remedy="Name each once.")
     for run in runs:
@@ -63,7 +52,7 @@ class _Comparison:
             self.refitter.workers.reporter.note(text)
 
     def shown(self, estimates: Sequence[Pointwise], units: Ints | None = None, advice: str = "") -> Frame:
-        """On the common scale."""
+        """The table that was asked for, with the estimates moved to the common scale."""
         moved = []
         for (name, run), found, jacobian in zip(self.runs.items(), estimates, self.common.log_jacobians, strict=True):
             moved.append(replace(found, elpd=found.elpd + jacobian / np.where(found.copies > 0, found.copies, np.inf)))
@@ -79,8 +68,8 @@ class _Comparison:
         self.note(*what_is_left_out(runs, estimates, self.common.responses))
         if criterion == "waic":
             return self.shown(estimates)
-        may_refit = not any(map(has_series, runs))
-        return self.shown(self.refitter.repaired(self.runs, estimates), advice=", and --reloo refits all" * may_refit)
+        advice = "" if any(map(has_series, runs)) else ", and --reloo refits all"
+        return self.shown(self.refitter.repaired(self.runs, estimates), advice=advice)
 
     def by_folds(self, count: int, by: str | None, seed: int) -> Frame:
         runs = list(self.runs.values())
@@ -151,14 +140,18 @@ def compare(
     engine: str | None = None,
     jobs: int | None = None,
     scheduler: str | None = None,
-    reporter: Reporter = TELLER,
+    reporter: Reporter = TO_STDERR,
     pandas: bool = True,
 ) -> Any:
-    """A row per run, the best first; or with `table`, a row per fitted row, or per doubtful one.
+    """Compares runs by how well they predict rows that were left out, and returns a row per run, the best first.
 
-    Runs may come as a dict, whose keys name them. The `criterion` is by default LOO, or leave-future-out if a run has
-    autocorrelation. `kfold` refits each run without each fold of its rows, or of the groups of `by`. `reloo` refits
-    it without every row whose Pareto k is high, however many.
+    A run is a `Fit` or a path, and the keys of a dict of runs name them. `criterion` is "loo", "lfo"
+    (leave-future-out), "waic" or "marginal" (Bayes factors); "auto" is "lfo" if a run has autocorrelation, and
+    otherwise "loo". `table="rows"` gives a row per fitted row, and "doubtful" those whose estimate is unreliable.
+
+    `kfold` refits each run without each of so many folds, which `seed` deals out. `by` is the column of the groups to
+    hold out whole, or of the times for "lfo". `reloo` refits without every row whose Pareto k is high. `engine`, `jobs`
+    and `scheduler` are as in `batch`. `save_log_lik` adds the pointwise log likelihood to each `posterior.nc`.
     """
     for word, known in ((criterion, CRITERIA), (table, TABLES)):
         if word not in known:
@@ -195,4 +188,4 @@ def compare(
         tell(f"Do not trust {name}. {text}" for text in run.diagnostics.problems)
         if save_log_lik:
             store_log_likelihood(run)
-    return as_pandas(frame) if pandas else frame
+    return as_table(frame, pandas)

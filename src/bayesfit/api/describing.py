@@ -11,12 +11,15 @@ from bayesfit.report import description
 
 
 def described_model(spec: SpecLike, data: DataLike = None, settings: Settings = ()) -> Model:
-    """Neither the response nor priors need be there yet."""
+    """The spec's model, for which neither the response nor priors need be there yet."""
     return request(spec, data, settings).model(needs_response=False, needs_priors=False)
 
 
 def describe(
     spec: SpecLike, *, by: str | None = None, columns: Names = (), data: DataLike = None, settings: Settings = ()
 ) -> Any:
-    """The rows after the data steps as a DataFrame: a row for each column, and with `by` for each of its levels."""
+    """Summarizes the rows that remain after a spec's data steps, as a DataFrame with a row per column.
+
+    `columns` chooses the columns, and `by` gives a row for each of its levels. The rest is as in `fit`.
+    """
     return as_pandas(description.describe(described_model(spec, data, settings), by, listed(columns)))

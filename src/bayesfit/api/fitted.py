@@ -5,17 +5,15 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from functools import partial
 from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, Literal, cast, overload
 
 import numpy as np
 
-from bayesfit.api.summarizing import several_runs, summary_table
-from bayesfit.api.tables import Names, Shares, as_pandas, listed, tell
+from bayesfit.api.summarizing import read_draws, summaries, summary_table
+from bayesfit.api.tables import Names, Probabilities, as_pandas, listed, tell
 from bayesfit.arrays import Frame, Ints
-from bayesfit.errors import plural
 from bayesfit.inference.diagnostics import Diagnostics
 from bayesfit.posterior.run import Run
 from bayesfit.posterior.select import draw_frames
@@ -27,8 +25,9 @@ if TYPE_CHECKING:
     from pandas import DataFrame, Index
     from typing_extensions import TypeVar
 
+    from bayesfit.api.rows import Query
     from bayesfit.api.specs import DataLike, Settings
-    from bayesfit.posterior.changes import Coefficients
+    from bayesfit.posterior.changes import CoefficientsLike
     from bayesfit.posterior.estimands import Estimands
     from bayesfit.posterior.given_values import ValuesLike
     from bayesfit.posterior.new_rows import GridLike
@@ -43,15 +42,16 @@ SHOWN_PARAMETERS = 40  # in a notebook
 
 
 def index_of(data: object) -> Index | None:
-    """A pandas DataFrame's. Other tables have none."""
+    """The index of a pandas DataFrame, and None for any other table."""
     return cast("DataFrame", data).index if hasattr(data, "iloc") else None
 
 
 class Fit(Generic[Table]):
-    """Tables are DataFrames; with `pandas=False`, mappings of columns, which spares that import.
+    """A fitted model, as `fit` and `load` return it.
 
-    Arguments are named as the options of the commands are. Advice goes to standard error, and what a table of
-    predictions is also to its `attrs["about"]`.
+    Its tables are DataFrames, or with `pandas=False` mappings of columns. Arguments are named as the options of the
+    commands are, and one name or number stands for a list of one. Advice goes to standard error. A table of predictions
+    also states its scale, and what it averages over and holds fixed, in `attrs["about"]`.
     """
 
     def __init__(self, run: Run, pandas: bool = True, keep: object = None, index: Index | None = None) -> None:
@@ -75,10 +75,16 @@ class Fit(Generic[Table]):
 
     @property
     def path(self) -> Path:
+        """The run directory."""
         return self.run.path
 
     @property
     def diagnostics(self) -> Diagnostics:
+        """Whether the draws can be relied on.
+
+        `trustworthy` is False if there are any `problems`. `warnings` are milder, and `verdict` sums up in a sentence.
+        `r_hat`, `ess_bulk` and `ess_tail` are those of the worst parameter, and `divergences` is a count.
+        """
         return self.run.diagnostics
 
     def _table(self, frame: Frame, about: Sequence[str] = (), index: Index | None = None) -> Table:
@@ -89,14 +95,14 @@ class Fit(Generic[Table]):
             table.attrs["about"] = list(about)
         return cast("Table", table if index is None else table.set_axis(index))
 
-    def _index_for(self, new: DataLike, grid: GridLike, rows: Ints) -> Index | None:
-        """For lines that come from these positions among the rows."""
-        if new is not None or grid:
-            return None if (index := index_of(new)) is None else index[rows]
+    def _index_for(self, query: Query, rows: Ints) -> Index | None:
+        """The pandas index for lines that come from these positions among the rows, if the rows have one."""
+        if not query.is_of_fitted_rows:
+            return None if (index := index_of(query.new)) is None else index[rows]
         return None if self._index is None else self._index[self.run.model.rows.lines[rows] - 1]
 
     def _results(self, found: Estimands, options: SummaryOptions | None) -> Table:
-        """Their summary, or with no options, their draws."""
+        """The summary of averages or contrasts or, with no options, their draws."""
         tell([*found.about, *found.notes])
         return self._table(found.table(options) if options else found.draws_table(self.run), found.about)
 
@@ -107,50 +113,54 @@ class Fit(Generic[Table]):
         derive: Names = (),
         table: str = "summary",
         *,
-        probs: Shares = 0.95,
+        probs: Probabilities = 0.95,
         interval: str = "eti",
         point: str = "mean",
-        quantiles: Shares = (),
+        quantiles: Probabilities = (),
         mcse: bool = False,
         truth: ValuesLike | None = None,
         exp: bool = False,
         beside: Sequence[Fit[Any]] = (),
     ) -> Table:
-        """A row per parameter and width; or the `table` cor, cov, variance, r2, publication or sensitivity.
+        """Returns a row per parameter and interval, with its estimate, sd, bounds, R-hat and effective sample sizes.
 
-        The publication table has a further column for each fit `beside` this one.
+        `pars` chooses parameters by name or regular expression, and `effects` by kind: "population", "group" (the
+        deviations), "coef" (those plus the population's) or "all". `derive` adds rows, as in "ratio=b_x/sigma".
+
+        `probs` are the intervals' probabilities, and `interval` is "eti" (equal tails) or "hdi" (highest density).
+        `point` is "mean", "median", "mode" or "map" (the joint mode). `quantiles` and `mcse` add columns, as does
+        `truth`, the values that the data were simulated from. `exp` shows coefficients as odds, rate or time ratios.
+
+        `table` may also be "cor", "cov", "variance", "r2", "sensitivity" or "publication". The last has a further
+        column for each fit `beside` this one.
         """
         options = SummaryOptions(listed(probs), interval, point, listed(quantiles), mcse)
-        chosen = partial(
-            summary_table,
-            options=options,
-            pars=listed(pars),
-            effects=effects,
-            derive=listed(derive),
-            truth=truth,
-            exp=exp,
-        )
-        if beside:
-            return self._table(several_runs([fit.run for fit in (self, *listed(beside))], table, options, chosen))
-        return self._table(chosen(self.run, table=table))
+        chosen = {"pars": listed(pars), "effects": effects, "derive": listed(derive), "truth": truth, "exp": exp}
+        return self._table(summaries([fit.run for fit in (self, *listed(beside or ()))], options, table, **chosen))
 
     def draws(self, pars: Names = (), effects: str = "all", sampler: bool = False) -> Table:
-        """A row per draw: `chain`, `draw` and the parameters."""
+        """Returns a row per draw, with `chain`, `draw` and a column per parameter.
+
+        `pars` and `effects` are as in `summary`. `sampler` adds the sampler's statistics.
+        """
         return self._table(stack(list(draw_frames(self.run, effects, listed(pars), sampler))))
 
     def hypothesis(
-        self, *claims: str, draws: DataLike = None, probs: Shares = 0.95, interval: str = "eti", point: str = "mean"
+        self,
+        *claims: str,
+        draws: DataLike = None,
+        probs: Probabilities = 0.95,
+        interval: str = "eti",
+        point: str = "mean",
     ) -> Table:
-        """The probability and evidence ratio of each claim, such as "b_x > 0".
+        """Returns a row per claim, such as "b_x > 0", with its probability and evidence ratio.
 
-        With `draws`, as `contrast(..., draws=True)` gives them, the claims are about their columns.
+        The estimate and interval are of the left side less the right, as in `summary`. With `draws`, a table such as
+        `contrast(..., draws=True)` returns, the claims are about its columns.
         """
-        from bayesfit.api.specs import read_data
-        from bayesfit.data.read import ReadOptions
         from bayesfit.posterior.hypothesis import hypotheses
-        from bayesfit.posterior.piped import table_draws
 
-        source = self.run if draws is None else table_draws(read_data(draws, ReadOptions()))
+        source = self.run if draws is None else read_draws(draws)
         frame, notes = hypotheses(source, claims, SummaryOptions(listed(probs), interval, point))
         tell(notes)
         return self._table(frame, notes)
@@ -167,7 +177,7 @@ class Fit(Generic[Table]):
         grid: GridLike = (),
         groups: Names | None = None,
         of: Names | None = None,
-        probs: Shares = 0.95,
+        probs: Probabilities = 0.95,
         interval: str = "eti",
         point: str = "mean",
         draws: bool = False,
@@ -175,36 +185,37 @@ class Fit(Generic[Table]):
         seed: int | None = None,
         settings: Settings = (),
     ) -> Table:
-        """The rows of `new` (a path, a DataFrame or a mapping), of a grid or of the fit, with their predictions.
+        """Returns rows with their predictions, or with `average` the averages of those over the rows.
 
-        With `average`, which `by` and `weights` imply, their averages. `type` is then "mean" by default, and
-        otherwise "predictive". With `draws`, every draw in place of a summary.
+        The rows are `new` (a path, a DataFrame or a mapping of columns), a `grid` such as "x=0:10:50" or `{"x": [1,
+        2]}`, or else the fitted ones. `settings` say how to read a file, as in "data.sheet=2". `hold` fixes a column at
+        one value, or keeps a mediator as it is.
+
+        `type` is "predictive" (new observations, the default), "mean" (the default of averages), "link", "score",
+        "at-least", "residual" or "class". `of` names responses, states or parameters, by default every response.
+        `groups` names the group terms to include, or is "all", "none" or "marginal", which averages over the others.
+
+        `by` gives an average for each value of a column, and `weights` names the rows' weights; both imply `average`.
+        `probs`, `interval` and `point` are as in `summary`, and `draws` returns every draw in place of a summary.
+        `ndraws` uses only so many, evenly spaced. `seed` is by default the run's.
         """
-        from bayesfit.api.rows import Asked
-        from bayesfit.posterior.predict import prediction_table
-        from bayesfit.posterior.quantities import summarizable
+        from bayesfit.api.rows import Query, streamed, summarized
 
-        asked: dict[str, Any] = {"hold": hold, "grid": grid, "groups": groups, "ndraws": ndraws, "seed": seed}
-        asked["settings"] = settings
+        query = Query.among(locals())
         if average or by or weights is not None:
             from bayesfit.api.averaging import averaged
 
             options = None if draws else SummaryOptions(listed(probs), interval, point)
-            found = averaged(self.run, new, by=by, weights=weights, type=type or "mean", of=of, **asked)
-            return self._results(found, options)
+            return self._results(averaged(self.run, query), options)
         if draws:
-            frame = stack(list(self.stream_predictions(new, type=type or "predictive", of=of, **asked)))
-            return self._table(frame, index=self._index_for(new, grid, frame["row"] - 1))
-        job = Asked.of(self.run, new, partial(summarizable, kind=type or "predictive", of=of), **asked)
-        frame = prediction_table(job.run.model, job.rows, job.scope, job.chosen, listed(probs), interval, point)
-        if empty := int(np.isnan(frame["pred_mean"]).sum()):
-            tell([f"{plural(empty, 'prediction')} left empty: the model is undefined there for some draws."])
-        count = len(job.rows.table)
+            frame = stack(list(streamed(self.run, query)))
+            return self._table(frame, index=self._index_for(query, frame["row"] - 1))
+        frame, about, count = summarized(self.run, query, listed(probs), interval, point)
         rows = np.repeat(np.arange(count), len(frame["pred_mean"]) // count)
-        return self._table(frame, job.about, self._index_for(new, grid, rows))
+        return self._table(frame, about, self._index_for(query, rows))
 
     def predict_draws(self, new: DataLike = None, **options: Any) -> Table:
-        """`predict` with `draws`."""
+        """Returns every draw of the predictions, as `predict(..., draws=True)` does."""
         return self.predict(new, draws=True, **options)
 
     def stream_predictions(
@@ -220,16 +231,10 @@ class Fit(Generic[Table]):
         seed: int | None = None,
         settings: Settings = (),
     ) -> Iterator[Frame]:
-        """The draws of `predict`, a few rows at a time, as mappings of columns."""
-        from bayesfit.api.rows import Asked
-        from bayesfit.posterior.predict import prediction_draws
-        from bayesfit.posterior.quantities import quantities
+        """Yields the draws of `predict` a few rows at a time, as mappings of columns, for more than memory holds."""
+        from bayesfit.api.rows import Query, streamed
 
-        choose = partial(quantities, kind=type, of=of)
-        job = Asked.of(
-            self.run, new, choose, hold=hold, grid=grid, groups=groups, ndraws=ndraws, seed=seed, settings=settings
-        )
-        return prediction_draws(job.run.model, job.rows, job.scope, job.chosen, self.run.thinned(job.scope.draws) + 1)
+        return streamed(self.run, Query.among(locals()))
 
     def contrast(
         self,
@@ -241,13 +246,13 @@ class Fit(Generic[Table]):
         hold: GridLike = (),
         scale: str = "difference",
         pairwise: bool = False,
-        coefficients: Coefficients | Sequence[Coefficients] = (),
+        coefficients: CoefficientsLike | Sequence[CoefficientsLike] = (),
         step: float | None = None,
         type: str = "mean",
         grid: GridLike = (),
         groups: Names | None = None,
         of: Names | None = None,
-        probs: Shares = 0.95,
+        probs: Probabilities = 0.95,
         interval: str = "eti",
         point: str = "mean",
         draws: bool = False,
@@ -255,24 +260,29 @@ class Fit(Generic[Table]):
         seed: int | None = None,
         settings: Settings = (),
     ) -> Table:
-        """Predictions averaged over the rows with columns changed: "x" for a slope, "x=a,b", or a list of such."""
+        """Returns differences, ratios or slopes of predictions, averaged over the rows.
+
+        `vary` is the column to change: "x" for its slope or its levels, "x=a,b" for some values, or a list of such for
+        an interaction. `step` gives the change for that much more, in place of a slope.
+
+        `scale` is "difference", "ratio", "odds" or "average" (no comparison). Each level is set against the first;
+        `pairwise` compares every pair, and `coefficients` state a contrast of your own, as in `[-1, 0.5, 0.5]`. The
+        other arguments are as in `predict`.
+        """
         from bayesfit.api.averaging import contrasted
+        from bayesfit.api.rows import Query
 
         options = None if draws else SummaryOptions(listed(probs), interval, point)
-        asked: dict[str, Any] = {"by": by, "weights": weights, "hold": hold, "type": type, "grid": grid, "of": of}
-        asked |= {"scale": scale, "pairwise": pairwise, "coefficients": coefficients, "step": step, "groups": groups}
-        return self._results(
-            contrasted(self.run, vary, new, ndraws=ndraws, seed=seed, settings=settings, **asked), options
-        )
+        return self._results(contrasted(self.run, Query.among(locals())), options)
 
     def plot(self, kind: str = "fit", **options: Any) -> Figure:
-        """One figure of this run. The options are those of `bayesfit.plot`."""
+        """Draws one figure of this run. `kind` and the options are those of `bayesfit.plot`."""
         from bayesfit.api.figures import plot
 
         return plot(kind, self, **options)
 
     def to_arviz(self) -> InferenceData:
-        """The draws, the sampler's statistics and the observed data, in memory, as ArviZ takes them."""
+        """Returns the draws, the sampler's statistics and the observed data as ArviZ's object, in memory."""
         import arviz
 
         with self.run.damage():
@@ -286,5 +296,12 @@ def load(path: str | os.PathLike[str], pandas: Literal[True] = True) -> Fit[Data
 @overload
 def load(path: str | os.PathLike[str], pandas: Literal[False]) -> Fit[Frame]: ...
 def load(path: str | os.PathLike[str], pandas: bool = True) -> Fit[Any]:
-    """Opens a run directory."""
-    return Fit(Run(Path(path)), pandas)
+    """Opens a run directory as a `Fit`. With `pandas=False`, its tables are mappings of columns."""
+    return Fit(Run(path), pandas)
+
+
+RunLike = Fit[Any] | str | os.PathLike[str]
+
+
+def run_of(given: RunLike) -> Run:
+    return given.run if isinstance(given, Fit) else Run(given)

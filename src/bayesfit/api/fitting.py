@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack, overload
 from bayesfit.api.fitted import Fit, index_of
 from bayesfit.api.job import Job
 from bayesfit.api.provenance import source_file
-from bayesfit.api.specs import DataLike, Settings, SpecLike, request
+from bayesfit.api.specs import DataLike, Settings, SpecLike, announce, request
 from bayesfit.arrays import Frame
 from bayesfit.engines.interface import Reporter
 from bayesfit.errors import InputError
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 Output = str | os.PathLike[str] | None
 
 
-class Options(TypedDict, total=False):
+class FitOptions(TypedDict, total=False):
     """The keywords of `fit` but `pandas`, for type checkers."""
 
     data: DataLike
@@ -44,11 +44,11 @@ class Options(TypedDict, total=False):
 
 @overload
 def fit(
-    spec: SpecLike | list[str], output: Output = None, *, pandas: Literal[True] = True, **options: Unpack[Options]
+    spec: SpecLike | list[str], output: Output = None, *, pandas: Literal[True] = True, **options: Unpack[FitOptions]
 ) -> Fit[DataFrame]: ...
 @overload
 def fit(
-    spec: SpecLike | list[str], output: Output = None, *, pandas: Literal[False], **options: Unpack[Options]
+    spec: SpecLike | list[str], output: Output = None, *, pandas: Literal[False], **options: Unpack[FitOptions]
 ) -> Fit[Frame]: ...
 def fit(
     spec: SpecLike | list[str],
@@ -66,15 +66,25 @@ def fit(
     reporter: Reporter | None = None,
     pandas: bool = True,
 ) -> Fit[Any]:
-    """Fits a spec (a YAML file, a mapping or a formula), or reuses the run in `output` if nothing has changed.
+    """Fits a model, writes its run directory and returns the `Fit`.
 
-    `output` defaults to runs/<spec name>; without a file, to a temporary folder that lasts as long as the result.
-    `family`, `priors` and `settings` override keys, as in priors={"b": "normal(0, 1)"}. What was made of the data goes
-    to standard error, unless there is a `reporter`: `Reporter()` is silent.
+    `spec` is a YAML file, a mapping with the same keys, a formula or a list of formulas. `data` replaces the spec's
+    own: a path, a pandas, Polars or Arrow table, or a mapping of columns. `family`, `priors`, `seed` and `engine`
+    override those keys of the spec, as in `priors={"b": "normal(0, 1)"}`, and `settings` any key, as in
+    `settings={"sampler.draws": 2000}`.
+
+    `output` is the run directory. It defaults to `runs/NAME` for a spec file, and otherwise to a temporary folder that
+    lasts as long as the `Fit`. A run there is reused if nothing has changed, unless `force` is set. `plots=False`
+    writes no figures, and `prior_only` is `prior_predict`. With `pandas=False`, tables are mappings of columns.
+
+    Bad input raises `InputError`, and a result that cannot be trusted gives a warning. Notes go to standard error, or
+    to a `reporter`: `bayesfit.engines.interface.Reporter(print)` prints them, and `Reporter()` is silent.
     """
     spec = _spec_of(spec, data)
+    if not isinstance(priors, Mapping | None):
+        raise InputError("priors are given by their keys", remedy='Write priors={"b": "normal(0, 1)"}.')
     chosen = {"family": family, "sampler.seed": seed, "sampler.engine": engine}
-    chosen |= {f"priors.{key}": prior for key, prior in _by_key(priors).items()}
+    chosen |= {f"priors.{key}": prior for key, prior in (priors or {}).items()}
     asked = request(spec, data, settings, {key: value for key, value in chosen.items() if value is not None})
     scratch = None
     if output is None and isinstance(spec, Mapping):
@@ -96,7 +106,10 @@ def fit(
 
 
 def prior_predict(spec: SpecLike, output: Output = None, **options: Any) -> Fit[Any]:
-    """As `fit`, from the priors alone. The data need no response."""
+    """Draws from the priors alone, with simulated responses, and returns the `Fit`.
+
+    It takes the arguments of `fit`. The data need no response, and the default folder is `runs/NAME-prior`.
+    """
     return fit(spec, output, prior_only=True, **options)
 
 
@@ -110,25 +123,20 @@ def _spec_of(spec: SpecLike | list[str], data: DataLike) -> SpecLike:
     return {"formula": spec}
 
 
-def _by_key(priors: Mapping[str, Any] | None) -> Mapping[str, Any]:
-    if not isinstance(priors, Mapping | None):
-        raise InputError("priors are given by their keys", remedy='Write priors={"b": "normal(0, 1)"}.')
-    return priors or {}
-
-
 def _run_of(job: Job, target: Path, force: bool) -> Run:
+    """The run in `target`: reused, with any figures that it lacks, or else fitted."""
     if file := source_file(job.request, job.facts["hashes"]["data"]):
         job.provenance["source"] = file.record(target)
     run = None if force else job.reusable(target)
     if run is None:
-        finished = job.write(target)
+        model, written = job.write(target)
         job.reporter.note(f"Wrote {target}.")
         run = Run(target)
-        if run.record["id"] == finished.record["id"]:  # another fit may have just replaced it
-            run.model, run.source = finished.model, finished.model.source_rows
+        if run.record["id"] == written:  # another fit may have just replaced it
+            run.model, run.source = model, model.source_rows
         return run
     job.reporter.note(f"Nothing has changed, so the run in {target} is reused. --force fits it again.")
-    job.announce(run.model)
+    announce(run.model, job.reporter)
     lacks_plots = job.plots and not run.record["has_plots"]
     known = run.record.get("source")
     has_moved = file and known != job.provenance["source"] and not find_source(known, target)

@@ -3,41 +3,28 @@
 from __future__ import annotations
 
 import hashlib
-import os
 import time
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from bayesfit.api.specs import Request
-from bayesfit.arrays import Frame
+from bayesfit.api.specs import Request, announce, seed_or_random
 from bayesfit.data.fitted_state import FittedState
 from bayesfit.engines.choose import choose_engine
 from bayesfit.engines.interface import Engine, Reporter
 from bayesfit.errors import InputError
-from bayesfit.inference.result import Result
 from bayesfit.model.model import Model
 from bayesfit.posterior.directory import FORMAT, digest, staged, write_record
 from bayesfit.posterior.run import Run
 from bayesfit.posterior.save import save, stored_spec
-from bayesfit.posterior.select import Block, Selection
+from bayesfit.posterior.select import of_columns
 from bayesfit.posterior.summary import summarize
 from bayesfit.report.tables import write_table
 from bayesfit.revision.prior_draws import draw_priors, simulate_responses
 from bayesfit.revision.refits import infer_revised
-from bayesfit.spec.schema import MAX_SEED
 from bayesfit.streams import stream
 from bayesfit.version import __version__
-
-
-@dataclass(frozen=True)
-class Finished:
-    model: Model
-    record: dict[str, Any]  # run.json
-    summary: Frame
 
 
 @dataclass
@@ -64,6 +51,7 @@ class Job:
         }
 
     def reusable(self, target: Path) -> Run | None:
+        """The run in `target`, if it is whole and was fitted to the same request."""
         facts = self.facts
         try:
             run = Run(target)
@@ -73,17 +61,13 @@ class Job:
         is_whole = is_same and all(digest(target / name) == mark for name, mark in run.record["files"].items())
         return run if is_whole else None
 
-    def announce(self, model: Model) -> None:
-        for text in (str(model.counts), *model.notes):
-            self.reporter.note(text)
-
-    def write(self, target: Path) -> Finished:
-        """Fits, and puts the run in place."""
+    def write(self, target: Path) -> tuple[Model, str]:
+        """Fits, and puts the run in place. Returns the model that was fitted and the run's id."""
         started, facts, sampler = time.perf_counter(), self.facts, self.request.document.spec.sampler
         build = self.request.builder(needs_response=not self.prior_only)
         model = build(FittedState())
-        self.announce(model)
-        seed = int.from_bytes(os.urandom(4)) % MAX_SEED if sampler.seed is None else sampler.seed
+        announce(model, self.reporter)
+        seed = seed_or_random(sampler.seed)
         built = time.perf_counter()
         if self.prior_only:
             result = draw_priors(model, seed)
@@ -91,7 +75,8 @@ class Job:
             model, result = infer_revised(model, build, seed, self.engine, self.reporter)
         del build  # which holds the rows that were left out
         simulated = simulate_responses(model, result, stream(seed, "prior responses")) if self.prior_only else {}
-        drawn, summary = time.perf_counter(), _summary(model, result)
+        drawn = time.perf_counter()
+        summary = summarize(of_columns({name: result.values[name] for name in model.parameters.names}, result.chains))
         spec = stored_spec(model, seed, sampler.engine if self.prior_only else self.engine.name)
         with staged(target) as folder:
             record = facts | {"seed": seed, "seconds": {}, "has_plots": False}
@@ -107,10 +92,10 @@ class Job:
             stages = {"model": built - started, "inference": drawn - built, "writing": time.perf_counter() - drawn}
             record["seconds"] = {stage: round(seconds, 3) for stage, seconds in stages.items()}
             write_record(folder, record)
-        return Finished(model, record, summary)
+        return model, record["id"]
 
     def draw(self, run: Run, folder: Path) -> bool:
-        """A figure that cannot be drawn must not cost the fit."""
+        """Writes the default figures, and says whether it could. One that fails must not cost the fit."""
         from bayesfit.report.default_figures import write_default_figures
 
         try:
@@ -121,10 +106,3 @@ class Job:
             self.reporter.note(f"The figures could not be drawn ({type(error).__name__}: {error}). The fit is kept.")
             return False
         return True
-
-
-def _summary(model: Model, result: Result) -> Frame:
-    names = model.parameters.names
-    return summarize(
-        Selection(result.chains, [Block(names, lambda: np.column_stack([result.values[n] for n in names]))])
-    )

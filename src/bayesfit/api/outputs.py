@@ -19,7 +19,7 @@ FIGURE_FORMATS = ("png", "svg", "pdf")
 
 
 def format_of(output: PathLike | None, formats: Sequence[str], advice: str = "") -> str:
-    """By the file's ending. Checked before any work, and so that no data file is replaced by a slip."""
+    """The format that the file's ending names. It is checked before any work, so that a slip replaces no data."""
     if output is None:
         return formats[0]
     path = Path(output)
@@ -43,7 +43,7 @@ def _claim(name: str) -> Path:
 
 
 def write_output(content: bytes, output: PathLike | None, default: str) -> Path:
-    """Whole or not at all."""
+    """Writes a file whole or not at all, to `output` or else to a free name like `default`. Returns its path."""
     path = Path(default if output is None else output)
     partial = path.with_name(f".bayesfit-{os.urandom(4).hex()}")
     try:

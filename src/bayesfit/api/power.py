@@ -3,16 +3,24 @@
 from __future__ import annotations
 
 import itertools
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayesfit.api.simulating import model_on
-from bayesfit.api.specs import DataLike, Request, Settings, SpecLike, request
-from bayesfit.api.tables import Names, as_pandas, listed, tell
+from bayesfit.api.simulating import SIMULATIONS, check_simulations, model_on
+from bayesfit.api.specs import (
+    GIVEN_DATA,
+    DataLike,
+    Request,
+    Settings,
+    SpecLike,
+    request,
+    sampler_settings,
+    seed_or_random,
+)
+from bayesfit.api.tables import TO_STDERR, Names, as_table, listed
 from bayesfit.arrays import Frame
 from bayesfit.assembly.formulas import Formulas
 from bayesfit.data.table import Column, Table
@@ -26,20 +34,18 @@ from bayesfit.parallel.simulator import Simulator
 from bayesfit.parallel.sizes import Counts, Dimension, Groups, GroupsLike, designs, read_dimensions
 from bayesfit.parallel.workers import Workers
 from bayesfit.posterior.given_values import ValuesLike
-from bayesfit.posterior.new_rows import GridLike, column_of, crossed, is_derived, read_grid
+from bayesfit.posterior.new_rows import GridLike, column_of, crossed, is_derived, read_grid, refuse_both
 from bayesfit.posterior.simulate import check_given, given_for
 from bayesfit.spec.document import Document
-from bayesfit.spec.schema import MAX_SEED
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-FEWEST, USUAL, MOST = 2, 200, 100_000
-TELLER = Reporter(lambda text: tell([text]))
-
 
 @dataclass(frozen=True)
 class Power:
+    """The result of `power`. The same `seed` repeats it, and `prob` is the width of its intervals."""
+
     seed: int
     prob: float
     table: Frame = field(repr=False)
@@ -47,11 +53,11 @@ class Power:
     pandas: bool = field(repr=False)
 
     def summary(self) -> Any:
-        """A row per claim and size."""
-        return as_pandas(self.table) if self.pandas else self.table
+        """Returns a row per claim and size: the power with its error, and the mean width of the interval."""
+        return as_table(self.table, self.pandas)
 
     def plot(self) -> Figure:
-        """Against the size that takes the most values, with a curve for each value of the others."""
+        """Draws power against the size that takes the most values, with a curve for each value of the others."""
         from bayesfit.report.power_figure import power_figure
 
         along = max(self.dimensions, key=lambda each: len(each.counts))
@@ -115,7 +121,7 @@ def power(
     grid: GridLike = (),
     groups: GroupsLike = (),
     repeat: Counts = 1,
-    simulations: int = USUAL,
+    simulations: int = SIMULATIONS,
     prob: float = 0.95,
     data: DataLike = None,
     settings: Settings = (),
@@ -123,25 +129,25 @@ def power(
     engine: str | None = None,
     jobs: int | None = None,
     scheduler: str | None = None,
-    reporter: Reporter = TELLER,
+    reporter: Reporter = TO_STDERR,
     pandas: bool = True,
 ) -> Power:
-    """Simulates studies from `values` at every size, fits each, and counts those that support each claim.
+    """Finds how often a study of each size would support each `claim`, such as "b_x > 0", and returns a `Power`.
 
-    The design is the grid, or else the spec's rows, with so many `groups` and each row `repeat` times. A claim is
-    supported if the central interval of width `prob` lies wholly on its side.
+    At each size it fits `simulations` studies, simulated from `values` as in `simulate`. A claim is supported if the
+    central interval of probability `prob` lies wholly on its side.
+
+    The design is the `grid`, or else the spec's rows. `repeat` lists the numbers of copies of each row to try, and
+    `groups` the numbers of groups, as in `{"id": [10, 20]}`. The other arguments are as in `batch`.
     """
-    if not FEWEST <= simulations <= MOST:
-        raise InputError(f"--simulations must be from {FEWEST} to {MOST:,}, not {simulations:,}")
+    check_simulations(simulations)
     if not 0 < prob < 1:
         raise InputError(f"--prob must lie between 0 and 1, not {prob:g}", remedy="For 95%, write 0.95.")
-    if grid and data is not None:
-        raise InputError("rows come from a file or from a grid, not from both", remedy="Leave one out.")
+    refuse_both(grid, data)
     if not (texts := list(dict.fromkeys(listed(claim)))):
         raise InputError("there is no claim to judge", remedy='Give one, such as "b_x > 0".')
     workers, dimensions = Workers(jobs, scheduler, reporter), read_dimensions(groups, repeat)
-    chosen = {f"sampler.{key}": value for key, value in (("seed", seed), ("engine", engine)) if value is not None}
-    asked = request(spec, data, settings, chosen, ["data.path=given"] if grid else [])
+    asked = request(spec, data, settings, sampler_settings(seed, engine), [GIVEN_DATA] if grid else [])
     sampler, sizes, simulators = asked.document.spec.sampler, [], []
     for counts, rows in designs(_unit_design(asked, grid), dimensions):
         mediators = _mediators(asked.document, rows)
@@ -154,7 +160,7 @@ def power(
             raise InputError(cause, remedy=f"Under --values, give: {listing(drawn, 40)}.")
         sizes.append(dict(zip((each.name for each in dimensions), counts, strict=True)) | {"rows": len(model.rows)})
         simulators.append(Simulator(model, choose_engine(sampler.engine).name, given))
-    seed = int.from_bytes(os.urandom(4)) % MAX_SEED if sampler.seed is None else sampler.seed
+    seed = seed_or_random(sampler.seed)
     notes = [*simulators[0].notes, *([f"Seed: {seed}."] if sampler.seed is None else [])]
     if drawn:
         notes.append(

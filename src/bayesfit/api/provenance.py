@@ -22,7 +22,7 @@ SHORTEST_BARE_CELL = 4  # a shorter one counts only in quotes, since it may well
 
 
 def source_file(request: Request, sha256: str | None = None) -> SourceFile | None:
-    """None for data in memory or from a pipe. Ask before the table is read, or give the hash."""
+    """The data's file, or None for data in memory or a pipe. Ask before the table is read, or give the hash."""
     data = request.source.data
     if not is_path(data) or str(data) == "-":
         return None
@@ -58,7 +58,7 @@ def trimmed(request: Request) -> tuple[Request, dict[str, Any]]:
 
 
 def without_cells(message: str, table: Table) -> str:
-    """For a file: a fit that failed used no cell, so its message keeps none of the table's texts."""
+    """A failed fit's message without any of the table's texts, so that it can be written to a file."""
     labels = {label for column in table.columns.values() for label in column.labels if label in message}
     for label in sorted(labels - table.columns.keys(), key=len, reverse=True):
         message = message.replace(f'"{label}"', '"…"')

@@ -3,25 +3,30 @@
 from __future__ import annotations
 
 import os
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from bayesfit.api.specs import DataLike, Settings, SpecLike, request
-from bayesfit.api.tables import as_pandas, tell
+from bayesfit.api.specs import DataLike, Settings, SpecLike, request, seed_or_random
+from bayesfit.api.tables import as_table, tell
 from bayesfit.assembly.build import build_model
 from bayesfit.data.table import Table
 from bayesfit.errors import InputError
 from bayesfit.formula.tree import names_in
 from bayesfit.model.model import Model
+from bayesfit.parallel.refit import with_keys
 from bayesfit.posterior.given_values import ValuesLike
-from bayesfit.posterior.new_rows import MAX_GRID_ROWS, GridLike, crossed, read_grid
+from bayesfit.posterior.new_rows import MAX_GRID_ROWS, GridLike, crossed, read_grid, refuse_both
 from bayesfit.posterior.simulate import given_for, simulate_once
 from bayesfit.spec.document import Document
-from bayesfit.spec.schema import MAX_SEED
 from bayesfit.spec.yaml_text import write_yaml
+
+# Of the simulations in `calibrate` and `power`. 200 give a probability to within about 0.035.
+FEWEST_SIMULATIONS, SIMULATIONS, MOST_SIMULATIONS = 2, 200, 100_000
+
+
+def check_simulations(count: int) -> None:
+    if not FEWEST_SIMULATIONS <= count <= MOST_SIMULATIONS:
+        raise InputError(f"--simulations must be from {FEWEST_SIMULATIONS} to {MOST_SIMULATIONS:,}, not {count:,}")
 
 
 def model_on(document: Document, table: Table) -> Model:
@@ -29,8 +34,7 @@ def model_on(document: Document, table: Table) -> Model:
     data = document.spec.data
     own = {name for name, text in data.derive.items() if name in names_in(document.tree(text, "data", "derive", name))}
     derive = {name: text for name, text in data.derive.items() if name in own or name not in table}
-    data = data.model_copy(update={"filter": None, "head": None, "derive": derive})
-    document = replace(document, spec=document.spec.model_copy(update={"data": data}))
+    document = with_keys(document, "data", filter=None, head=None, derive=derive)
     return build_model(document, lambda: table, needs_response=False, needs_priors=False)
 
 
@@ -46,9 +50,13 @@ def simulate(
     save_values: str | os.PathLike[str] | None = None,
     pandas: bool = True,
 ) -> Any:
-    """The rows of the data or of a grid, with simulated responses. What `values` leaves out is drawn."""
-    if grid and data is not None:
-        raise InputError("rows come from a file or from a grid, not from both", remedy="Leave one out.")
+    """Simulates responses from a model, and returns the rows with those responses in them.
+
+    `values` gives parameters by their names in results, as a mapping or a YAML or JSON file. Those that it leaves out
+    are drawn from their priors, and `save_values` names a new file for all that were used. The rows are those of the
+    data, or else each point of `grid`, `repeat` times. `spec`, `data` and `settings` are as in `fit`.
+    """
+    refuse_both(grid, data)
     if repeat != 1 and not (grid and 1 < repeat <= MAX_GRID_ROWS):
         raise InputError("--repeat is the number of rows at each point of a grid", remedy="Use it with --grid.")
     if save_values and Path(save_values).exists():
@@ -61,10 +69,10 @@ def simulate(
     given = given_for(model, values)
     seed = asked.document.spec.sampler.seed if seed is None else seed
     if seed is None:
-        seed = int(np.random.default_rng().integers(MAX_SEED))
+        seed = seed_or_random(None)
         tell([f"Seed: {seed}."])
     found = simulate_once(model, given, seed)
     tell([*model.notes, *found.notes])
     if save_values:
         Path(save_values).write_text(write_yaml(found.values), encoding="utf-8")
-    return as_pandas(found.rows) if pandas else found.rows
+    return as_table(found.rows, pandas)

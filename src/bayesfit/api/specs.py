@@ -17,22 +17,21 @@ from bayesfit.assembly.build import build_model
 from bayesfit.data.fitted_state import FittedState
 from bayesfit.data.read import ReadOptions, read_bytes, read_table, table_from_columns
 from bayesfit.data.table import Table
+from bayesfit.engines.interface import Reporter
 from bayesfit.errors import Location, located
 from bayesfit.model.model import Model
 from bayesfit.spec.document import Document, load_spec, refuse_repeats
+from bayesfit.spec.schema import MAX_SEED
 
 SpecLike = str | os.PathLike[str] | Mapping[str, Any]
 # A path, `-`, a DataFrame, or a mapping of columns.
 DataLike = Any
 Settings = Mapping[str, Any] | Sequence[str]
+GIVEN_DATA = "data.path=given"  # the setting for data that do not come from the spec's own file
 
 
 def is_path(value: object) -> bool:
     return isinstance(value, str | os.PathLike)
-
-
-def read_options(document: Document) -> ReadOptions:
-    return ReadOptions(**{field.name: getattr(document.spec.data, field.name) for field in fields(ReadOptions)})
 
 
 def read_data(data: DataLike, options: ReadOptions = ReadOptions()) -> Table:
@@ -72,6 +71,8 @@ class Source:
 
 @dataclass
 class Request:
+    """A spec with its data, from which models are built."""
+
     document: Document
     source: Source
 
@@ -98,10 +99,27 @@ def settings_text(settings: Settings) -> list[str]:
     return [f"{key}={value if isinstance(value, str) else json.dumps(value)}" for key, value in settings.items()]
 
 
+def sampler_settings(seed: int | None, engine: str | None) -> dict[str, Any]:
+    return {f"sampler.{key}": value for key, value in (("seed", seed), ("engine", engine)) if value is not None}
+
+
+def seed_or_random(seed: int | None) -> int:
+    return int.from_bytes(os.urandom(4)) % MAX_SEED if seed is None else seed
+
+
 def request(spec: SpecLike, data: DataLike = None, *settings: Settings) -> Request:
-    """`data` replaces the spec's own, and a path there is taken from the current directory."""
-    texts = [text for given in settings for text in settings_text(given)] + ["data.path=given"] * (data is not None)
+    """Reads a spec. `data` replaces its own, and a path there is taken from the current directory."""
+    texts = [text for given in settings for text in settings_text(given)]
+    if data is not None:
+        texts.append(GIVEN_DATA)
     document = load_spec(spec if isinstance(spec, Mapping) else Path(spec), texts)
     if data is not None:
         document.places.values["data", "path"] = Location("--data")
-    return Request(document, Source(document.data_path if data is None else data, read_options(document)))
+    options = ReadOptions(**{field.name: getattr(document.spec.data, field.name) for field in fields(ReadOptions)})
+    return Request(document, Source(document.data_path if data is None else data, options))
+
+
+def announce(model: Model, reporter: Reporter) -> None:
+    """Says what was made of the data."""
+    for text in (str(model.counts), *model.notes):
+        reporter.note(text)

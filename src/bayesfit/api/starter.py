@@ -18,9 +18,10 @@ from bayesfit.spec.document import load_spec
 from bayesfit.spec.schema import Spec
 from bayesfit.spec.yaml_text import write_yaml
 
+# A first spec should be short: its predictors, the levels of each, and the columns listed in its comment.
 MAX_PREDICTORS, MAX_LEVELS, MAX_DESCRIBED = 3, 8, 60
 IDENTIFIER = re.compile(r"(^|[_. ])(id|index|subject|patient|participant|name|surname|e-?mail|phone)$", re.IGNORECASE)
-TRIAL_ROWS = 20_000
+TRIAL_ROWS = 20_000  # enough to tell which columns vary
 TEMPLATE = """\
 # A first model of {name}. Change the formula, then run: bayesfit fit <this file>
 # The columns, whose values `bayesfit describe` shows:
@@ -52,7 +53,7 @@ def _levels(column: Column) -> list[str]:
 
 
 def _describe(name: str, table: Table) -> str:
-    """Without any value: specs get shared, and nothing tells which columns identify people."""
+    """A comment on a column, without any value: specs get shared, and any column may identify people."""
     column = table.columns[name]
     gaps = int(column.missing().sum())
     if name in table.faults:
@@ -74,7 +75,7 @@ def _family(column: Column) -> str:
 
 
 def _is_informative(column: Column) -> bool:
-    """Varies, is mostly there, and is neither a row number nor a label of many levels."""
+    """Whether it varies, is mostly there, and is neither a row number nor a label of many levels."""
     if column.missing().mean() > 0.5 or len(levels := _levels(column)) < 2:
         return False
     if column.numbers is None:

@@ -2,30 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from bayesfit.api.tables import tell
 from bayesfit.arrays import Frame
 from bayesfit.errors import InputError, listing, suggest
-from bayesfit.posterior.run import Run
+from bayesfit.posterior.run import Run, names_of
 from bayesfit.posterior.select import Selection, everything, of_columns, select
 from bayesfit.posterior.summary import MAP, SummaryOptions, association, summarize
-from bayesfit.revision.refits import compile_for_fit
 
 if TYPE_CHECKING:
+    from bayesfit.api.specs import DataLike
     from bayesfit.posterior.given_values import ValuesLike
 
 TABLES = ("summary", "cor", "cov", "variance", "r2", "publication", "sensitivity")
 
 
-def _peak(run: Run | None, derive: Sequence[str]) -> Mapping[str, float]:
+def _joint_mode(run: Run | None, derive: Sequence[str]) -> Mapping[str, float]:
     if run is None or run.is_prior:
         raise InputError("--point map needs a fitted run", remedy="--point mode gives each parameter's own mode.")
     from bayesfit.inference.natural_mode import posterior_mode
+    from bayesfit.revision.refits import compile_for_fit
 
     found = of_columns({name: np.array([value]) for name, value in posterior_mode(compile_for_fit(run.model)).items()})
     found = found.plus(found.derived(derive))
@@ -57,20 +58,7 @@ def _as_ratios(run: Run | None, chosen: Selection, options: SummaryOptions) -> t
         return {name: float(np.exp(value)) if name in kinds else value for name, value in values.items()}
 
     truth = None if options.truth is None else changed(options.truth)
-    return exponentiated(chosen, kinds), replace(options, peak=changed(options.peak), truth=truth)
-
-
-def several_runs(runs: Sequence[Run], table: str, options: SummaryOptions, summary_of: Callable[[Run], Frame]) -> Frame:
-    """The publication table, with a column for each run."""
-    from bayesfit.report.publication import side_by_side
-
-    if table != "publication":
-        raise InputError("only --table publication takes several runs", remedy="Add it, or name one run.")
-    are_distinct = len({run.name for run in runs}) == len(runs)
-    named = {run.name if are_distinct else str(run.path): (summary_of(run), run.model) for run in runs}
-    widths = listing(f"{100 * prob:g}%" for prob in options.probs)
-    tell([f"Each cell is the posterior {options.point}, with its {widths} interval."])
-    return side_by_side(named, options)
+    return exponentiated(chosen, kinds), replace(options, joint_mode=changed(options.joint_mode), truth=truth)
 
 
 def summary_table(
@@ -115,7 +103,7 @@ def summary_table(
 
         return sensitivity(_needed(run, table), chosen)
     if options.point == MAP:
-        options = replace(options, peak=_peak(run, derive))
+        options = replace(options, joint_mode=_joint_mode(run, derive))
     if truth is not None:
         from bayesfit.posterior.given_values import read_given
 
@@ -129,8 +117,24 @@ def summary_table(
     return publication_table(summarize(chosen, options), options, run.model if run else None)
 
 
-def read_draws(path: str) -> Selection:
-    from bayesfit.data.read import read_bytes, read_table
+def summaries(sources: Sequence[Run | Selection], options: SummaryOptions, table: str, **chosen: Any) -> Frame:
+    """The `summary_table` of one source, or the publication table with a column for each of several runs."""
+    if len(sources) == 1:
+        return summary_table(sources[0], options, table=table, **chosen)
+    from bayesfit.report.publication import side_by_side
+
+    if table != "publication":
+        raise InputError("only --table publication takes several runs", remedy="Add it, or name one run.")
+    runs = [_needed(source if isinstance(source, Run) else None, table) for source in sources]
+    columns = [(summary_table(run, options, **chosen), run.model) for run in runs]
+    widths = listing(f"{100 * prob:g}%" for prob in options.probs)
+    tell([f"Each cell is the posterior {options.point}, with its {widths} interval."])
+    return side_by_side(dict(zip(names_of(runs), columns, strict=True)), options)
+
+
+def read_draws(data: DataLike) -> Selection:
+    """The draws in a table, a file, or `-` for standard input."""
+    from bayesfit.api.specs import read_data
     from bayesfit.posterior.piped import table_draws
 
-    return table_draws(read_table(read_bytes(path), "standard input" if path == "-" else path))
+    return table_draws(read_data(data))

@@ -1,4 +1,4 @@
-"""Options and output that the commands share. Nothing here imports numpy."""
+"""What the commands share: passing on options, opening runs, and output. Nothing here imports numpy."""
 
 from __future__ import annotations
 
@@ -8,35 +8,20 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 import typer
 
 from bayesfit.cli.progress import PROGRESS
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from bayesfit.api.fitted import Fit
     from bayesfit.engines.interface import Reporter
-    from bayesfit.inference.diagnostics import Diagnostics
 
 UNTRUSTWORTHY = 3
 CLOSED_PIPE = (errno.EPIPE, errno.EINVAL) if sys.platform == "win32" else (errno.EPIPE,)
-
-SpecFile = Annotated[Path, typer.Argument(metavar="SPEC", help="A YAML spec.", show_default=False)]
-RunFolder = Annotated[Path, typer.Argument(metavar="RUN", help="A run directory.", show_default=False)]
-DataFile = Annotated[
-    str | None,
-    typer.Option("--data", metavar="FILE", help="Data in place of the spec's; - is standard input."),
-]
-Settings = Annotated[
-    list[str] | None,
-    typer.Option("--set", metavar="KEY=VALUE", help="Override a key, as in priors.b='normal(0, 1)'."),
-]
-Seed = Annotated[int | None, typer.Option(min=0, max=2**31 - 1, help="The random seed.")]
-EngineName = Annotated[Literal["auto", "embedded", "cmdstan"] | None, typer.Option("--engine", help="The engine.")]
-Format = Annotated[
-    Literal["table", "csv", "json", "markdown", "latex"] | None,
-    typer.Option("--format", help="By default table on a terminal, and csv in a pipe."),
-]
 
 
 def note(text: str) -> None:
@@ -71,20 +56,40 @@ def show_text(text: str) -> None:
         print(text.rstrip("\n"))
 
 
-def give_verdict(found: Diagnostics) -> None:
-    """Ends with exit code 3 if the draws cannot be trusted."""
-    note(found.verdict)
-    for text in found.warnings:
-        note(f"Warning: {text}")
-    for text in found.problems:
-        note(f"Do not trust this result. {text}")
-    if found.problems:
-        raise typer.Exit(UNTRUSTWORTHY)
+def check_figure_file(output: Path | None) -> None:
+    from bayesfit.api.outputs import FIGURE_FORMATS, format_of
+
+    format_of(output, FIGURE_FORMATS)
 
 
-@contextmanager
-def reporting() -> Iterator[Reporter]:
-    """Advice and progress go to standard error."""
+def save_figure(figure: Figure, output: Path | None, stem: str) -> None:
+    from bayesfit.api.outputs import write_figure
+
+    note(f"Wrote {write_figure(figure, output, stem)}.")
+
+
+def reporter() -> Reporter:
+    """Sends advice and progress to standard error."""
     from bayesfit.engines.interface import Reporter
 
-    yield Reporter(note, PROGRESS.update)
+    return Reporter(note, PROGRESS.update)
+
+
+def keywords(context: typer.Context, *own: str) -> dict[str, Any]:
+    """The command's arguments for its Python function, which has the same names and its own defaults.
+
+    `--format`, and the others that the command handles itself (`own`), are left out.
+    """
+    return {
+        name: value for name, value in context.params.items() if name not in ("form", *own) and value not in (None, ())
+    }
+
+
+def opened(path: Path) -> Fit:
+    """Opens a run. One that failed its checks says so again, since its reader may not have been there."""
+    from bayesfit.api.fitted import load
+
+    fit = load(path, pandas=False)
+    for text in fit.diagnostics.problems:
+        note(f"Do not trust this run. {text}")
+    return fit

@@ -6,7 +6,8 @@ from typing import Annotated
 
 import typer
 
-from bayesfit.cli.common import Format, note, reporting, show, show_text
+from bayesfit.cli.common import note, reporter, show, show_text
+from bayesfit.cli.options import Format
 
 commands = typer.Typer()
 
@@ -18,8 +19,7 @@ def doctor(form: Format = None) -> None:
     from bayesfit.engines.cores import available_cores
     from bayesfit.engines.doctor import examine
 
-    with reporting() as reporter:
-        findings = examine(reporter)
+    findings = examine(reporter())
     rows = [asdict(finding) | {"works": "yes" if finding.works else "no"} for finding in findings]
     show({key: [row[key] for row in rows] for key in ("engine", "works", "version", "location")}, form)
     for finding in findings:
@@ -38,6 +38,5 @@ def install_cmdstan(
     """Install conda-forge's CmdStan, with its own compiler."""
     from bayesfit.engines import install
 
-    with reporting() as reporter:
-        home = install.install_cmdstan(directory, reporter)
+    home = install.install_cmdstan(directory, reporter())
     show_text(str(home))

@@ -1,25 +1,33 @@
-"""plot and report."""
+"""The commands plot and report."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
-from bayesfit.cli.common import RunFolder, Seed, note, show, show_text
-from bayesfit.cli.opening import opened
-from bayesfit.cli.options import Effects, Grid, Groups, Interval, NDraws, Of, Pars, Probs, Reading
+from bayesfit.cli.common import keywords, note, opened, show, show_text
+from bayesfit.cli.options import (
+    Comparison,
+    Effects,
+    FigureFile,
+    Grid,
+    Groups,
+    Interval,
+    NDraws,
+    Of,
+    Pars,
+    PredictionType,
+    Probs,
+    Reading,
+    RunFolder,
+    Seed,
+    TableFormat,
+)
 from bayesfit.errors import InputError
 
 commands = typer.Typer()
 
-FigureFile = Annotated[
-    Path | None,
-    typer.Option("--output", "-o", metavar="FILE", help="A .png, .svg or .pdf; by default a new PNG in this folder."),
-]
-ContrastScale = Annotated[
-    Literal["difference", "ratio", "odds", "average"] | None,
-    typer.Option("--scale", help="How a contrast's averages are compared."),
-]
+ContrastScale = Annotated[Comparison | None, typer.Option("--scale", help="How a contrast's averages are compared.")]
 
 
 def _column(flag: str, about: str) -> object:
@@ -32,6 +40,7 @@ def _label(side: str) -> object:
 
 @commands.command()
 def plot(
+    context: typer.Context,
     kind: Annotated[str, typer.Argument(metavar="KIND", help="One of the kinds above.", show_default=False)],
     runs: Annotated[
         list[Path],
@@ -55,10 +64,7 @@ def plot(
     grid: Grid = None,
     groups: Groups = None,
     of: Of = None,
-    predicted: Annotated[
-        Literal["predictive", "mean", "link", "score", "at-least", "residual", "class"] | None,
-        typer.Option("--type", help="What to predict, as in predict."),
-    ] = None,
+    type: Annotated[PredictionType | None, typer.Option(help="What to predict, as in predict.")] = None,
     lines: Annotated[int | None, typer.Option(metavar="N", help="Draw this many sampled lines.")] = None,
     style: Annotated[
         str | None,
@@ -90,7 +96,7 @@ def plot(
     ] = None,
     log: Annotated[list[str] | None, typer.Option(metavar="x|y", help="A logarithmic axis; may be repeated.")] = None,
     form: Annotated[
-        Literal["table", "csv", "json", "markdown", "latex"] | None,
+        TableFormat | None,
         typer.Option("--format", help="Print the plotted numbers. The figure is then written only with -o."),
     ] = None,
     dpi: Annotated[int | None, typer.Option(min=30, max=1200, help="The resolution of a PNG; 200 by default.")] = None,
@@ -124,40 +130,7 @@ def plot(
 
     format_of(output, FIGURE_FORMATS, "For the plotted numbers, write --format csv > FILE.")
     fits = [opened(path) if kind != "forest" or figures.is_run(path) else str(path) for path in runs]
-    sheet = figures.drawn(
-        kind,
-        *fits,
-        pars=pars,
-        effects=effects,
-        chains=chains,
-        sort=sort,
-        ncol=ncol,
-        probs=probs,
-        interval=interval,
-        x=x,
-        by=by,
-        facet=facet,
-        new=new,
-        settings=settings or (),
-        grid=grid,
-        groups=groups,
-        of=of,
-        type=predicted,
-        average=average,
-        vary=vary or (),
-        scale=scale,
-        lines=lines,
-        style=style,
-        stat=stat,
-        ndraws=ndraws,
-        seed=seed,
-        exp=exp,
-        title=title,
-        xlabel=xlabel,
-        ylabel=ylabel,
-        size=size,
-        log=log,
-    )
+    sheet = figures.drawn(kind, *fits, **keywords(context, "kind", "runs", "output", "dpi"))
     stem = kind if runs[1:] or not figures.is_run(runs[0]) else f"{runs[0].absolute().name}-{kind}"
     if not form:
         show_text(str(write_figure(sheet.figure, output, stem, dpi)))

@@ -1,4 +1,4 @@
-"""fit and prior-predict."""
+"""The commands that write a run: fit and prior-predict."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -6,23 +6,15 @@ from typing import Annotated
 
 import typer
 
-from bayesfit.cli.common import (
-    DataFile,
-    EngineName,
-    Format,
-    Seed,
-    Settings,
-    SpecFile,
-    give_verdict,
-    reporting,
-    show,
-)
+from bayesfit.cli.common import UNTRUSTWORTHY, keywords, note, reporter, show
+from bayesfit.cli.options import DataFile, EngineName, Format, Seed, Settings, SpecFile
 
 commands = typer.Typer()
 
 
 def _command(prior_only: bool) -> Callable[..., None]:
     def command(
+        context: typer.Context,
         spec: SpecFile,
         output: Annotated[
             Path | None,
@@ -38,22 +30,16 @@ def _command(prior_only: bool) -> Callable[..., None]:
     ) -> None:
         from bayesfit.api.fitting import fit
 
-        with reporting() as reporter:
-            result = fit(
-                spec,
-                output,
-                data=data,
-                settings=settings or (),
-                seed=seed,
-                engine=engine,
-                plots=not no_plots,
-                force=force,
-                prior_only=prior_only,
-                reporter=reporter,
-                pandas=False,
-            )
+        options = keywords(context, "no_plots")
+        result = fit(**options, plots=not no_plots, prior_only=prior_only, reporter=reporter(), pandas=False)
         show(result.summary(), form)
-        give_verdict(result.diagnostics)
+        note(result.diagnostics.verdict)
+        for text in result.diagnostics.warnings:
+            note(f"Warning: {text}")
+        for text in result.diagnostics.problems:
+            note(f"Do not trust this result. {text}")
+        if result.diagnostics.problems:
+            raise typer.Exit(UNTRUSTWORTHY)
 
     return command
 

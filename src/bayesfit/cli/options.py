@@ -1,9 +1,38 @@
-"""Options that choose parameters, rows and intervals, alike for tables and figures."""
+"""The arguments and options that several commands take."""
 
+from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
+TableFormat = Literal["table", "csv", "json", "markdown", "latex"]
+PredictionType = Literal["predictive", "mean", "link", "score", "at-least", "residual", "class"]
+Comparison = Literal["difference", "ratio", "odds", "average"]
+
+SpecFile = Annotated[Path, typer.Argument(metavar="SPEC", help="A YAML spec.", show_default=False)]
+RunFolder = Annotated[Path, typer.Argument(metavar="RUN", help="A run directory.", show_default=False)]
+DataFile = Annotated[
+    str | None,
+    typer.Option("--data", metavar="FILE", help="Data in place of the spec's; - is standard input."),
+]
+Settings = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Override a key, as in priors.b='normal(0, 1)'."),
+]
+Seed = Annotated[int | None, typer.Option(min=0, max=2**31 - 1, help="The random seed.")]
+EngineName = Annotated[Literal["auto", "embedded", "cmdstan"] | None, typer.Option("--engine", help="The engine.")]
+Format = Annotated[
+    TableFormat | None, typer.Option("--format", help="By default table on a terminal, and csv in a pipe.")
+]
+FigureFile = Annotated[
+    Path | None,
+    typer.Option("--output", "-o", metavar="FILE", help="A .png, .svg or .pdf; by default a new PNG in this folder."),
+]
+Jobs = Annotated[int | None, typer.Option("--jobs", metavar="N", help="Local processes; by default one a core.")]
+Scheduler = Annotated[
+    str | None, typer.Option("--scheduler", metavar="ADDRESS", help="Fit on the workers of a Dask scheduler you trust.")
+]
+NoPlots = Annotated[bool, typer.Option("--no-plots", help="Draw no figure.")]
 Pars = Annotated[
     list[str] | None, typer.Option("--pars", metavar="REGEX", help="Only parameters that match; may be repeated.")
 ]

@@ -1,13 +1,29 @@
-"""hypothesis, predict, contrast and simulate."""
+"""The commands hypothesis, predict, contrast and simulate."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import typer
 
-from bayesfit.cli.common import DataFile, Format, RunFolder, Seed, Settings, SpecFile, show
-from bayesfit.cli.opening import opened
-from bayesfit.cli.options import Grid, Groups, Interval, NDraws, NewFile, Of, Probs, Reading
+from bayesfit.cli.common import keywords, opened, show
+from bayesfit.cli.options import (
+    Comparison,
+    DataFile,
+    Format,
+    Grid,
+    Groups,
+    Interval,
+    NDraws,
+    NewFile,
+    Of,
+    PredictionType,
+    Probs,
+    Reading,
+    RunFolder,
+    Seed,
+    Settings,
+    SpecFile,
+)
 
 commands = typer.Typer()
 
@@ -51,12 +67,12 @@ def hypothesis(
 
 @commands.command()
 def predict(
+    context: typer.Context,
     run: RunFolder,
     new: NewFile = None,
-    kind: Annotated[
-        Literal["predictive", "mean", "link", "score", "at-least", "residual", "class"] | None,
+    type: Annotated[
+        PredictionType | None,
         typer.Option(
-            "--type",
             help="New observations (the default), their mean (the default of averages), the linear predictor, "
             "a rating's expected score or P(Y >= k), residuals or classes.",
         ),
@@ -79,18 +95,16 @@ def predict(
 ) -> None:
     """Predict for the fitted rows, new rows or a grid, or average those predictions."""
     fit = opened(run)
-    asked: dict[str, Any] = {"hold": hold or (), "grid": grid or (), "groups": groups, "of": of}
-    asked |= {"ndraws": ndraws, "seed": seed, "settings": settings or ()}
     if draws and not (average or by or weights is not None):
-        show(fit.stream_predictions(new, type=kind or "predictive", **asked), form or "csv")
-        return
-    asked |= {"type": kind, "average": average, "by": by or (), "weights": weights, "draws": draws}
-    frame = fit.predict(new, probs=probs or 0.95, interval=interval, point=point, **asked)
-    show(frame, form or ("csv" if draws else None))
+        options = keywords(context, "run", "average", "draws", "probs", "interval", "point")
+        show(fit.stream_predictions(**options), form or "csv")
+    else:
+        show(fit.predict(**keywords(context, "run")), form or ("csv" if draws else None))
 
 
 @commands.command()
 def contrast(
+    context: typer.Context,
     run: RunFolder,
     vary: Annotated[
         list[str],
@@ -103,18 +117,16 @@ def contrast(
     by: By = None,
     weights: Weights = None,
     hold: Hold = None,
-    scale: Annotated[
-        Literal["difference", "ratio", "odds", "average"], typer.Option(help="How the averages are compared.")
-    ] = "difference",
+    scale: Annotated[Comparison, typer.Option(help="How the averages are compared.")] = "difference",
     pairwise: Annotated[bool, typer.Option("--pairwise", help="Every pair, not each against the first.")] = False,
     coefficients: Annotated[
         list[str] | None,
         typer.Option(metavar="NUMBERS", help="Your own contrast, as -1,0.5,0.5 or a=-1,c=1; may be repeated."),
     ] = None,
     step: Annotated[float | None, typer.Option(help="The change for this much more, in place of the slope.")] = None,
-    kind: Annotated[
+    type: Annotated[
         Literal["mean", "link", "score", "at-least"],
-        typer.Option("--type", help="The mean, the linear predictor, or a rating's expected score or P(Y >= k)."),
+        typer.Option(help="The mean, the linear predictor, or a rating's expected score or P(Y >= k)."),
     ] = "mean",
     grid: Grid = None,
     groups: Groups = None,
@@ -129,33 +141,12 @@ def contrast(
     form: Format = None,
 ) -> None:
     """Differences, ratios or slopes of predictions, averaged over the rows."""
-    frame = opened(run).contrast(
-        vary,
-        new,
-        by=by or (),
-        weights=weights,
-        hold=hold or (),
-        scale=scale,
-        pairwise=pairwise,
-        coefficients=coefficients or (),
-        step=step,
-        type=kind,
-        grid=grid or (),
-        groups=groups,
-        of=of,
-        draws=draws,
-        ndraws=ndraws,
-        seed=seed,
-        settings=settings or (),
-        probs=probs or 0.95,
-        interval=interval,
-        point=point,
-    )
-    show(frame, form or ("csv" if draws else None))
+    show(opened(run).contrast(**keywords(context, "run")), form or ("csv" if draws else None))
 
 
 @commands.command()
 def simulate(
+    context: typer.Context,
     spec: SpecFile,
     values: Annotated[
         Path | None, typer.Option(metavar="FILE", help="YAML or JSON, by result names. The rest come from the priors.")
@@ -173,15 +164,4 @@ def simulate(
     """Simulate responses from chosen values or from the priors."""
     from bayesfit.api.simulating import simulate
 
-    frame = simulate(
-        spec,
-        values,
-        data=data,
-        grid=grid or (),
-        repeat=repeat,
-        settings=settings or (),
-        seed=seed,
-        save_values=save_values,
-        pandas=False,
-    )
-    show(frame, form)
+    show(simulate(**keywords(context), pandas=False), form)

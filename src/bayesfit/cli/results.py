@@ -1,21 +1,18 @@
-"""Tables from stored runs."""
+"""The commands on stored runs: summarize, draws, compare and clean."""
 
-from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
-from bayesfit.cli import comparing, predicting
-from bayesfit.cli.common import Format, RunFolder, show
-from bayesfit.cli.opening import opened
-from bayesfit.cli.options import Effects, Interval, Pars, Probs
-from bayesfit.errors import InputError, Location
+from bayesfit.cli.common import keywords, note, opened, reporter, show
+from bayesfit.cli.options import Effects, EngineName, Format, Interval, Jobs, Pars, Probs, RunFolder, Scheduler, Seed
+from bayesfit.errors import InputError, Location, listing
 
 commands = typer.Typer()
 
 
-def _shares(text: str | None) -> list[float]:
+def _probabilities(text: str | None) -> list[float]:
     try:
         return [float(part) for part in text.split(",")] if text else []
     except ValueError:
@@ -50,17 +47,13 @@ def summarize(
     form: Format = None,
 ) -> None:
     """Summarize a run's parameters."""
-    from bayesfit.api.summarizing import read_draws, several_runs, summary_table
+    from bayesfit.api.summarizing import read_draws, summaries
     from bayesfit.posterior.summary import SummaryOptions
 
-    options = SummaryOptions(probs or [0.95], interval, point, _shares(quantiles), mcse)
-    table_of = partial(
-        summary_table, options=options, pars=pars or (), effects=effects, derive=derive or (), truth=truth, exp=exp
-    )
-    if len(runs) > 1:
-        show(several_runs([opened(run).run for run in runs], table, options, table_of), form)
-    else:
-        show(table_of(read_draws("-") if str(runs[0]) == "-" else opened(runs[0]).run, table=table), form)
+    options = SummaryOptions(probs or [0.95], interval, point, _probabilities(quantiles), mcse)
+    sources = [read_draws("-")] if runs == [Path("-")] else [opened(run).run for run in runs]
+    chosen = {"pars": pars or (), "effects": effects, "derive": derive or (), "truth": truth, "exp": exp}
+    show(summaries(sources, options, table, **chosen), form)
 
 
 @commands.command()
@@ -77,5 +70,48 @@ def draws(
     show(draw_frames(opened(run).run, effects or "all", pars or (), sampler), form or "csv")
 
 
-commands.add_typer(comparing.commands)
-commands.add_typer(predicting.commands)
+@commands.command()
+def compare(
+    context: typer.Context,
+    runs: Annotated[list[Path], typer.Argument(metavar="RUN...", help="Runs on the same rows and responses.")],
+    criterion: Annotated[
+        Literal["auto", "loo", "lfo", "waic", "marginal"],
+        typer.Option(help="Leave-one-out, leave-future-out, WAIC or Bayes factors. auto is loo, or lfo for a series."),
+    ] = "auto",
+    table: Annotated[
+        Literal["runs", "rows", "doubtful"],
+        typer.Option(help="A line per run, per fitted row, or per row whose estimate is unreliable."),
+    ] = "runs",
+    save_log_lik: Annotated[
+        bool, typer.Option("--save-log-lik", help="Add the pointwise log likelihood to each posterior.nc.")
+    ] = False,
+    kfold: Annotated[int | None, typer.Option(metavar="K", help="Refit without each of K folds of the rows.")] = None,
+    by: Annotated[
+        str | None,
+        typer.Option(metavar="COLUMN", help="The groups for --kfold to hold out whole, or the times for lfo."),
+    ] = None,
+    reloo: Annotated[bool, typer.Option("--reloo", help="Refit without every row whose Pareto k is high.")] = False,
+    seed: Seed = None,
+    engine: EngineName = None,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
+    form: Format = None,
+) -> None:
+    """Compare runs by how well they predict rows that were left out, or by Bayes factors."""
+    from bayesfit.api.comparing import compare
+
+    show(compare(*runs, **keywords(context, "runs"), reporter=reporter(), pandas=False), form)
+
+
+@commands.command()
+def clean(
+    run: RunFolder,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="DIR", help="The copy; by default RUN-clean.")
+    ] = None,
+) -> None:
+    """Copy a run for sharing, with only the data that its model uses."""
+    from bayesfit.api import cleaning
+
+    copy = cleaning.clean(run, output)
+    note(f"Wrote {copy.path}. It holds the fitted rows of: {listing(copy.run.model.source_rows.columns, 40)}.")

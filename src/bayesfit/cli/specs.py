@@ -5,9 +5,8 @@ from typing import Annotated
 
 import typer
 
-from bayesfit.cli.common import DataFile, Format, Settings, SpecFile, note, show, show_text
-from bayesfit.cli.figures import FigureFile
-from bayesfit.cli.opening import opened
+from bayesfit.cli.common import check_figure_file, note, opened, save_figure, show, show_text
+from bayesfit.cli.options import DataFile, FigureFile, Format, Settings, SpecFile
 from bayesfit.errors import InputError, plural
 
 commands = typer.Typer()
@@ -28,13 +27,6 @@ def check(spec: SpecFile, data: DataFile = None, settings: Settings = None) -> N
     show_text(f"{spec} is valid: {plural(len(model.parameters.names), 'parameter')}, {plural(len(model.rows), 'row')}.")
 
 
-def _wants_figure(plot: bool, output: Path | None) -> bool:
-    from bayesfit.api.outputs import FIGURE_FORMATS, format_of
-
-    format_of(output, FIGURE_FORMATS)
-    return plot or output is not None
-
-
 @commands.command()
 def describe(
     spec: SpecFile,
@@ -52,15 +44,15 @@ def describe(
     from bayesfit.api.describing import described_model
     from bayesfit.report import description
 
-    is_drawn, model = _wants_figure(plot, output), described_model(spec, data, settings or ())
+    check_figure_file(output)
+    model = described_model(spec, data, settings or ())
     for text in (str(model.counts), *model.notes, *description.weights_note(model)):
         note(text)
     show(description.describe(model, by, columns or ()), form)
-    if is_drawn:
-        from bayesfit.api.outputs import write_figure
+    if plot or output:
         from bayesfit.report.figures.data import data_figure
 
-        note(f"Wrote {write_figure(data_figure(model, by, columns or ()), output, f'{spec.stem}-data')}.")
+        save_figure(data_figure(model, by, columns or ()), output, f"{spec.stem}-data")
 
 
 @commands.command()
@@ -75,7 +67,7 @@ def priors(
     """List the priors that a fit uses, and the keys that set them."""
     from bayesfit.api import checking
 
-    is_drawn = _wants_figure(plot, output)
+    check_figure_file(output)
     if spec.is_dir():
         if data or settings:
             raise InputError("a run's priors are settled", remedy="Use --data and --set with a spec.")
@@ -88,11 +80,10 @@ def priors(
         show(checked.priors(), form)
         if not checked.settled:
             note("A fit widens a default that moves the answer. After it, bayesfit priors RUN lists those used.")
-    if is_drawn:
-        from bayesfit.api.outputs import write_figure
+    if plot or output:
         from bayesfit.report.figures.prior import priors_figure
 
-        note(f"Wrote {write_figure(priors_figure(model), output, f'{spec.stem}-priors')}.")
+        save_figure(priors_figure(model), output, f"{spec.stem}-priors")
 
 
 @commands.command()

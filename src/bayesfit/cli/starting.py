@@ -1,4 +1,4 @@
-"""init and schema."""
+"""The commands init and schema."""
 
 import os
 from pathlib import Path

@@ -20,8 +20,3 @@ def split(table: Table, names: Sequence[str]) -> dict[tuple[str, ...], Ints]:
         codes = np.unique_inverse(codes * (len(labels) + 1) + ranks)[1]
     groups = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
     return {tuple(labels[own[rows[0]]] for own, labels in columns): rows for rows in groups}
-
-
-def detached(table: Table, rows: Ints) -> Table:
-    """These rows, without the labels that only others have."""
-    return table.take(rows).compacted()

@@ -36,14 +36,15 @@ def seed_for(seed: int, *task: int) -> int:
     return int(np.random.SeedSequence([seed, *task]).generate_state(1)[0]) % MAX_SEED
 
 
-def with_sampler(document: Document, **settings: Any) -> Document:
-    spec = document.spec
-    return replace(document, spec=spec.model_copy(update={"sampler": spec.sampler.model_copy(update=settings)}))
+def with_keys(document: Document, section: str, **keys: Any) -> Document:
+    """The document with other values for some keys in one section of its spec."""
+    changed = getattr(document.spec, section).model_copy(update=keys)
+    return replace(document, spec=document.spec.model_copy(update={section: changed}))
 
 
 def on_a_worker(document: Document, engine: str) -> Document:
     """With the caller's engine, so that no result depends on what a worker has installed, and by default one core."""
-    return with_sampler(document, engine=engine, cores=document.spec.sampler.cores or 1)
+    return with_keys(document, "sampler", engine=engine, cores=document.spec.sampler.cores or 1)
 
 
 def restate_left_sides(spec: dict[str, Any], model: Model, restated: Callable[[Response, Tree], Tree]) -> None:
@@ -83,7 +84,7 @@ class Refit:
 
     def in_this_process(self, model: Model) -> Refit:
         """With as many cores as the model's own fit had."""
-        return replace(self, document=with_sampler(self.document, cores=model.document.spec.sampler.cores))
+        return replace(self, document=with_keys(self.document, "sampler", cores=model.document.spec.sampler.cores))
 
     def model(self, rows: Table, needs_response: bool = True) -> Model:
         fitted_state = FittedState.seeded(self.learned)  # left open, so that the rows are checked

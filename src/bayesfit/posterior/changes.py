@@ -23,7 +23,7 @@ AVERAGE = "average"
 # How a comparison is written on each scale.
 SCALES = {"difference": "{} - {}", "ratio": "{} / {}", "odds": "odds({}) / odds({})", AVERAGE: ""}
 # `-1,0.5,0.5` or `a=-1,c=1`; or the same as numbers.
-Coefficients = str | Sequence[float] | Mapping[str, float]
+CoefficientsLike = str | Sequence[float] | Mapping[str, float]
 
 
 @dataclass(frozen=True)
@@ -96,7 +96,7 @@ def _number(text: str, where: Location) -> float:
     return float(value)
 
 
-def _read_coefficients(given: Coefficients, labels: list[str]) -> Floats:
+def _read_coefficients(given: CoefficientsLike, labels: list[str]) -> Floats:
     where = Location.of_option("--coefficients", given if isinstance(given, str) else str(given))
     if isinstance(given, str):
         parts = [part.rpartition("=") for part in given.split(",")]
@@ -137,7 +137,11 @@ class Comparison:
     """From the averages in each cell to the results. Several changes give differences of differences."""
 
     def __init__(
-        self, changes: Sequence[Change], scale: str, pairwise: bool = False, coefficients: Sequence[Coefficients] = ()
+        self,
+        changes: Sequence[Change],
+        scale: str,
+        pairwise: bool = False,
+        coefficients: Sequence[CoefficientsLike] = (),
     ) -> None:
         if scale not in SCALES:
             raise InputError(f'no scale named "{scale}"', remedy=suggest(scale, list(SCALES)))

@@ -253,6 +253,11 @@ def read_grid(grid: GridLike, model: Model | None = None, option: str = "--grid"
     return axes
 
 
+def refuse_both(grid: GridLike, data: object) -> None:
+    if grid and data is not None:
+        raise InputError("rows come from a file or from a grid, not from both", remedy="Leave one out.")
+
+
 def bare_names(grid: GridLike) -> list[str]:
     """The columns that are given no values."""
     if isinstance(grid, Mapping):

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import os
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
 class Run:
     """Its files are held open, so that a later fit into the same directory cannot change it."""
 
-    def __init__(self, path: Path | str, model: Model | None = None) -> None:
+    def __init__(self, path: str | os.PathLike[str], model: Model | None = None) -> None:
         self.path = Path(path)
         self.name = self.path.absolute().name
         finish_commit(self.path)
@@ -130,3 +131,9 @@ class Run:
     def thinned(self, count: int) -> Ints:
         """The positions of at most `count` evenly spaced draws, for `values.subset`."""
         return np.unique(np.linspace(0, self.draws - 1, count).round().astype(int))
+
+
+def names_of(runs: Sequence[Run]) -> list[str]:
+    """The directories' names, or their paths if two names are alike."""
+    are_distinct = len({run.name for run in runs}) == len(runs)
+    return [run.name if are_distinct else str(run.path) for run in runs]

@@ -29,7 +29,7 @@ class SummaryOptions:
     quantiles: Sequence[float] = ()
     mcse: bool = False
     # By name: the joint mode, where the point is `map`; and the values that the data were simulated from.
-    peak: Mapping[str, float] = field(default_factory=dict)
+    joint_mode: Mapping[str, float] = field(default_factory=dict)
     truth: Mapping[str, float] | None = None
 
     def __post_init__(self) -> None:
@@ -61,7 +61,7 @@ def _summarize(block: Block, chains: int, options: SummaryOptions) -> Frame:
     # A draw that is undefined sorts last, and leaves the whole summary undefined.
     bounds[..., np.isnan(ordered[-1])] = ordered[:, np.isnan(ordered[-1])] = np.nan
     with np.errstate(all="ignore"):
-        point = _looked_up(options.peak, block.names) if options.point == MAP else POINTS[options.point](ordered)
+        point = _looked_up(options.joint_mode, block.names) if options.point == MAP else POINTS[options.point](ordered)
         before = {
             "parameter": np.array(block.names, dtype=object),
             **{
