@@ -92,7 +92,7 @@ class Job:
             stages = {"model": built - started, "inference": drawn - built, "writing": time.perf_counter() - drawn}
             record["seconds"] = {stage: round(seconds, 3) for stage, seconds in stages.items()}
             write_record(folder, record)
-        return model, record["id"]
+        return model, str(record["id"])
 
     def draw(self, run: Run, folder: Path) -> bool:
         """Writes the default figures, and says whether it could. One that fails must not cost the fit."""
