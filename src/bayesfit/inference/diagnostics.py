@@ -12,11 +12,13 @@ import numpy as np
 from bayesfit.arrays import Floats
 from bayesfit.engines.autodiff import stanli
 
+# The good limits are those of Vehtari et al. (2021). Past the bad ones, a fit is not to be trusted.
 GOOD_R_HAT, GOOD_ESS = 1.01, 400
 BAD_R_HAT, BAD_ESS, BAD_DIVERGENT_SHARE = 1.05, 100, 0.01
 # Energy that moves too little between draws cannot reach the tails (Betancourt, 2016).
 GOOD_E_BFMI, BAD_E_BFMI = 0.2, 0.1
-RIDGE = 0.98
+RIDGE = 0.98  # a rank correlation at which the data fix only a combination of two parameters
+DEEP_SHARE = 0.1  # of the steps: more than these at the greatest depth slow a chain down
 SCREENED = 10  # of each array of deviations, this many that look worst get the full diagnostics
 
 
@@ -159,7 +161,7 @@ def diagnose(
             f"{divergences:,} of {total:,} steps diverged, so part of the posterior may be missed. Raise "
             "sampler.adapt_delta towards 1, or tighten the priors; bayesfit plot pairs shows where it happens."
         )
-    if deep > 0.1 * total:
+    if deep > DEEP_SHARE * total:
         warnings.append(f"{deep:,} of {total:,} steps were cut short, which is slow. Raise sampler.max_treedepth.")
     if ridge := _ridge(watched):
         warnings.append(ridge)

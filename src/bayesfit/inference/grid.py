@@ -13,7 +13,7 @@ from bayesfit.engines.interface import Engine, Reporter
 from bayesfit.errors import InputError, listing, suggest
 from bayesfit.inference.diagnostics import Diagnostics
 from bayesfit.inference.grid_range import fixed_bounds, survey
-from bayesfit.inference.lattice import Cells, Lattice, completed, free_names
+from bayesfit.inference.lattice import GridAxis, Lattice, completed, free_names
 from bayesfit.inference.natural import Points, log_posterior, refuse_latents, take
 from bayesfit.inference.result import Result, planned_draws
 from bayesfit.inference.weights import FEWEST_PROPOSALS
@@ -27,9 +27,9 @@ MAX_REDRAWS = 30
 COLUMNS = ("prior", "likelihood", "posterior")
 
 
-def _given_axes(model: CompiledModel, names: list[str]) -> dict[str, Cells]:
+def _given_axes(compiled: CompiledModel, names: list[str]) -> dict[str, GridAxis]:
     """Refuses, before any work, a grid that cannot be made."""
-    document, given = model.document, model.document.spec.sampler.grid
+    document, given = compiled.document, compiled.document.spec.sampler.grid
     if len(names) > max(DEFAULT_POINTS):
         cause = f"a grid takes at most {max(DEFAULT_POINTS)} parameters, and this model has {len(names)}"
         remedy = "Use method: laplace or nuts, or fix some with constant()."
@@ -42,28 +42,28 @@ def _given_axes(model: CompiledModel, names: list[str]) -> dict[str, Cells]:
             remedy = f"Write the lowest value, the highest, and two or more points, as in {name}: [4, 9, 200]."
             raise InputError(f"the grid of {name} is empty", where, remedy)
     counts = [given[name][2] if name in given else DEFAULT_POINTS[len(names)] for name in names]
-    if math.prod(counts) > (most := min(MAX_POINTS, MAX_CELLS // model.row_count)):
+    if math.prod(counts) > (most := min(MAX_POINTS, MAX_CELLS // compiled.row_count)):
         size = " x ".join(f"{count:,}" for count in counts)
-        cause = f"a grid of {size} points is too large: on {model.row_count:,} rows the limit is {most:,} in all"
+        cause = f"a grid of {size} points is too large: on {compiled.row_count:,} rows the limit is {most:,} in all"
         where = document.key_at("sampler", "grid" if given else "method")
         raise InputError(cause, where, "Give fewer points under sampler.grid, or use method: laplace or nuts.")
-    return {name: Cells.through(*given[name], fixed_bounds(model, name)) for name in given}
+    return {name: GridAxis.through(*given[name], fixed_bounds(compiled, name)) for name in given}
 
 
-def _draw(model: CompiledModel, lattice: Lattice, count: int, rng: np.random.Generator) -> tuple[Points, float]:
+def _draw(compiled: CompiledModel, lattice: Lattice, count: int, rng: np.random.Generator) -> tuple[Points, float]:
     """Draws spread within their cells, and the share that is misplaced by taking each cell for level."""
     cells = rng.choice(len(lattice.shares), count, p=lattice.shares / lattice.shares.sum())
     free, pending = lattice.scatter(cells, rng), np.arange(count)
-    density = log_posterior(model, completed(model, free))
+    density = log_posterior(compiled, completed(compiled, free))
     ratios = _scaled(density - lattice.log_posterior[cells])
     for _ in range(MAX_REDRAWS):  # A bound that moves with another parameter can cross a cell.
         if not len(pending := pending[density == -np.inf]):
             break
         fresh = lattice.scatter(cells[pending], rng)
-        density = log_posterior(model, completed(model, fresh))
+        density = log_posterior(compiled, completed(compiled, fresh))
         for name, values in fresh.items():
             free[name][pending] = np.where(density > -np.inf, values, lattice.points[name][cells[pending]])
-    return completed(model, free), float(np.abs(ratios - 1 / count).sum() / 2)
+    return completed(compiled, free), float(np.abs(ratios - 1 / count).sum() / 2)
 
 
 def _scaled(logs: Floats) -> Floats:
@@ -71,7 +71,7 @@ def _scaled(logs: Floats) -> Floats:
     return np.exp(logs - np.logaddexp.reduce(logs)) if np.isfinite(logs).any() else np.zeros(len(logs))
 
 
-def _cut_off(lattice: Lattice, whole: Lattice, given: dict[str, Cells]) -> list[str]:
+def _cut_off(lattice: Lattice, whole: Lattice, given: dict[str, GridAxis]) -> list[str]:
     ranges = {name: cells.span for name, cells in given.items()}
     inside = whole.shares.reshape(whole.shape)
     for name, cells in whole.axes.items():
@@ -101,26 +101,26 @@ def _too_coarse(lattice: Lattice, points: Points, misplaced: float) -> str:
 
 def _table(lattice: Lattice) -> Frame:
     logs = (lattice.log_prior, lattice.log_likelihood, lattice.log_posterior)
-    points = {name + "_" * (name in COLUMNS): values for name, values in lattice.points.items()}
+    points = {f"{name}_" if name in COLUMNS else name: values for name, values in lattice.points.items()}
     return points | dict(zip(COLUMNS, map(_scaled, logs), strict=True))
 
 
-def sample(model: CompiledModel, seed: int, engine: Engine, reporter: Reporter) -> Result:
-    refuse_latents(model, "method: grid")
-    rng, (chains, draws), names = np.random.default_rng(seed), planned_draws(model), free_names(model)
-    given = _given_axes(model, names) if names else {}
-    whole, is_found = survey(model, names, rng)
+def sample(compiled: CompiledModel, seed: int, engine: Engine, reporter: Reporter) -> Result:
+    refuse_latents(compiled, "method: grid")
+    rng, (chains, draws), names = np.random.default_rng(seed), planned_draws(compiled), free_names(compiled)
+    given = _given_axes(compiled, names) if names else {}
+    whole, is_found = survey(compiled, names, rng)
     count, unaided = DEFAULT_POINTS[len(names)], len(names) - len(given)
-    room = min(MAX_REFINED, MAX_CELLS // 10 // model.row_count) / math.prod(len(c.points) for c in given.values())
+    room = min(MAX_REFINED, MAX_CELLS // 10 // compiled.row_count) / math.prod(len(c.points) for c in given.values())
     finest = int(room ** (1 / unaided) + 1e-9) if unaided else 0
     while True:
-        axes = {name: given.get(name) or Cells.filling(*whole.axes[name].span, count) for name in names}
-        lattice = Lattice(model, axes, reporter)
+        axes = {name: given.get(name) or GridAxis.filling(*whole.axes[name].span, count) for name in names}
+        lattice = Lattice(compiled, axes, reporter)
         if lattice.is_empty:
             remedy = "Give ranges under sampler.grid that the priors and the data allow."
-            where = model.document.key_at("sampler", "grid" if given else "method")
+            where = compiled.document.key_at("sampler", "grid" if given else "method")
             raise InputError("the posterior is zero at every point of the grid", where, remedy)
-        points, misplaced = _draw(model, lattice, max(chains * draws, FEWEST_PROPOSALS), rng)
+        points, misplaced = _draw(compiled, lattice, max(chains * draws, FEWEST_PROPOSALS), rng)
         is_coarse = misplaced > MAX_MISPLACED * math.sqrt(len(names))
         if not is_coarse or count >= finest:
             break
@@ -134,6 +134,6 @@ def sample(model: CompiledModel, seed: int, engine: Engine, reporter: Reporter) 
     spans = ", ".join(f"{name} from {low:.4g} to {high:.4g}" for name, (low, high, _) in ranges.items())
     verdict = f"Independent draws from a grid of {' x '.join(map(str, lattice.shape))} points: {spans}."
     found = Diagnostics(chains * draws, problems=problems, verdict=verdict)
-    record, code = {"grid": ranges, "misplaced": round(misplaced, 4)}, model.recompiled(PLAIN).code
+    record, code = {"grid": ranges, "misplaced": round(misplaced, 4)}, compiled.recompiled(PLAIN).code
     values = take(points, slice(chains * draws))
     return Result("grid", values, chains, draws, code, found, record=record, tables={"grid": _table(lattice)})

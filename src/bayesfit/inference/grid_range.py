@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from bayesfit.compiler.compiled import CompiledModel
-from bayesfit.inference.lattice import Cells, Lattice
+from bayesfit.inference.lattice import GridAxis, Lattice
 from bayesfit.inference.prepare import prepare
 
 Box = dict[str, tuple[float, float]]
@@ -14,24 +14,24 @@ MAX_SURVEYS = 25
 TAIL = 2e-4  # of a parameter's posterior, that each side of its range may leave out
 
 
-def fixed_bounds(model: CompiledModel, name: str) -> tuple[float, float]:
+def fixed_bounds(compiled: CompiledModel, name: str) -> tuple[float, float]:
     """Those that do not move with other parameters."""
-    scalar = model.parameters.scalars.get(name)
+    scalar = compiled.parameters.scalars.get(name)
     if scalar is None or scalar.centring:
         return -np.inf, np.inf
     low, high = (scalar.low, scalar.high) if scalar.referents else scalar.bounds({})
     return float(low), float(high)
 
 
-def _first_box(model: CompiledModel, names: list[str], rng: np.random.Generator) -> Box:
+def _first_box(compiled: CompiledModel, names: list[str], rng: np.random.Generator) -> Box:
     """Around every mode that matters."""
-    prepared = prepare(model, rng)
+    prepared = prepare(compiled, rng)
     points = prepared.starts(100, rng)
     values = prepared.compiled.results(prepared.density.constrain(points), rng)
     box = {}
     for name in names:
         low, high = np.nanmin(values[name]), np.nanmax(values[name])
-        margin, bounds = (high - low) / 10 or 1e-3 * (abs(low) or 1), fixed_bounds(model, name)
+        margin, bounds = (high - low) / 10 or 1e-3 * (abs(low) or 1), fixed_bounds(compiled, name)
         box[name] = max(low - margin, bounds[0]), min(high + margin, bounds[1])
     return box
 
@@ -49,16 +49,16 @@ def _reach(shares: np.ndarray) -> int:
     return -max(0, int(quiet.sum()) - 1)
 
 
-def survey(model: CompiledModel, names: list[str], rng: np.random.Generator) -> tuple[Lattice, bool]:
+def survey(compiled: CompiledModel, names: list[str], rng: np.random.Generator) -> tuple[Lattice, bool]:
     """A coarse grid over the whole posterior, and whether its edges were found."""
-    box, count = _first_box(model, names, rng), SURVEY_POINTS[len(names)]
+    box, count = _first_box(compiled, names, rng), SURVEY_POINTS[len(names)]
     for _ in range(MAX_SURVEYS):
-        lattice = Lattice(model, {name: Cells.filling(*box[name], count) for name in names})
+        lattice = Lattice(compiled, {name: GridAxis.filling(*box[name], count) for name in names})
         if lattice.is_empty:
             return lattice, False
         is_cut = is_loose = False
         for name, (low, high) in box.items():
-            shares, width, bounds = lattice.marginal(name), (high - low) / count, fixed_bounds(model, name)
+            shares, width, bounds = lattice.marginal(name), (high - low) / count, fixed_bounds(compiled, name)
             below, above = _reach(shares), _reach(shares[::-1])
             box[name] = max(low - below * width, bounds[0]), min(high + above * width, bounds[1])
             is_cut |= box[name][0] < low or box[name][1] > high

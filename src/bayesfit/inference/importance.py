@@ -27,18 +27,23 @@ MANY_ROWS = 10_000
 
 def _target(prepared: Prepared, rng: np.random.Generator, reporter: Reporter) -> Callable[[Floats], Floats]:
     """The log density at many points. Over many rows numpy is the quicker, as it needs no gradient."""
-    model = prepared.compiled
+    compiled = prepared.compiled
 
     def by_stan(points: Floats) -> Floats:
         return Embedded().log_density(prepared.density, points)[0]
 
-    if model.row_count < MANY_ROWS or not model.reads_every_row or model.parameters.latents or model.has_recoveries:
+    if (
+        compiled.row_count < MANY_ROWS
+        or not compiled.reads_every_row
+        or compiled.parameters.latents
+        or compiled.has_recoveries
+    ):
         return by_stan
     jacobian = log_jacobian(prepared.compiled)
 
     def by_numpy(points: Floats) -> Floats:
         added = Embedded().log_density(jacobian, points)[0]
-        return log_posterior(model, results_at(prepared, points), reporter) + added
+        return log_posterior(compiled, results_at(prepared, points), reporter) + added
 
     # They differ if the program reaches some result by a change of variables of its own.
     trial = prepared.starts(4, rng)
@@ -53,37 +58,37 @@ def _propose(modes: list[Mode], freedom: float, count: int, rng: np.random.Gener
     homes = rng.choice(len(modes), count, p=np.exp(log_shares))
     for number, mode in enumerate(modes):
         block = np.ix_(homes == number, mode.axes)
-        points[block] = points[block] @ mode.root.T
+        points[block] = points[block] @ mode.factor.T
         points[homes == number] += mode.point
     parts = []
     for mode, log_share in zip(modes, log_shares, strict=True):
         white = points - mode.point
-        white[:, mode.axes] = np.linalg.solve(mode.root, white[:, mode.axes].T).T
+        white[:, mode.axes] = np.linalg.solve(mode.factor, white[:, mode.axes].T).T
         kernel = -(freedom + size) / 2 * np.log1p((white**2).sum(axis=1) / freedom)
-        parts.append(log_share + kernel - np.linalg.slogdet(mode.root)[1])
+        parts.append(log_share + kernel - np.linalg.slogdet(mode.factor)[1])
     return points, np.logaddexp.reduce(parts, axis=0)
 
 
 def _matched(mode: Mode, points: Floats, weights: Weights) -> Mode:
     """Moved towards the weighted mean and covariance, as far as the number of effective draws supports."""
-    white = np.linalg.solve(mode.root, (points - mode.point)[:, mode.axes].T).T
+    white = np.linalg.solve(mode.factor, (points - mode.point)[:, mode.axes].T).T
     size, mean = len(mode.axes), weights.shares @ white
     trust = weights.ess / (weights.ess + size**2)
     spread = trust * ((white - mean).T * weights.shares) @ (white - mean) + (1 - trust) * np.eye(size)
     point = mode.point.copy()
-    point[mode.axes] += weights.ess / (weights.ess + size) * mode.root @ mean
-    return replace(mode, point=point, root=mode.root @ np.linalg.cholesky(spread))
+    point[mode.axes] += weights.ess / (weights.ess + size) * mode.factor @ mean
+    return replace(mode, point=point, factor=mode.factor @ np.linalg.cholesky(spread))
 
 
-def sample(model: CompiledModel, seed: int, engine: Engine, reporter: Reporter) -> Result:
-    rng, wanted = np.random.default_rng(seed), math.prod(planned_draws(model))
-    prepared = prepare(model, rng, reporter)
+def sample(compiled: CompiledModel, seed: int, engine: Engine, reporter: Reporter) -> Result:
+    rng, wanted = np.random.default_rng(seed), math.prod(planned_draws(compiled))
+    prepared = prepare(compiled, rng, reporter)
     if not prepared.is_at_mode:
         cause = "method: importance needs a smooth peak to start from, and none was found"
         remedy = "Use method: nuts" + ("." if prepared.compiled.tuning.enabled else ", or leave tuning on.")
-        raise InputError(cause, model.document.at("sampler", "method"), remedy)
+        raise InputError(cause, compiled.document.at("sampler", "method"), remedy)
     size, count = prepared.density.size, max(wanted, FEWEST_PROPOSALS)
-    check_memory(model, count, 4 * size)
+    check_memory(compiled, count, 4 * size)
     target, modes = _target(prepared, rng, reporter), prepared.modes
     for done in range(1, MAX_ROUNDS + 1):
         # Tails heavier than a normal's keep the weights in hand, and more so once a round has failed.

@@ -11,7 +11,7 @@ from bayesfit.engines.interface import Engine, Reporter
 from bayesfit.errors import InputError, listing
 from bayesfit.inference.diagnostics import Diagnostics
 from bayesfit.inference.natural import Points, log_posterior, log_prior, take
-from bayesfit.inference.natural_mode import Peak, find_peak
+from bayesfit.inference.natural_mode import NaturalMode, find_natural_mode
 from bayesfit.inference.result import Result, planned_draws
 from bayesfit.inference.weights import FEWEST_PROPOSALS, Weights
 
@@ -24,31 +24,31 @@ USE_OTHER = "Use method: importance, which corrects it, or nuts."
 
 
 def _draw(
-    model: CompiledModel, peak: Peak, count: int, rng: np.random.Generator, reporter: Reporter
+    compiled: CompiledModel, mode: NaturalMode, count: int, rng: np.random.Generator, reporter: Reporter
 ) -> tuple[Points, Floats]:
     """Draws of the normal where the posterior is not zero, and the log importance ratios of the first of them."""
-    root = peak.root
-    assert root is not None
-    checked = min(count, max(FEWEST_CHECKED, CHECKED_CELLS // model.row_count))
-    normal, density = np.empty((count, root.shape[1])), np.zeros(count)
+    factor = mode.factor
+    assert factor is not None
+    checked = min(count, max(FEWEST_CHECKED, CHECKED_CELLS // compiled.row_count))
+    normal, density = np.empty((count, factor.shape[1])), np.zeros(count)
 
     def points(chosen: Floats) -> Points:
-        return dict(zip(peak.names, peak.point[:, None] + root @ normal[chosen].T, strict=True))
+        return dict(zip(mode.names, mode.point[:, None] + factor @ normal[chosen].T, strict=True))
 
     pending = np.arange(count)
     for _ in range(MAX_REDRAWS):
         normal[pending] = rng.standard_normal((len(pending), normal.shape[1]))
-        density[pending] = log_prior(model, points(pending))
+        density[pending] = log_prior(compiled, points(pending))
         first = pending[pending < checked]
         allowed = density[first] > -np.inf
-        density[first] = log_posterior(model, points(first), reporter)
+        density[first] = log_posterior(compiled, points(first), reporter)
         if checked < count and (allowed & (density[first] == -np.inf)).any():
             # The likelihood has bounds of its own, so every draw needs the test.
-            density[checked:], checked = log_posterior(model, points(np.arange(checked, count)), reporter), count
+            density[checked:], checked = log_posterior(compiled, points(np.arange(checked, count)), reporter), count
         if not len(pending := np.flatnonzero(density == -np.inf)):
             return points(np.arange(count)), (density + (normal**2).sum(axis=1) / 2)[:checked]
     cause = "the quadratic approximation lies almost wholly outside the parameters' bounds"
-    raise InputError(cause, model.document.at("sampler", "method"), "Use method: nuts.")
+    raise InputError(cause, compiled.document.at("sampler", "method"), "Use method: nuts.")
 
 
 def _distortion(points: Points, weights: Weights) -> tuple[float, str]:
@@ -67,11 +67,11 @@ def _distortion(points: Points, weights: Weights) -> tuple[float, str]:
     return max(found)
 
 
-def _judge(peak: Peak, points: Points, weights: Weights, draws: int) -> Diagnostics:
+def _judge(mode: NaturalMode, points: Points, weights: Weights, draws: int) -> Diagnostics:
     size, distortion = _distortion(points, weights)
     problems, warnings = [], []
-    if peak.rivals:
-        problems.append(f"The posterior has {peak.rivals + 1} separate modes, and one normal covers only the highest.")
+    if mode.rivals:
+        problems.append(f"The posterior has {mode.rivals + 1} separate modes, and one normal covers only the highest.")
     elif size > 1:
         problems.append(f"The quadratic approximation is poor: {distortion}. {USE_OTHER}")
     elif not weights.is_reliable:
@@ -83,17 +83,17 @@ def _judge(peak: Peak, points: Points, weights: Weights, draws: int) -> Diagnost
     return Diagnostics(draws, problems=problems, warnings=warnings, verdict=verdict)
 
 
-def sample(model: CompiledModel, seed: int, engine: Engine, reporter: Reporter) -> Result:
-    rng, (chains, draws) = np.random.default_rng(seed), planned_draws(model)
-    peak = find_peak(model, rng, "method: laplace")
-    if peak.root is None:
-        at = listing(f"{name} = {round(value, 6) + 0:.4g}" for name, value in peak.values.items())
+def sample(compiled: CompiledModel, seed: int, engine: Engine, reporter: Reporter) -> Result:
+    rng, (chains, draws) = np.random.default_rng(seed), planned_draws(compiled)
+    mode = find_natural_mode(compiled, rng, "method: laplace")
+    if mode.factor is None:
+        at = listing(f"{name} = {round(value, 6) + 0:.4g}" for name, value in mode.values.items())
         cause = f"there is no quadratic approximation: the posterior is highest on a bound, a corner or a flat ({at})"
-        raise InputError(cause, model.document.at("sampler", "method"), "Use method: nuts, grid or importance.")
-    points, log_ratios = _draw(model, peak, max(chains * draws, FEWEST_PROPOSALS), rng, reporter)
+        raise InputError(cause, compiled.document.at("sampler", "method"), "Use method: nuts, grid or importance.")
+    points, log_ratios = _draw(compiled, mode, max(chains * draws, FEWEST_PROPOSALS), rng, reporter)
     weights = Weights.of(log_ratios)
-    found = _judge(peak, points, weights, chains * draws)
-    sds = dict(zip(peak.names, np.linalg.norm(peak.root, axis=1).tolist(), strict=True))
-    record = weights.record | {"mode": peak.values, "sd": sds}
-    code = model.recompiled(PLAIN).code
+    found = _judge(mode, points, weights, chains * draws)
+    sds = dict(zip(mode.names, np.linalg.norm(mode.factor, axis=1).tolist(), strict=True))
+    record = weights.record | {"mode": mode.values, "sd": sds}
+    code = compiled.recompiled(PLAIN).code
     return Result("laplace", take(points, slice(chains * draws)), chains, draws, code, found, record=record)

@@ -15,20 +15,20 @@ from bayesfit.parameters.simplex import Simplex
 
 
 @dataclass(frozen=True)
-class Cells:
+class GridAxis:
     """Along one parameter: the points, and the edges of the cells that they stand for."""
 
     points: Floats
     edges: Floats
 
     @classmethod
-    def filling(cls, low: float, high: float, count: int) -> Cells:
+    def filling(cls, low: float, high: float, count: int) -> GridAxis:
         """With points at the middles, so that none is on a bound."""
         edges = np.linspace(low, high, count + 1)
         return cls((edges[:-1] + edges[1:]) / 2, edges)
 
     @classmethod
-    def through(cls, low: float, high: float, count: int, bounds: tuple[float, float]) -> Cells:
+    def through(cls, low: float, high: float, count: int, bounds: tuple[float, float]) -> GridAxis:
         """With points at both ends, whose cells are halves."""
         points = np.linspace(low, high, count)
         return cls(points, np.clip([low, *(points[:-1] + points[1:]) / 2, high], *bounds))
@@ -46,14 +46,14 @@ class Cells:
         return np.diff(self.edges.clip(low, high)) / self.widths
 
 
-def free_names(model: CompiledModel) -> list[str]:
+def free_names(compiled: CompiledModel) -> list[str]:
     """The results that fix all the others: constants and a simplex's last share are left out."""
-    moving = (parameter for parameter in model.parameters.parameters if parameter.prior.kind != "constant")
+    moving = (parameter for parameter in compiled.parameters.parameters if parameter.prior.kind != "constant")
     return [name for each in moving for name in (each.names[:-1] if isinstance(each, Simplex) else each.names)]
 
 
-def completed(model: CompiledModel, free: Points) -> Points:
-    table, values, count = model.parameters, dict(free), len(next(iter(free.values())))
+def completed(compiled: CompiledModel, free: Points) -> Points:
+    table, values, count = compiled.parameters, dict(free), len(next(iter(free.values())))
     for parameter in table.in_order:
         if isinstance(parameter, Simplex):
             values[parameter.names[-1]] = 1 - sum((values[name] for name in parameter.names[:-1]), np.zeros(count))
@@ -66,24 +66,24 @@ def _product(axes: dict[str, Floats]) -> Points:
     return dict(zip(axes, map(np.ravel, np.meshgrid(*axes.values(), indexing="ij")), strict=True))
 
 
-def _parts(model: CompiledModel, free: Points, reporter: Reporter) -> Floats:
-    points = completed(model, free)
+def _parts(compiled: CompiledModel, free: Points, reporter: Reporter) -> Floats:
+    points = completed(compiled, free)
     with np.errstate(all="ignore"):
-        prior = model.parameters.log_prior(points)
-    return np.array([prior, log_likelihood(model, points, prior > -np.inf, reporter)])
+        prior = compiled.parameters.log_prior(points)
+    return np.array([prior, log_likelihood(compiled, points, prior > -np.inf, reporter)])
 
 
 class Lattice:
     """Arrays are flat, with the last parameter varying fastest."""
 
-    def __init__(self, model: CompiledModel, axes: dict[str, Cells], reporter: Reporter = Reporter()) -> None:
+    def __init__(self, compiled: CompiledModel, axes: dict[str, GridAxis], reporter: Reporter = Reporter()) -> None:
         self.axes, self.shape = axes, tuple(len(cells.points) for cells in axes.values())
         self.points = _product({name: cells.points for name, cells in axes.items()})
-        parts = _parts(model, self.points, reporter)
+        parts = _parts(compiled, self.points, reporter)
         # Where a density is infinite or undefined, as beta(0.5, 0.5) is at 0, the cell's middle stands in.
         if (spikes := ~(parts < np.inf).all(axis=0)).any():
             middles = _product({name: cells.edges[:-1] + cells.widths / 2 for name, cells in axes.items()})
-            parts[:, spikes] = _parts(model, {name: values[spikes] for name, values in middles.items()}, reporter)
+            parts[:, spikes] = _parts(compiled, {name: values[spikes] for name, values in middles.items()}, reporter)
         self.log_prior, self.log_likelihood = np.where(np.isfinite(parts), parts, -np.inf)
         self.log_posterior = self.log_prior + self.log_likelihood
         with np.errstate(divide="ignore"):

@@ -17,38 +17,38 @@ Points = dict[str, Floats]  # every population-level result, a value per point
 FEWEST_AT_ONCE = 500  # points, so that reading the rows again for each batch costs little
 
 
-def refuse_latents(model: CompiledModel, what: str) -> None:
-    if latents := model.parameters.latents:
+def refuse_latents(compiled: CompiledModel, what: str) -> None:
+    if latents := compiled.parameters.latents:
         cause = f"{what} is not available with a value per group or row ({listing(each.name for each in latents)})"
         remedy = "Such a posterior has too many dimensions for a grid, and its joint mode is no guide to it."
-        raise InputError(cause, model.document.at("sampler", "method"), f"{remedy} Use method: nuts or importance.")
-    if joint := [p for p in model.parameters.parameters if p.prior.kind in SHRINKAGE]:
+        raise InputError(cause, compiled.document.at("sampler", "method"), f"{remedy} Use method: nuts or importance.")
+    if joint := [p for p in compiled.parameters.parameters if p.prior.kind in SHRINKAGE]:
         cause = f"{what} is not available with {joint[0].prior.kind}(), whose density has no peak but a spike at zero"
-        raise InputError(cause, model.document.at("sampler", "method"), "Use method: nuts.")
+        raise InputError(cause, compiled.document.at("sampler", "method"), "Use method: nuts.")
 
 
 def take(points: Points, chosen: Ints | Bools | slice) -> Points:
     return {name: values[chosen] for name, values in points.items()}
 
 
-def log_prior(model: CompiledModel, points: Points) -> Floats:
+def log_prior(compiled: CompiledModel, points: Points) -> Floats:
     """Minus infinity outside the bounds."""
     with np.errstate(all="ignore"):
-        found = model.parameters.log_prior(points)
+        found = compiled.parameters.log_prior(points)
     return np.where(np.isnan(found), -np.inf, found)
 
 
-def log_likelihood(model: CompiledModel, points: Points, wanted: Bools, reporter: Reporter = Reporter()) -> Floats:
+def log_likelihood(compiled: CompiledModel, points: Points, wanted: Bools, reporter: Reporter = Reporter()) -> Floats:
     """Minus infinity where it is undefined or not `wanted`."""
-    positions, size = np.flatnonzero(wanted), max(FEWEST_AT_ONCE, CHUNK_CELLS // model.row_count)
+    positions, size = np.flatnonzero(wanted), max(FEWEST_AT_ONCE, CHUNK_CELLS // compiled.row_count)
     batches = [positions[start : start + size] for start in range(0, len(positions), size)]
 
     def evaluate(batch: Ints) -> Floats:
         with np.errstate(all="ignore"):
-            return model.log_likelihood(take(points, batch), len(batch))
+            return compiled.log_likelihood(take(points, batch), len(batch))
 
     found = np.full(len(wanted), -np.inf)
-    pool = ThreadPoolExecutor(model.document.spec.sampler.cores or available_cores())
+    pool = ThreadPoolExecutor(compiled.document.spec.sampler.cores or available_cores())
     try:
         for done, (batch, values) in enumerate(zip(batches, pool.map(evaluate, batches), strict=True), 1):
             found[batch] = np.where(np.isnan(values), -np.inf, values)
@@ -59,9 +59,9 @@ def log_likelihood(model: CompiledModel, points: Points, wanted: Bools, reporter
     return found
 
 
-def log_posterior(model: CompiledModel, points: Points, reporter: Reporter = Reporter()) -> Floats:
+def log_posterior(compiled: CompiledModel, points: Points, reporter: Reporter = Reporter()) -> Floats:
     """Up to a constant."""
-    prior = log_prior(model, points)
+    prior = log_prior(compiled, points)
     with np.errstate(invalid="ignore"):
-        total = prior + log_likelihood(model, points, prior > -np.inf, reporter)
+        total = prior + log_likelihood(compiled, points, prior > -np.inf, reporter)
     return np.where(np.isnan(total), -np.inf, total)

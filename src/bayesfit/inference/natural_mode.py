@@ -42,10 +42,10 @@ class _WithoutJacobian(Density):
 
 
 @dataclass(frozen=True)
-class Peak:
+class NaturalMode:
     names: list[str]
     point: Floats
-    root: Floats | None  # (names, dimensions): root @ root.T is the covariance. None on a bound or a flat.
+    factor: Floats | None  # (names, dimensions): factor @ factor.T is the covariance. None on a bound or a flat.
     rivals: int  # other modes that hold some of the mass
 
     @property
@@ -53,13 +53,13 @@ class Peak:
         return dict(zip(self.names, self.point.tolist(), strict=True))
 
 
-def _summit(density: Density, mode: Mode) -> Mode:
+def _polished(density: Density, mode: Mode) -> Mode:
     """`examine` stops within a tenth of an sd, so step on from there."""
     point = mode.point
     for _ in range(ROUNDS):
         mode = examine(density, point, mode.axes)
-        whitened = mode.root.T @ density(mode.point)[1]
-        steps = (mode.point + share * mode.root @ whitened for share in (1, 0.3, 0.1, 0.01))
+        whitened = mode.factor.T @ density(mode.point)[1]
+        steps = (mode.point + share * mode.factor @ whitened for share in (1, 0.3, 0.1, 0.01))
         better = next((step for step in steps if density(step)[0] > mode.log_density), None)
         if better is None:
             break
@@ -71,28 +71,28 @@ def _summit(density: Density, mode: Mode) -> Mode:
 
 def _is_interior(density: Density, mode: Mode) -> bool:
     """Towards a mode on a bound, Stan's coordinates run off to infinity and the density never falls."""
-    steps = PROBE * np.concatenate([mode.root.T, -mode.root.T])
+    steps = PROBE * np.concatenate([mode.factor.T, -mode.factor.T])
     drops = np.array([mode.log_density - density(mode.point + step)[0] for step in steps])
-    return mode.is_peak and bool(((drops > 0) & (drops < 1)).all())
+    return mode.is_maximum and bool(((drops > 0) & (drops < 1)).all())
 
 
-def find_peak(model: CompiledModel, rng: np.random.Generator, what: str) -> Peak:
+def find_natural_mode(compiled: CompiledModel, rng: np.random.Generator, what: str) -> NaturalMode:
     """The program's speed-ups serve here, since none that is allowed moves the mode. `what` is for refusals."""
-    refuse_latents(model, what)
-    prepared = prepare(model, rng)
+    refuse_latents(compiled, what)
+    prepared = prepare(compiled, rng)
     if prepared.compiled.has_recoveries:
         cause = f"{what} is not available for a model with a jump, whose density has steps in place of a smooth peak"
-        raise InputError(cause, model.document.key_at("segments"), "Summarize the draws of method: nuts.")
+        raise InputError(cause, compiled.document.key_at("segments"), "Summarize the draws of method: nuts.")
     density = _WithoutJacobian(prepared)
-    mode = max((_summit(density, start) for start in prepared.modes), key=lambda found: found.log_density)
-    steps = np.concatenate([np.zeros((1, density.size)), NUDGE * mode.root.T, -NUDGE * mode.root.T])
+    mode = max((_polished(density, start) for start in prepared.modes), key=lambda found: found.log_density)
+    steps = np.concatenate([np.zeros((1, density.size)), NUDGE * mode.factor.T, -NUDGE * mode.factor.T])
     values = results_at(prepared, mode.point + steps)
     centre, ahead, behind = np.split(np.array(list(values.values())), [1, 1 + density.size], axis=1)
     # At a mode the gradient is zero, so the curvature changes scale by the first derivatives alone.
-    root = (ahead - behind) / (2 * NUDGE) if _is_interior(density, mode) else None
-    return Peak(list(values), centre[:, 0], root, len(prepared.modes) - 1)
+    factor = (ahead - behind) / (2 * NUDGE) if _is_interior(density, mode) else None
+    return NaturalMode(list(values), centre[:, 0], factor, len(prepared.modes) - 1)
 
 
-def posterior_mode(model: CompiledModel) -> dict[str, float]:
+def posterior_mode(compiled: CompiledModel) -> dict[str, float]:
     """The maximum a posteriori estimate of every result."""
-    return find_peak(model, np.random.default_rng(0), "the joint mode").values
+    return find_natural_mode(compiled, np.random.default_rng(0), "the joint mode").values

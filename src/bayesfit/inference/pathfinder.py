@@ -16,19 +16,19 @@ from bayesfit.inference.result import Result, check_memory, planned_draws
 from bayesfit.inference.weights import FEWEST_PROPOSALS, Weights, resampled_result
 
 
-def sample(model: CompiledModel, seed: int, engine: Engine, reporter: Reporter) -> Result:
+def sample(compiled: CompiledModel, seed: int, engine: Engine, reporter: Reporter) -> Result:
     if not isinstance(engine, CmdStan):
         raise InputError(
             f"method: pathfinder needs CmdStan, and the {engine.name} engine is in use",
-            model.document.at("sampler", "method"),
+            compiled.document.at("sampler", "method"),
             "Use method: importance, which is as quick and needs no compiler; or --engine cmdstan, after "
             "`bayesfit install-cmdstan` if need be.",
         )
-    rng, (paths, draws) = np.random.default_rng(seed), planned_draws(model)
-    prepared = prepare(model, rng, reporter)
+    rng, (paths, draws) = np.random.default_rng(seed), planned_draws(compiled)
+    prepared = prepare(compiled, rng, reporter)
     each = max(draws, math.ceil(FEWEST_PROPOSALS / paths))
-    check_memory(model, paths * each, 3 * prepared.density.size)
-    starts, cores = prepared.starts(paths, rng), model.document.spec.sampler.cores or available_cores()
+    check_memory(compiled, paths * each, 3 * prepared.density.size)
+    starts, cores = prepared.starts(paths, rng), compiled.document.spec.sampler.cores or available_cores()
     variables, log_ratios = engine.pathfinder(prepared.density, starts, each, int(rng.integers(2**31)), cores, reporter)
     # Shuffled, so that no chain holds one path alone and R-hat does not compare paths.
     order = rng.permutation(len(log_ratios))

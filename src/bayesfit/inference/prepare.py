@@ -1,4 +1,4 @@
-"""Tunes a model's program and finds where its chains should start."""
+"""Compiles a model around its mode, and finds where its chains should start."""
 
 from __future__ import annotations
 
@@ -13,14 +13,13 @@ from bayesfit.engines.density import Density
 from bayesfit.engines.interface import Reporter
 from bayesfit.errors import InputError, suggest
 from bayesfit.inference.modes import Mode, examine, find_modes
-from bayesfit.stancode.writer import Geometry
+from bayesfit.stancode.writer import Geometry, Guess
 
 DENSE_LIMIT = 80  # parameters; beyond it a dense metric costs more than it gives
-FULL_HESSIAN_LIMIT = 400
-GUIDED_PASSES = 2
+FULL_HESSIAN_LIMIT = 400  # parameters; each costs two gradients
+LATENT_PILOTS = 2  # the first is written around the raw response, so a second still gains
 STARTS = {True: 3, False: 24}  # by whether the model is regular
 NEGLIGIBLE = 1e-4  # a mode's share of the mass
-Guess = dict[str, float]  # some results, on the priors' scale
 
 
 @dataclass(frozen=True)
@@ -54,9 +53,9 @@ def _coordinates(density: Density, start: dict[str, Floats], names: list[str]) -
     return np.flatnonzero(moved != density.unconstrain(start))
 
 
-def _initial(model: CompiledModel) -> Guess:
+def _initial(compiled: CompiledModel) -> Guess:
     """The user's starting values, on the priors' scale."""
-    document, table = model.document, model.parameters
+    document, table = compiled.document, compiled.parameters
     given = dict(document.spec.sampler.init)
     for name, value in given.items():
         where = document.key_at("sampler", "init", name)
@@ -116,24 +115,24 @@ def check_start(compiled: CompiledModel) -> None:
     _started(compiled, [_initial(compiled)], 2, np.random.default_rng(0))
 
 
-def _pass(
+def _search(
     compiled: CompiledModel, guesses: list[Guess], count: int, rng: np.random.Generator, reporter: Reporter
 ) -> Prepared:
-    unclimbed, starts = _started(compiled, guesses, count, rng)
-    density, population = unclimbed.density, unclimbed.modes[0].axes
+    at_start, starts = _started(compiled, guesses, count, rng)
+    density, population = at_start.density, at_start.modes[0].axes
     # The joint mode of a plain multilevel program lies in the neck of its funnel.
-    if unclimbed.mode_misleads or (
+    if at_start.mode_misleads or (
         len(population) < density.size and compiled.tuning.latents != "partially non-centred"
     ):
-        return unclimbed
+        return at_start
     reported = reporter.steps("Searching for modes", starts)
     modes = find_modes(density, reported, population, has_kinks=Geometry.KINKS in compiled.geometry)
-    if compiled.is_noiseless(unclimbed.values_at(modes[0].point), density.size) or modes[0].is_spike:
-        return replace(unclimbed, mode_misleads=True)
-    floor = modes[0].log_mass + np.log(NEGLIGIBLE) if modes[0].is_peak else np.inf
-    kept = [m for m in modes[1:] if m.is_peak and m.log_mass > floor]
+    if compiled.is_noiseless(at_start.values_at(modes[0].point), density.size) or modes[0].is_spike:
+        return replace(at_start, mode_misleads=True)
+    floor = modes[0].log_mass + np.log(NEGLIGIBLE) if modes[0].is_maximum else np.inf
+    kept = [m for m in modes[1:] if m.is_maximum and m.log_mass > floor]
     discarded = [m for m in modes[1:] if not any(m is other for other in kept)]
-    return Prepared(compiled, density, [modes[0], *kept], discarded, modes[0].is_peak)
+    return Prepared(compiled, density, [modes[0], *kept], discarded, modes[0].is_maximum)
 
 
 def _with_latent_shape(prepared: Prepared) -> Prepared:
@@ -142,16 +141,16 @@ def _with_latent_shape(prepared: Prepared) -> Prepared:
     if len(mode.axes) == size or size > FULL_HESSIAN_LIMIT or not prepared.is_at_mode:
         return prepared
     whole = examine(prepared.density, mode.point, np.arange(size), Geometry.KINKS in prepared.compiled.geometry)
-    return replace(prepared, modes=[whole, *prepared.modes[1:]]) if whole.is_peak else prepared
+    return replace(prepared, modes=[whole, *prepared.modes[1:]]) if whole.is_maximum else prepared
 
 
 def _bases(prepared: Prepared) -> dict[Hashable, Floats]:
     """For each vector of coefficients, the basis in which it would be a standard normal."""
     mode, bases = prepared.modes[0], {}
     start = prepared.compiled.start({})
-    for part, (name, basis) in prepared.compiled.whitenings.items() if mode.is_peak else ():
+    for part, (name, basis) in prepared.compiled.whitenings.items() if mode.is_maximum else ():
         rows = np.searchsorted(mode.axes, _coordinates(prepared.density, start, [name]))
-        bases[part] = basis @ triangle(mode.root[rows].T).T
+        bases[part] = basis @ triangle(mode.factor[rows].T).T
     return bases
 
 
@@ -161,27 +160,27 @@ def _guesses(prepared: Prepared) -> list[Guess]:
     return [{name: float(point[name][0]) for name in table.names} for point in points]
 
 
-def _further_passes(first: Prepared) -> int:
+def _further_pilots(first: Prepared) -> int:
     compiled = first.compiled
     if not compiled.tuning.enabled or first.mode_misleads:
         return 0
     if compiled.latent and compiled.tuning.latents == "partially non-centred":
-        return GUIDED_PASSES
+        return LATENT_PILOTS
     return len(first.modes) == 1 and (first.density.size > DENSE_LIMIT or Geometry.NEEDS_PILOT in compiled.geometry)
 
 
 def prepare(compiled: CompiledModel, rng: np.random.Generator, reporter: Reporter = Reporter()) -> Prepared:
-    """Each pass writes the program around what the one before it found, and climbs again from each of its modes.
+    """Each pilot writes the program around what the one before it found, and optimises again from each of its modes.
 
-    An unguided first pass may stop at many places on one ridge, which then turn out to be one mode.
+    The first, written around a guess, may stop at many places on one ridge, which then turn out to be one mode.
     """
     known = _initial(compiled)
-    prepared = _pass(compiled, [known], 1 if known else STARTS[compiled.is_regular], rng, reporter)
+    prepared = _search(compiled, [known], 1 if known else STARTS[compiled.is_regular], rng, reporter)
     discarded = prepared.discarded
-    for remaining in reversed(range(_further_passes(prepared))):
+    for remaining in reversed(range(_further_pilots(prepared))):
         prepared = prepared if remaining else _with_latent_shape(prepared)
         point = prepared.values_at(prepared.modes[0].point)
         compiled = compiled.recompiled(compiled.tuning, point, _bases(prepared))
-        prepared = _pass(compiled, _guesses(prepared), 1, rng, reporter)
+        prepared = _search(compiled, _guesses(prepared), 1, rng, reporter)
         discarded = discarded + prepared.discarded
     return replace(_with_latent_shape(prepared), discarded=discarded)

@@ -28,15 +28,15 @@ class Result:
     notes: list[str] = field(default_factory=list)
 
 
-def planned_draws(model: CompiledModel) -> tuple[int, int]:
+def planned_draws(compiled: CompiledModel) -> tuple[int, int]:
     """Chains and draws per chain, once it is clear that they fit in memory."""
-    sampler = model.document.spec.sampler
+    sampler = compiled.document.spec.sampler
     chains, draws = sampler.chains or CHAINS, sampler.draws or DRAWS
-    check_memory(model, chains * draws, len(model.parameters.names))
+    check_memory(compiled, chains * draws, len(compiled.parameters.names))
     return chains, draws
 
 
-def check_memory(model: CompiledModel, draws: int, width: int) -> None:
+def check_memory(compiled: CompiledModel, draws: int, width: int) -> None:
     if draws * (width + 10) > MAX_HELD:
         cause = f"{draws:,} draws of {width:,} parameters would need over {MAX_HELD * 8 // 10**9} GB"
-        raise InputError(cause, model.document.at("sampler", "draws"), "Lower sampler.draws or sampler.chains.")
+        raise InputError(cause, compiled.document.at("sampler", "draws"), "Lower sampler.draws or sampler.chains.")

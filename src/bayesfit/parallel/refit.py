@@ -19,7 +19,6 @@ from bayesfit.engines.interface import Reporter
 from bayesfit.formula.parse import parse
 from bayesfit.formula.tree import Binary, Tree, show
 from bayesfit.inference.result import Result
-from bayesfit.inference.trial import Trial
 from bayesfit.likelihoods.response import Response
 from bayesfit.model.model import Model
 from bayesfit.posterior.save import stored_spec
@@ -98,9 +97,7 @@ class Refit:
     def infer(self, model: Model, seed: int) -> Result:
         sampler = self.document.spec.sampler
         engine = choose_engine(sampler.engine)
-        return infer_once(
-            model, seed, Trial(engine) if self.is_optional and sampler.method == "nuts" else engine, Reporter()
-        )
+        return infer_once(model, seed, engine, Reporter(), self.is_optional)
 
 
 def thinned(model: Model, result: Result, count: int) -> dict[str, Floats]:

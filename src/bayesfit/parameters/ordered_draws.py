@@ -24,8 +24,8 @@ def _chains(in_order: Sequence[Parameter]) -> list[list[Scalar]]:
 
 def _is_exchangeable(chain: list[Scalar], fixed: Values) -> bool:
     """Sorting such draws is exact, and spares a factorial of rejections."""
-    laws = {(scalar.prior, scalar.low, scalar.high) for scalar in chain}
-    return len(laws) == 1 and not any(scalar.name in fixed for scalar in chain)
+    priors = {(scalar.prior, scalar.low, scalar.high) for scalar in chain}
+    return len(priors) == 1 and not any(scalar.name in fixed for scalar in chain)
 
 
 def _rises(lower: Scalar, higher: Scalar, values: Values, fixed: Values) -> Bools:

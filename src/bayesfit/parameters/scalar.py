@@ -169,8 +169,11 @@ class Scalar(Parameter):
         at = self.at(values)
         if self.is_fixed:
             return float(at(self.prior.call.arguments[0])), 0.0
-        law = self.prior.distribution
-        centre, width = float(at(self.prior.derived(law.centre))), float(at(self.prior.derived(law.width)))
+        distribution = self.prior.distribution
+        centre, width = (
+            float(at(self.prior.derived(distribution.centre))),
+            float(at(self.prior.derived(distribution.width))),
+        )
         low, high = self.bounds(values)
         if self.above:
             low = max(low, self.above.typical(known)[0])
@@ -186,20 +189,20 @@ class Scalar(Parameter):
             return (low + step / 100 if wanted <= low else high - step / 100), width
         return (centre if low < centre < high else low + step if centre <= low else high - step), width
 
-    def _law(self, values: Values) -> tuple[Numeric, Numeric, Numeric]:
+    def _twin(self, values: Values) -> tuple[Numeric, Numeric, Numeric]:
         frozen = self.prior.distribution.frozen(*map(self.at(values), self.prior.call.arguments))
         return frozen, *(self.turn()[1:] if self.circle else self.bounds(values))
 
     def draw(self, rng: np.random.Generator, count: int, values: Values) -> dict[str, Floats]:
         if self.is_fixed:
             return {self.name: np.full(count, self.at(values)(self.prior.call.arguments[0]))}
-        law, low, high = self._law(values)
-        share = rng.random(count)
+        twin, low, high = self._twin(values)
+        probability = rng.random(count)
         # From whichever end keeps the digits of a far tail.
-        if np.mean(law.cdf(low)) > 0.5:
-            drawn = law.isf(law.sf(high) + share * (law.sf(low) - law.sf(high)))
+        if np.mean(twin.cdf(low)) > 0.5:
+            drawn = twin.isf(twin.sf(high) + probability * (twin.sf(low) - twin.sf(high)))
         else:
-            drawn = law.ppf(law.cdf(low) + share * (law.cdf(high) - law.cdf(low)))
+            drawn = twin.ppf(twin.cdf(low) + probability * (twin.cdf(high) - twin.cdf(low)))
         drawn = np.where(low < high, np.clip(drawn, low, high), np.nan)
         return {self.name: self.circle.wrap(drawn) if self.circle else drawn}
 
@@ -226,9 +229,9 @@ class Scalar(Parameter):
             if distribution.density and not self.referents:  # spares the import of scipy.stats
                 given = dict(zip(distribution.arguments, map(self.at({}), self.prior.call.arguments), strict=True))
                 return np.where(inside, Evaluator(given | {"y": value})(template(distribution.density)), -np.inf)
-            law = self._law(values)[0]
-            mass = np.maximum(law.cdf(high) - law.cdf(low), law.sf(low) - law.sf(high))
-            return np.where(inside, law.logpdf(value) - np.log(mass), -np.inf)
+            twin = self._twin(values)[0]
+            mass = np.maximum(twin.cdf(high) - twin.cdf(low), twin.sf(low) - twin.sf(high))
+            return np.where(inside, twin.logpdf(value) - np.log(mass), -np.inf)
 
     def operand(self, writer: Writer) -> str:
         """Its code for use in a bound, where Stan does not yet know its transformed parameters."""

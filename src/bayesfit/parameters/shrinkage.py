@@ -12,6 +12,7 @@ import numpy as np
 from bayesfit.arrays import Floats
 from bayesfit.errors import InputError
 from bayesfit.formula.arguments import Arguments
+from bayesfit.frozen import Frozen
 from bayesfit.parameters.base import Parameter, Values
 from bayesfit.parameters.scalar import Scalar
 from bayesfit.priors.prior import Prior
@@ -19,8 +20,8 @@ from bayesfit.stancode.writer import Geometry, Writer
 
 
 @dataclass
-class Slopes:
-    """Those of one formula."""
+class Slopes(Frozen):
+    """The slopes of one formula, which a shrinkage prior may take in together."""
 
     scalars: list[Scalar]
     labels: list[str]
@@ -28,6 +29,10 @@ class Slopes:
     rows: int
     weight: Callable[[], float]  # the information in a row that the evidence assumes
     noise: Scalar | None = None  # the residual sd, if it is one number
+
+
+def _listed(values: Floats) -> str:
+    return ", ".join(f"{value:g}" for value in values)
 
 
 def _half_t(value: Floats, df: float) -> Floats:
@@ -44,7 +49,7 @@ class Shrinkage(Parameter):
         # A prior's true and false have been folded to numbers.
         self.noise = slopes.noise if self.arguments.whole("autoscale", 1, 0, 1) else None
         self.own = [scalar.name for scalar in slopes.scalars]
-        self.suffix = f"_{slopes.tag}" * bool(slopes.tag)
+        self.suffix = f"_{slopes.tag}" if slopes.tag else ""
         super().__init__([*self.own, *self.read()], [key], None, slopes.scalars[0].rank)
         self.key = key
         self.accept(prior)
@@ -148,7 +153,9 @@ class Horseshoe(Shrinkage):
 
     def stan_sds(self, writer: Writer, size: str, noise: str) -> str:
         given = np.array([self.df, self.df_global, self.scale_global, self.df_slab, self.scale_slab], dtype=float)
-        prior = writer.data("hs_prior", given, "5", about="df, df_global, scale_global, df_slab, scale_slab")
+        prior = writer.data(
+            "hs_prior", given, "5", about=f"df, df_global, scale_global, df_slab, scale_slab: {_listed(given)}"
+        )
         slots = {slot: writer.name(f"hs_{slot}") for slot in ("common", "slab", "local", "sds")}
         writer.fragment("horseshoe", P=size, prior=prior, noise=noise, **slots)
         writer.results.update({self.common: (slots["common"], ()), self.slab: (slots["slab"], ())})
@@ -187,7 +194,9 @@ class R2D2(Shrinkage):
 
     def stan_sds(self, writer: Writer, size: str, noise: str) -> str:
         given = np.array([*self.shapes, self.concentration], dtype=float)
-        prior = writer.data("R2D2_prior", given, "3", about="the beta's shapes, and the concentration")
+        prior = writer.data(
+            "R2D2_prior", given, "3", about=f"the beta's shapes, and the concentration: {_listed(given)}"
+        )
         slots = {slot: writer.name(f"R2D2_{slot}") for slot in ("R2", "phi", "sds")}
         writer.fragment("r2d2", P=size, prior=prior, noise=noise, **slots)
         writer.results[self.r2] = (slots["R2"], ())

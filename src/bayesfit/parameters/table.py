@@ -145,7 +145,7 @@ class ParameterTable:
         if isinstance(parameter, Scalar):
             for name, node in prior.references.items():
                 if name not in self.scalars:
-                    remedy = "A prior is a distribution, such as normal(0, 1). " * (prior.kind == "constant")
+                    remedy = "A prior is a distribution, such as normal(0, 1). " if prior.kind == "constant" else ""
                     remedy += suggest(name, list(self.scalars), "It may name the parameters")
                     raise InputError(f'no parameter named "{name}"', node.where, remedy)
                 if self.scalars[name].centring:

@@ -86,11 +86,11 @@ class _Bisected:
             low, high = np.where(reached, low, middle), np.where(reached, middle, high)
         return high
 
-    def ppf(self, share: Numeric) -> Numeric:
-        return self._first(lambda y: self.frozen.cdf(y) >= share)
+    def ppf(self, probability: Numeric) -> Numeric:
+        return self._first(lambda y: self.frozen.cdf(y) >= probability)
 
-    def isf(self, share: Numeric) -> Numeric:
-        return self._first(lambda y: self.frozen.sf(y) <= share)
+    def isf(self, probability: Numeric) -> Numeric:
+        return self._first(lambda y: self.frozen.sf(y) <= probability)
 
 
 def _poisson(rng: np.random.Generator, rate: Numeric, shape: Any) -> Numeric:

@@ -88,7 +88,7 @@ def normal_approximation(model: Model, start: Mapping[str, float]) -> dict[str, 
         return {}
     mode = prepared.modes[0]
     steps = np.zeros((1 + len(mode.axes), len(mode.point)))
-    steps[1:, mode.axes] = NUDGE * mode.root.T
+    steps[1:, mode.axes] = NUDGE * mode.factor.T
     with np.errstate(all="ignore"):
         found = model.parameters.centred(results_at(prepared, mode.point + steps))
         return {name: (float(x[0]), float(np.linalg.norm(x[1:] - x[0]) / NUDGE)) for name, x in found.items()}

@@ -140,12 +140,14 @@ class PriorReview:
         scalars = [scalar for scalar in self._open(model) if _is_location(scalar)]
         start = {name: float(np.median(result.values[name])) for name in model.parameters.names}
         try:
-            peak = influence.normal_approximation(self.build(dict.fromkeys(map(width_key, scalars), FLAT_WIDTH)), start)
+            modes = influence.normal_approximation(
+                self.build(dict.fromkeys(map(width_key, scalars), FLAT_WIDTH)), start
+            )
         except BayesfitError:
             return {}
         normal = np.random.default_rng(0).standard_normal(FLAT_DRAWS)
-        draws = {scalar.name: peak[scalar.name][0] + peak[scalar.name][1] * normal for scalar in scalars if peak}
-        runaway = [scalar for scalar in scalars if peak and _runs_away(scalar, *peak[scalar.name])]
+        draws = {scalar.name: modes[scalar.name][0] + modes[scalar.name][1] * normal for scalar in scalars if modes}
+        runaway = [scalar for scalar in scalars if modes and _runs_away(scalar, *modes[scalar.name])]
         slopes = [scalar for scalar in runaway if not scalar.centring]
         self.unbounded |= {scalar.name for scalar in slopes or runaway}
         if 0 < len(slopes) < len(runaway):

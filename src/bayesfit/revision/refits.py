@@ -12,7 +12,6 @@ from bayesfit.engines.interface import Engine, Reporter
 from bayesfit.errors import BayesfitError, listing
 from bayesfit.inference.methods import first_tuning, infer
 from bayesfit.inference.result import Result
-from bayesfit.inference.trial import Trial
 from bayesfit.model.model import Model
 from bayesfit.revision.prior_review import PriorReview, decided_warning, moved_by, widened_note
 
@@ -20,7 +19,7 @@ MAX_FITS = 10  # each revision at least doubles something or is final, so few ar
 
 
 @dataclass(frozen=True)
-class Fitted:
+class RevisedFit:
     revised: dict[str, Any]  # the entries of `FittedState` that the model was built from
     model: Model
     result: Result
@@ -30,8 +29,8 @@ def compile_for_fit(model: Model) -> CompiledModel:
     return compile_model(model, first_tuning(model.document.spec.sampler))
 
 
-def infer_once(model: Model, seed: int, engine: Engine, reporter: Reporter) -> Result:
-    return infer(compile_for_fit(model), seed, engine, reporter)
+def infer_once(model: Model, seed: int, engine: Engine, reporter: Reporter, is_optional: bool = False) -> Result:
+    return infer(compile_for_fit(model), seed, engine, reporter, is_optional)
 
 
 def infer_revised(
@@ -42,11 +41,11 @@ def infer_revised(
     Every fit takes the same seed, so the last one is what the stored spec gives by itself.
     """
 
-    def fit(revised: dict[str, Any], engine: Engine = engine) -> Fitted:
+    def fit(revised: dict[str, Any], is_optional: bool = False) -> RevisedFit:
         built = build(FittedState.seeded(revised))
-        return Fitted(revised, built, infer_once(built, seed, engine, reporter))
+        return RevisedFit(revised, built, infer_once(built, seed, engine, reporter, is_optional))
 
-    last = Fitted({}, model, infer_once(model, seed, engine, reporter))
+    last = RevisedFit({}, model, infer_once(model, seed, engine, reporter))
     review = PriorReview(lambda entries: build(FittedState.seeded(last.revised | entries)))
     narrower = None  # the fit before priors were last widened, in case that is taken back
     for _ in range(MAX_FITS - 1):
@@ -61,7 +60,7 @@ def infer_revised(
             reporter.note(f"Fitting again, with wider default priors for {moved_by(last.model, widths)}.")
             narrower = last
             try:
-                last = fit(last.revised | widths, Trial(engine) if last.result.stats else engine)
+                last = fit(last.revised | widths, is_optional=True)
             except BayesfitError:
                 reporter.note(f"That fit failed, so {moved_by(last.model, widths)} keep their first default priors.")
                 review.give_up(last.model, widths)
@@ -78,7 +77,7 @@ def infer_revised(
     return last.model.replaced(notes=[*last.model.notes, *last.result.notes]), last.result
 
 
-def _asked_by_nodes(fitted: Fitted) -> dict[str, Any]:
+def _asked_by_nodes(fitted: RevisedFit) -> dict[str, Any]:
     model, known = fitted.model, fitted.model.steps.fitted_state.entries
     asked = {key: value for node in model.nodes for key, value in node.revisions(model, fitted.result.values).items()}
     return {key: value for key, value in asked.items() if known.get(key) != value}

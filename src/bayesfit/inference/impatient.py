@@ -18,7 +18,7 @@ WORST_R_HAT = 1.2  # of the log density
 
 
 @dataclass
-class Trial:
+class Impatient:
     engine: Engine
     attempts: int = 0
 
