@@ -13,6 +13,7 @@ from bayesfit.errors import InputError, Location, suggest
 from bayesfit.families.family import Family
 from bayesfit.formula.arguments import Arguments
 from bayesfit.formula.tree import Call, Tree, names_in, show
+from bayesfit.frozen import Frozen
 from bayesfit.terms.node import Data
 
 TAKES = {"trials": ["n"], "se": ["x", "sigma"], "weights": ["x"], "cens": ["x", "y2"], "trunc": ["lb", "ub"]}
@@ -36,7 +37,7 @@ def optional_trees(additions: tuple[Tree, ...]) -> list[Tree]:
     return [call["y2"] for call in calls if "y2" in call]
 
 
-class Additions:
+class Additions(Frozen):
     def __init__(
         self,
         written: tuple[Tree, ...],
@@ -77,8 +78,9 @@ class Additions:
 
     def _admit(self, call: Call, family: Family) -> None:
         if not applies(call.function, family):
-            remedy = "Remove it, or choose another family" + ", such as binomial" * (call.function == "trials")
-            raise InputError(f"{call.function}() does not apply to the {family.name} family", call.where, remedy + ".")
+            example = ", such as binomial" if call.function == "trials" else ""
+            remedy = f"Remove it, or choose another family{example}."
+            raise InputError(f"{call.function}() does not apply to the {family.name} family", call.where, remedy)
 
     def _refuse(self, tree: Tree, cause: str, bad: Bools, rows: Table, remedy: str = "") -> None:
         if bad.any():

@@ -16,6 +16,7 @@ from bayesfit.families.family import Family
 from bayesfit.formula.evaluate import Evaluator
 from bayesfit.formula.parse import template
 from bayesfit.formula.tree import Call, Name, Tree, label, names_in, show
+from bayesfit.frozen import Frozen
 from bayesfit.likelihoods import understood
 from bayesfit.likelihoods.additions import INTERVAL, RIGHT, Additions
 from bayesfit.likelihoods.limits import is_impossible
@@ -29,7 +30,7 @@ FAILURES = ("no", "n", "false", "f")
 SUCCESSES = ("yes", "y", "true", "t")
 
 
-class Response:
+class Response(Frozen):
     """`data` holds a family's inputs from the rows: `y`, `trials` and the rest."""
 
     def __init__(

@@ -11,8 +11,7 @@ import numpy as np
 from bayesfit.errors import InputError, suggest
 from bayesfit.families.family import DistributionalParameter, Family
 from bayesfit.families.links import LINKS, Link
-from bayesfit.features.series.arma import Arma, misplaced, split_arma
-from bayesfit.features.series.likelihood import Autocorrelated
+from bayesfit.features.series.arma import misplaced, split_arma, split_series
 from bayesfit.formula.evaluate import Evaluator
 from bayesfit.formula.expand import Formula, expand
 from bayesfit.formula.functions import CONSTANTS
@@ -48,7 +47,7 @@ class Binding:
     nodes: dict[str, Node] = field(default_factory=dict)
     natural: dict[str, Tree] = field(default_factory=dict)  # by the family's names
     quantities: dict[str, Tree] = field(default_factory=dict)  # by the user's
-    arma: Arma | None = None
+    variant: Callable[[Likelihood], Likelihood] | None = None
 
     def __post_init__(self) -> None:
         if self.family.complete:
@@ -80,8 +79,8 @@ class Binding:
         return self.family.map(lambda tree: substitute(tree, natural))
 
     def likelihood(self) -> Likelihood:
-        plain, arma = Likelihood(self.response, self.bound_family(), self.link, self.nodes, self.quantities), self.arma
-        return Autocorrelated(plain, arma.series, arma.ar, arma.ma, arma.series.where) if arma else plain
+        plain = Likelihood(self.response, self.bound_family(), self.link, self.nodes, self.quantities)
+        return self.variant(plain) if self.variant else plain
 
 
 class Graph:
@@ -236,10 +235,9 @@ class Graph:
         return self.context.parameters.add(scalar)
 
     def bind(self, binding: Binding, right: Tree, lines: Mapping[str, Formula] | None = None) -> Binding:
-        right, calls = split_arma(right)
-        if calls and binding.suffix:
+        if binding.suffix and (calls := split_arma(right)[1]):
             misplaced(calls[0])
-        binding.arma = Arma.read(calls, Naming(binding.tags), self.context) if calls else None
+        right, binding.variant = split_series(right, Naming(binding.tags), self.context)
         self.bind_means(binding, right)
         for dpar in self.dpars(binding):
             self.bind_dpar(binding, dpar, lines)

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from typing import NoReturn
 
 import numpy as np
@@ -12,21 +11,24 @@ from bayesfit.data.evaluate import Columns
 from bayesfit.data.steps import Steps
 from bayesfit.data.table import Column, Table
 from bayesfit.errors import InputError
-from bayesfit.features.series.lags import Lags
+from bayesfit.features.series.lags import LagPolynomial
+from bayesfit.features.series.likelihood import Autocorrelated
 from bayesfit.features.series.series import Series
 from bayesfit.features.series.time_steps import place_column, places
 from bayesfit.formula.arguments import Arguments
 from bayesfit.formula.tree import Binary, Call, Number, Sum, Tree, names_in, show, summands
+from bayesfit.likelihoods.likelihood import Likelihood
 from bayesfit.parameters.scalar import Scalar
 from bayesfit.terms.context import Context, Naming
 from bayesfit.terms.node import Node, Value
 
 ORDERS = {"ar": {"p": "ar"}, "ma": {"q": "ma"}, "arma": {"p": "ar", "q": "ma"}}
+# Enough for a season of weeks or of minutes. A step of the filter costs the square of the order, or more.
 MAX_ORDER = 60
 
 
 def split_arma(right: Tree) -> tuple[Tree, list[Call]]:
-    """A formula's right side without these terms, and the terms."""
+    """Returns a formula's right side without these terms, and the terms."""
     parts = summands(right)
     calls = [part for sign, part in parts if sign == "+" and isinstance(part, Call) and part.function in ORDERS]
     if not calls:
@@ -57,7 +59,7 @@ def _arguments(call: Call) -> Arguments:
 
 
 def places_in_series(trees: Sequence[Tree], whole: Table, kept: Table, steps: Steps) -> dict[str, Column]:
-    """For series in the file's order that lost rows: a column of each kept row's place, so that the gaps count."""
+    """Returns a column of each kept row's place, for series in the file's order that lost rows, so that gaps count."""
     found = {}
     for call in (call for tree in trees for call in split_arma(tree)[1]):
         if "time" in (arguments := _arguments(call)):
@@ -81,44 +83,45 @@ def places_in_series(trees: Sequence[Tree], whole: Table, kept: Table, steps: St
 def lag_scalars(
     kind: str, names: list[str], keys: list[str], series: Series, context: Context, is_cut: bool = True
 ) -> Sequence[Scalar]:
-    """The coefficients of one term, under priors that keep it stationary or invertible if it `is_cut`."""
-    lags = Lags(kind, names, keys, positive=not series.step.is_whole)
+    """Returns the coefficients of one term, under priors that keep it stationary or invertible if it `is_cut`."""
+    lags = LagPolynomial(kind, names, keys, positive=not series.step.is_whole)
     if not (names and is_cut and series.is_exact):
         return [lag.uncut() for lag in lags.scalars]
     context.parameters.conditions.append(lags.holds)
     return lags.scalars
 
 
-@dataclass(frozen=True)
-class Arma:
-    series: Series
-    ar: list[Node]
-    ma: list[Node]
+def _orders(given: list[Arguments]) -> dict[str, int]:
+    """Returns the number of lags of each kind. The terms must be for the same series."""
+    orders: dict[str, int] = {}
+    for arguments in given:
+        call = arguments.call
+        if any(arguments.get(name) != given[0].get(name) for name in ("time", "gr")):
+            raise InputError("these terms differ in time or gr", call.where, "Give them the same.")
+        for letter, kind in ORDERS[call.function].items():
+            if kind in orders:
+                raise InputError(f"the formula has two {kind} terms", call.where, f"Keep one, and set {letter}.")
+            orders[kind] = arguments.whole(letter, 1, int(call.function != "arma"), MAX_ORDER)
+    if not any(orders.values()):
+        raise InputError("p and q are both 0", given[0].call.where, "Remove the term.")
+    return orders
 
-    @classmethod
-    def read(cls, calls: list[Call], naming: Naming, context: Context) -> Arma:
-        given = [_arguments(call) for call in calls]
-        time, groups = given[0].get("time"), given[0].get("gr")
-        orders: dict[str, int] = {}
-        for arguments in given:
-            call = arguments.call
-            if (arguments.get("time"), arguments.get("gr")) != (time, groups):
-                raise InputError("these terms differ in time or gr", call.where, "Give them the same.")
-            for letter, kind in ORDERS[call.function].items():
-                if kind in orders:
-                    raise InputError(f"the formula has two {kind} terms", call.where, f"Keep one, and set {letter}.")
-                orders[kind] = arguments.whole(letter, 1, int(call.function != "arma"), MAX_ORDER)
-        if not any(orders.values()):
-            raise InputError("p and q are both 0", calls[0].where, "Remove the term.")
-        if time and not names_in(time):
-            remedy = f"Write the order as {next(iter(ORDERS[calls[0].function]))} = {show(time)}."
-            raise InputError(f"the first argument of {calls[0].function}() is the time column", time.where, remedy)
-        series, found = Series(time, _factors(groups), context, calls[0].where), dict[str, list[Node]]()
-        if orders.get("ar", 0) > 1 or orders.get("ma"):
-            series.require_whole_steps()
-        for kind, order in orders.items():
-            keys = [kind, *(f"{kind}_{tag}" for tag in naming.tags)]
-            names = [f"{keys[-1]}[{lag}]" for lag in range(1, order + 1)]
-            scalars = lag_scalars(kind, names, keys, series, context)
-            found[kind] = [Value(context.parameters.add(scalar, series.where)) for scalar in scalars]
-        return cls(series, found.get("ar", []), found.get("ma", []))
+
+def split_series(right: Tree, naming: Naming, context: Context) -> tuple[Tree, Callable[[Likelihood], Likelihood]]:
+    """Declares the lags' coefficients. Returns the rest of the right side, and what to apply to its likelihood."""
+    right, calls = split_arma(right)
+    if not calls:
+        return right, lambda plain: plain
+    given = [_arguments(call) for call in calls]
+    orders, time = _orders(given), given[0].get("time")
+    if time and not names_in(time):
+        remedy = f"Write the order as {next(iter(ORDERS[calls[0].function]))} = {show(time)}."
+        raise InputError(f"the first argument of {calls[0].function}() is the time column", time.where, remedy)
+    series, lags = Series(time, _factors(given[0].get("gr")), context, calls[0].where), dict[str, list[Node]]()
+    if orders.get("ar", 0) > 1 or orders.get("ma"):
+        series.require_whole_steps()
+    for kind, order in orders.items():
+        keys = [kind, *(f"{kind}_{tag}" for tag in naming.tags)]
+        scalars = lag_scalars(kind, [f"{keys[-1]}[{lag}]" for lag in range(1, order + 1)], keys, series, context)
+        lags[kind] = [Value(context.parameters.add(scalar, series.where)) for scalar in scalars]
+    return right, lambda plain: Autocorrelated(plain, series, lags.get("ar", []), lags.get("ma", []))

@@ -32,7 +32,7 @@ def stationary_covariance(ar: Floats) -> Floats:
 
 
 @dataclass(frozen=True)
-class State:
+class FilterState:
     mean: Floats
     covariance: Floats | None  # None if the state is known, which spares most of the work
 
@@ -82,18 +82,18 @@ class Forecast:
         variance = 1.0 if self.covariance is None else _dot(loading, _dot(loading, self.covariance))
         return _dot(loading, self.mean), variance
 
-    def unseen(self) -> State:
+    def unseen(self) -> FilterState:
         if self.covariance is not None:
-            return State(self.mean, self.covariance)
+            return FilterState(self.mean, self.covariance)
         covariance = np.zeros((len(self.mean), *self.mean.shape))
         covariance[0, 0] = 1
-        return State(self.mean, covariance)
+        return FilterState(self.mean, covariance)
 
-    def given(self, error: Floats, variance: Numeric, loading: Floats) -> State:
+    def given(self, error: Floats, variance: Numeric, loading: Floats) -> FilterState:
         """`error` is the residual less its mean."""
         if self.covariance is None:
-            return State(np.concatenate([self.mean[:1] + error, self.mean[1:]]), None)
+            return FilterState(np.concatenate([self.mean[:1] + error, self.mean[1:]]), None)
         shared = _dot(loading, self.covariance)
         gain = shared / variance
         covariance = self.covariance - gain[:, None] * shared
-        return State(self.mean + gain * error, None if np.abs(covariance).max() < KNOWN else covariance)
+        return FilterState(self.mean + gain * error, None if np.abs(covariance).max() < KNOWN else covariance)

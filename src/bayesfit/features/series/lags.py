@@ -15,11 +15,12 @@ import numpy as np
 from bayesfit.arrays import Bools, Floats
 from bayesfit.errors import InputError, listing
 from bayesfit.formula.tree import spell
+from bayesfit.frozen import Frozen
 from bayesfit.parameters.base import Values
 from bayesfit.parameters.scalar import Scalar
 from bayesfit.parameters.stan import state_prior
 from bayesfit.priors.prior import Prior
-from bayesfit.stancode.writer import Writer
+from bayesfit.stancode.writer import Writer, declaration
 
 T = TypeVar("T")
 # Moving-average coefficients are invertible where their negatives are stationary.
@@ -32,7 +33,7 @@ def _lowered(own: Floats, mirrored: Floats, partial: Floats) -> Floats:
 
 
 def lower_orders(lags: Sequence[T], lowered: Callable[[T, T, T], T] = _lowered) -> list[list[T]]:  # type: ignore[assignment]
-    """The best coefficients of order 1, 2 and so on up to these. Each ends in its partial autocorrelation."""
+    """Returns the best coefficients of order 1, 2 and so on up to these. Each ends in its partial autocorrelation."""
     orders = [list(lags)]
     while len(orders[-1]) > 1:
         *rest, partial = orders[-1]
@@ -46,14 +47,14 @@ def is_stationary(lags: Sequence[Floats]) -> Bools:
 
 
 def from_partials(partials: Floats) -> Floats:
-    """Durbin and Levinson's recursion, along the first axis."""
+    """Returns the coefficients by Durbin and Levinson's recursion, along the first axis."""
     lags = partials.copy()
     for k in range(1, len(lags)):
         lags[:k] = lags[:k] - partials[k] * lags[k - 1 :: -1]
     return lags
 
 
-class Lags:
+class LagPolynomial(Frozen):
     """One term's coefficients. Those of a process in continuous time are `positive`."""
 
     def __init__(self, kind: str, names: list[str], keys: list[str], positive: bool) -> None:
@@ -86,35 +87,33 @@ class Lags:
         return self.is_open and all(scalar.prior.kind == "uniform" for scalar in self.scalars)
 
     def draw_flat(self, rng: np.random.Generator, count: int) -> dict[str, Floats]:
-        """Uniform over the region, of which plain rejection would find nothing at high orders."""
+        """Draws uniformly over the region, of which plain rejection would find nothing at high orders."""
         a, b = 1 + self.powers.T[..., None]
         partials = 2 * rng.beta(a, b, (self.order, count)) - 1
         return dict(zip((scalar.name for scalar in self.scalars), self.sign * from_partials(partials), strict=True))
 
-    def declare(self, program: Writer) -> list[str]:
-        """Through the partial autocorrelations if the priors are open. Otherwise the region's edge is a wall."""
-        program.include("partials")
+    def stan(self, writer: Writer) -> list[str]:
+        """Declares the partial autocorrelations if the priors are open. Otherwise the region's edge is a wall."""
+        writer.include("partials")
         about, minus = ", ".join(scalar.name for scalar in self.scalars), "-" if self.sign < 0 else ""
         if not self.is_open:
-            names = [scalar.declare_alone(program) for scalar in self.scalars]
+            names = [scalar.declare_alone(writer) for scalar in self.scalars]
             partials = f"diagonal(lower_orders({minus}[{', '.join(names)}]'))"
-            program.add("model", f"target += log(step(1 - max(abs({partials}))));", f"{about} are {REGIONS[self.kind]}")
+            writer.add("model", f"target += log(step(1 - max(abs({partials}))));", f"{about} are {REGIONS[self.kind]}")
             return names
-        size = program.size(f"n_{self.kind}", self.order)
-        partials = program.define("parameters", f"vector<lower=-1, upper=1>[{size}]", "partial", about=about)
-        vector = program.define(
+        size = writer.size(f"n_{self.kind}", self.order)
+        partials = writer.define("parameters", f"vector<lower=-1, upper=1>[{size}]", "partial", about=about)
+        vector = writer.define(
             "transformed parameters", f"vector[{size}]", self.kind, f"{minus}from_partials({partials})"
         )
-        plus, less = (program.data("partial_power", powers, size) for powers in self.powers.T)
+        plus, less = (writer.data("partial_power", powers, size) for powers in self.powers.T)
         jacobian = f"dot_product({plus}, log1p({partials})) + dot_product({less}, log1m({partials}))"
-        program.add("model", f"target += {jacobian};", "the Jacobian of from_partials")
+        writer.add("model", f"target += {jacobian};", "the Jacobian of from_partials")
         for i, scalar in enumerate(self.scalars):
-            program.results[scalar.name] = (vector, (i,))
+            writer.results[scalar.name] = (vector, (i,))
             if scalar.prior.kind != "uniform":
-                state_prior(
-                    program, scalar, program.define("model", "real", f"{self.kind}{i + 1}", f"{vector}[{i + 1}]")
-                )
-        program.starters.append(lambda known: {partials: self._partials_at(known)})
+                state_prior(writer, scalar, writer.define("model", "real", f"{self.kind}{i + 1}", f"{vector}[{i + 1}]"))
+        writer.starters.append(lambda known: {partials: self._partials_at(known)})
         return [f"{vector}[{i + 1}]" for i in range(self.order)]
 
     def _partials_at(self, known: Values) -> Floats:
@@ -123,7 +122,7 @@ class Lags:
 
 
 class Lag(Scalar):
-    def __init__(self, lags: Lags, lag: int, name: str, keys: list[str]) -> None:
+    def __init__(self, lags: LagPolynomial, lag: int, name: str, keys: list[str]) -> None:
         self.lags, self.index, self.reach = lags, lag - 1, float(math.comb(lags.order, lag))
         low = 0.0 if lags.positive else -self.reach
         default = f"uniform({spell(low)}, {spell(self.reach)})"
@@ -132,7 +131,7 @@ class Lag(Scalar):
         self.guess = 0.5 if lags.positive else 0.0
 
     def uncut(self) -> Scalar:
-        """The same parameter, with nothing to keep it in the region."""
+        """Returns the same parameter, with nothing to keep it in the region."""
         scalar = Scalar(self.name, self.keys, self.default, stem=self.stem, rank=self.rank)
         scalar.guess = self.guess
         return scalar
@@ -158,21 +157,22 @@ class Lag(Scalar):
         return {self.name: values[self.name]} if self.name in values else self.lags.draw_flat(rng, count)
 
     def log_prior(self, values: Values) -> Floats:
-        """That of `draw`. The table cuts it to the region."""
+        """Returns the log density of `draw`, which the table of parameters cuts to the region."""
         if not self.lags.is_flat:
             return super().log_prior(values)
         a, b = 1 + self.lags.powers[self.index]
         log_length = (a + b - 1) * math.log(2) + math.lgamma(a) + math.lgamma(b) - math.lgamma(a + b)
         return np.full(np.shape(values[self.name]), -log_length)
 
-    def declare_alone(self, program: Writer) -> str:
-        return program.once((self, "alone"), lambda: Scalar.stan(self, program))
+    @declaration
+    def declare_alone(self, writer: Writer) -> str:
+        return super().stan(writer)
 
-    def operand(self, program: Writer) -> str:
+    def operand(self, writer: Writer) -> str:
         """Another lag of the term may name it, while the term is being declared."""
-        return super().operand(program) if self.is_fixed else self.declare_alone(program)
+        return super().operand(writer) if self.is_fixed else self.declare_alone(writer)
 
-    def stan(self, program: Writer) -> str:
+    def stan(self, writer: Writer) -> str:
         if self.lags.order == 1:
-            return self.declare_alone(program)
-        return program.once(self.lags, lambda: self.lags.declare(program))[self.index]
+            return self.declare_alone(writer)
+        return writer.of(self.lags)[self.index]

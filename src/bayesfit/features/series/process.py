@@ -10,10 +10,13 @@ import numpy as np
 
 from bayesfit.arrays import Bools, Floats, Ints, Numeric
 from bayesfit.data.design import CHUNK_CELLS
-from bayesfit.features.series.kalman import Forecast, State, stationary_covariance
+from bayesfit.features.series.kalman import FilterState, Forecast, stationary_covariance
 from bayesfit.features.series.row_store import RowStore, row_store
 from bayesfit.features.series.series import Series, Walk
+from bayesfit.frozen import Frozen
 from bayesfit.likelihoods.response import Response
+from bayesfit.stancode.code import Code
+from bayesfit.stancode.writer import Planned
 from bayesfit.terms.node import Node, Scope, Value
 
 Shocks = Callable[[Scope], Numeric]
@@ -27,17 +30,21 @@ class Stop:
     carried: Floats
     spread: Numeric
     error: Floats  # the residual less that mean
-    state: State
+    state: FilterState
 
 
-class Process:
-    """`ar` and `ma` hold a node for each lag. Where they differ by row, a row's hold over the gap before it."""
+class Process(Frozen, Planned[tuple[Code, Code]]):
+    """`ar` and `ma` hold a node for each lag. Where they differ by row, a row's hold over the gap before it.
+
+    Its form in Stan gives each fitted row's mean and spread, given the earlier rows.
+    """
 
     def __init__(self, mean: Node, response: Response, series: Series, ar: Sequence[Node], ma: Sequence[Node]) -> None:
         self.mean, self.response, self.series, self.ar, self.ma = mean, response, series, list(ar), list(ma)
         self.y, self.size = response.data["y"], max(len(ar), len(ma) + 1)
         self.is_constant = all(isinstance(node, Value) for node in self.ar + self.ma)
         self.is_first_order = len(ar) == 1 and not ma
+        self.has_closed_form = self.is_first_order and series.is_exact  # so that the fitted rows need no filter
 
     def residuals(self, scope: Scope) -> Numeric:
         return np.broadcast_to(scope.of(self.y) - scope.of(self.mean), scope.shape)
@@ -48,7 +55,7 @@ class Process:
 
     @cached_property
     def is_regular(self) -> Bools:
-        """Of each fitted row: whether its mean is a plain sum over the rows at its lags."""
+        """Whether each fitted row's mean is a plain sum over the rows at its lags."""
         is_plain = self.series.is_exact and not self.ma
         return self.series.by_row(self.series.unbroken()) >= (len(self.ar) if is_plain else np.inf)
 
@@ -62,7 +69,7 @@ class Process:
         return walk.only(kept[walk.rows])
 
     def _coefficients(self, part: Scope, leading: list[float], nodes: list[Node]) -> Floats:
-        """Shape (rows, size, draws)."""
+        """Returns the leading values and then the nodes', padded with zeros, with the shape (rows, size, draws)."""
         values = [*leading, *map(part.of, nodes)]
         found = np.zeros((1 if self.is_constant else len(part.rows), self.size, part.draws))
         for lag, value in enumerate(values):
@@ -70,11 +77,11 @@ class Process:
         return np.broadcast_to(found, (len(part.rows), *found.shape[1:]))
 
     def _stops(
-        self, scope: Scope, walk: Walk, endings: Mapping[int, State], shocks: Shocks | None, learns: bool = True
+        self, scope: Scope, walk: Walk, endings: Mapping[int, FilterState], shocks: Shocks | None, learns: bool = True
     ) -> Iterator[Stop]:
         """With no `shocks`, the residuals are those of the observed responses. Unless it `learns`, none is seen."""
         step = max(1, CHUNK_CELLS // (scope.draws * (1 if self.is_constant else self.size)))
-        zero = state = State(np.zeros((self.size, scope.draws)), None)
+        zero = state = FilterState(np.zeros((self.size, scope.draws)), None)
         start = None
         for first in range(0, len(walk.rows), step):
             part = scope.chunk(walk.rows[first : first + step])
@@ -103,7 +110,7 @@ class Process:
         return self._stops(scope, walk, {int(codes[stop.row]): stop.state for stop in stops}, shocks, learns)
 
     def path(self, scope: Scope, walk: Walk, shocks: Shocks) -> RowStore:
-        """The residuals that these shocks give, each on the scale of an innovation. Shape (rows, draws)."""
+        """Returns the residuals that follow from shocks on the scale of an innovation, by row and draw."""
         out = row_store(len(scope.rows), scope.draws)
         with np.errstate(all="ignore"):
             for stop in self._continued(scope, walk, shocks):
@@ -111,7 +118,7 @@ class Process:
         return out
 
     def expected(self, scope: Scope, walk: Walk, part: Callable[[Stop], Numeric]) -> RowStore:
-        """A part of each row's forecast, given only the fitted rows that it lies beyond."""
+        """Returns a part of each row's forecast, given only the fitted rows that it lies beyond."""
         out = row_store(len(scope.rows), scope.draws)
         with np.errstate(all="ignore"):
             for stop in self._continued(scope, walk, lambda rows: 0.0, learns=False):
@@ -119,7 +126,7 @@ class Process:
         return out
 
     def forecasts(self, scope: Scope, walk: Walk) -> tuple[Ints, RowStore, RowStore]:
-        """Each row's stop, and by stop the `carried` and `spread` given the observed responses."""
+        """Returns each row's stop, and by stop the `carried` and `spread` given the observed responses."""
         carried, spread = (row_store(len(walk.rows), scope.draws) for _ in range(2))
         stops = np.zeros(len(scope.rows), dtype=np.int64)
         with np.errstate(all="ignore"):

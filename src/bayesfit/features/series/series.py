@@ -13,6 +13,8 @@ from bayesfit.data.table import Table
 from bayesfit.errors import InputError, Location, plural
 from bayesfit.features.series.time_steps import Step, find_step, misfits, place_column, places, short_gap, usual_gap
 from bayesfit.formula.tree import Name, Tree, label, show
+from bayesfit.frozen import Frozen
+from bayesfit.stancode.writer import Writer, declaration
 from bayesfit.terms.context import Context
 
 # Steps are counted in Stan's integers. Nothing of a stationary series outlasts so many.
@@ -39,7 +41,7 @@ def _changes(*keys: Floats) -> Bools:
     return np.r_[True, np.any([key[1:] != key[:-1] for key in keys], axis=0)]
 
 
-class Series:
+class Series(Frozen):
     """`times` and `codes` give each fitted row's time and series.
 
     With no `time`, a row's time is its place among the file's rows of its series, and new rows start afresh.
@@ -71,6 +73,7 @@ class Series:
         else:
             self.step = Step(usual_gap(apart), True)
         self.fitted = Walk(order, codes, begins, np.zeros(len(order), dtype=bool), gaps)
+        self._stops = np.argsort(order)  # of each row
         context.notes += [note for note in self._notes() if note not in context.notes]
 
     @property
@@ -114,12 +117,15 @@ class Series:
             return self.columns.on(rows).finite(self.time or Name(self.place_column))
         return places(codes)
 
-    def before(self, lag: int) -> Ints:
-        """For each fitted row, the one `lag` rows earlier in its series, or -1."""
-        walk, found = self.fitted, np.full(len(self.rows), -1)
-        stops = np.flatnonzero(np.arange(len(found)) - self.firsts[walk.series] >= lag)
-        found[walk.rows[stops]] = walk.rows[stops - lag]
-        return found
+    def before(self, lag: int, rows: Ints | slice = slice(None)) -> Ints:
+        """Returns for each of these fitted rows the one `lag` rows earlier in its series, or -1."""
+        stops = self._stops[rows] - lag
+        return np.where(stops >= self.firsts[self.codes[rows]], self.fitted.rows[stops.clip(0)], -1)
+
+    @declaration
+    def index_before(self, lag: int, writer: Writer) -> str:
+        """Declares `before` as indexes into a vector with a zero put in front, which is where -1 points."""
+        return writer.indexes("earlier", self.before(lag) + 1, writer.row_count)
 
     def by_row(self, by_stop: Floats) -> Floats:
         found = np.empty_like(by_stop)
@@ -127,12 +133,12 @@ class Series:
         return found
 
     def unbroken(self) -> Ints:
-        """For each fitted stop, how many of the steps just before it have a row."""
+        """Returns for each fitted stop how many of the steps just before it have a row."""
         walk, stops = self.fitted, np.arange(len(self.rows))
         return stops - np.maximum.accumulate(np.where(walk.begins | (walk.gaps != 1), stops, 0))
 
     def _steps(self, code: int, times: Floats) -> tuple[Floats, Bools]:
-        """Of one series' new rows: each one's step, counted from the fitted end, and whether it lies beyond that."""
+        """Returns the step of each new row of a series, counted from the fitted end, and whether it is beyond that."""
         own = slice(*self.firsts[code : code + 2]) if code + 1 < len(self.firsts) else slice(0)
         fitted, gaps = self.times[self.fitted.rows[own]], self.fitted.gaps[own]
         if not len(fitted):

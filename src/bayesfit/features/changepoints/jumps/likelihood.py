@@ -83,7 +83,7 @@ class SerialSegmented(Autocorrelated):
     def __init__(
         self, plain: Segmented, series: Series, lags: Mapping[str, Sequence[Node]], sloping: Collection[str]
     ) -> None:
-        super().__init__(plain, series, lags["ar"], lags["ma"], series.where)
+        super().__init__(plain, series, lags["ar"], lags["ma"])
         self.layout, self.is_quadratic = plain.layout, plain.is_quadratic
         signed = ([Rule("lag", f"{SIGNS[kind]} * x", x=node) for node in lags[kind]] for kind in sloping)
         partials = [node for nodes in signed for node in partial_nodes(nodes)]

@@ -11,15 +11,12 @@ import numpy as np
 from bayesfit.arrays import Floats, Ints
 from bayesfit.compiler.row_sum import RowSum
 from bayesfit.features.changepoints.piecewise import Piecewise
-from bayesfit.features.series.one_step import Lagged, approximated, first_order, given_earlier, shifted
+from bayesfit.features.series.one_step import across_change
 from bayesfit.features.series.process import Process
 from bayesfit.likelihoods.likelihood import Likelihood
 from bayesfit.stancode.code import Code
 from bayesfit.stancode.writer import Writer
 from bayesfit.terms.node import Node, Scope
-
-# A moving average is stood in for by an autoregression with this many more lags.
-FURTHER_LAGS = 2
 
 
 def _within(node: Node, segments: range, places: Mapping[str, Node]) -> Node:
@@ -59,17 +56,11 @@ class SerialRegime(Regime):
         before: range | None,
     ) -> None:
         super().__init__(plain, segments, places)
-        own, series = self.likelihood.inputs["mu"], process.series
-        other = _within(process.mean, before, places) if before else own
+        other = _within(process.mean, before, places) if before else None
         ar, ma = ([_within(node, segments, places) for node in nodes] for nodes in (process.ar, process.ma))
-        order = max(len(ar), len(ma) + FURTHER_LAGS if ma else 0)
-        weights, spread = first_order(series, ar[0]) if is_exact else approximated(series, ar, ma, order)
-        lags = [series.before(lag) for lag in range(1, order + 1)]
-        self.stages, self.later = list[Regime](), list[Ints]()
-        for crossed in range(order + 1 if before else 1):
-            ahead = Lagged(process.y, own, weights, [own] * crossed + [other] * (order - crossed), lags)
-            self.stages.append(Regime(given_earlier(self.likelihood, ahead, spread), segments, places))
-        for earlier in lags if before else ():
+        stages = across_change(self.likelihood, process.series, ar, ma, other, is_exact)
+        self.stages, self.later = [Regime(stage, segments, places) for stage in stages], list[Ints]()
+        for earlier in map(process.series.before, range(1, len(stages))):
             later = np.full(len(earlier), -1)
             later[earlier[earlier >= 0]] = np.flatnonzero(earlier >= 0)
             self.later.append(later)
@@ -77,7 +68,7 @@ class SerialRegime(Regime):
     def stan(self, writer: Writer) -> Code:
         stages = [stage.stan(writer) for stage in self.stages]
         changes = (
-            f"append_row(0, {stages[lag + 1]} - {stages[lag]})[{shifted(writer, 'later', later)}]"
+            f"append_row(0, {stages[lag + 1]} - {stages[lag]})[{writer.indexes('later', later + 1, writer.row_count)}]"
             for lag, later in enumerate(self.later)
         )
         return writer.local("row_density", Code(" + ".join([str(stages[0]), *changes]), True))

@@ -1,0 +1,81 @@
+"""The forms of correlated residuals: from every row, or from the rows' cross-products."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesfit.compiler.normal_sums import NormalSums
+from bayesfit.compiler.pilot import Pilot
+from bayesfit.compiler.plan import Plan, Stage, optimisation, planning
+from bayesfit.compiler.reduced_residuals import reduced_residuals
+from bayesfit.compiler.row_sum import RowSum
+from bayesfit.features.rescor.likelihood import Correlated, JointNormal, scale_of, standardised
+from bayesfit.formula.tree import Call, names_in
+from bayesfit.model.model import Model
+from bayesfit.stancode.writer import Writer
+from bayesfit.terms.expression import rowwise_code
+
+
+def _add_density(writer: Writer, joint: JointNormal, columns: Sequence[str], count: str) -> None:
+    """Adds the density of `count` rows of standardised residuals, which have the cross-products of the columns."""
+    factor, stacked = writer.of(joint.correlation), ", ".join(f"({column})'" for column in columns)
+    writer.add(
+        "model",
+        f"target += -0.5 * dot_self(to_vector(mdivide_left_tri_low({factor}, [{stacked}])))\n"
+        f"          - {count} * sum(log(diagonal({factor})));",
+        "Correlated residuals",
+    )
+
+
+@dataclass(frozen=True)
+class CorrelatedRows:
+    joint: JointNormal
+
+    def stan(self, writer: Writer) -> None:
+        count, columns = writer.size("n_joint", len(writer.all_rows), "rows"), []
+        times = "" if writer.counts is None else f"{writer.column('root_count', np.sqrt(writer.counts))} .* "
+        for margin in self.joint.margins:
+            tree = standardised(margin)
+            codes = {name: writer.of(margin.inputs[name]) for name in names_in(tree)}
+            RowSum(writer, margin.inputs).add(Call("log", (scale_of(margin),)), sign="-")  # the Jacobian
+            columns.append(f"{times}{rowwise_code(tree, codes, writer, 'standardised', margin.name)}")
+        _add_density(writer, self.joint, columns, count)
+
+
+@dataclass(frozen=True)
+class CorrelatedSums:
+    joint: JointNormal
+    sums: tuple[NormalSums, ...]
+
+    def stan(self, writer: Writer) -> None:
+        residuals = reduced_residuals(writer, [(each, np.arange(len(writer.all_rows))) for each in self.sums])
+        count, sigmas = writer.size("n_joint", len(writer.all_rows), "rows"), [writer.of(s.sigma) for s in self.sums]
+        writer.add("model", f"target += -{count} * ({' + '.join(f'log({sigma})' for sigma in sigmas)});")
+        _add_density(writer, self.joint, list(map("{} / {}".format, residuals, sigmas)), count)
+
+
+def reduction_pays(sums: Sequence[NormalSums], count: int) -> bool:  # TRANSITIONAL: from reduced_residuals
+    terms = [(each.predictor, term) for each in sums for term in each.predictor.terms]
+    width = sum(term.width for each in sums for term in each.predictor.dense) + len(sums)
+    return width <= count and all(term.is_data or term in mean.dense for mean, term in terms)
+
+
+def _joints(model: Model) -> set[JointNormal]:
+    return {each.joint for each in model.likelihoods if isinstance(each, Correlated)}
+
+
+@planning(Stage.LIKELIHOODS)
+def standardise_rows(model: Model, pilot: Pilot, plan: Plan) -> Plan:
+    return plan.with_forms({joint: CorrelatedRows(joint) for joint in _joints(model)})
+
+
+@optimisation(Stage.MARGINALS)
+def sum_correlated_rows(model: Model, pilot: Pilot, plan: Plan) -> Plan:
+    for joint in _joints(model):
+        sums = tuple(filter(None, map(NormalSums.of, joint.margins)))
+        if len(sums) == len(joint.margins) and reduction_pays(sums, len(model.rows)):
+            plan = plan.with_forms({joint: CorrelatedSums(joint, sums)})
+    return plan

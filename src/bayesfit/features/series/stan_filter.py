@@ -1,0 +1,95 @@
+"""The Kalman filter in Stan, for the rows of an ARMA process whose mean and spread have no closed form."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from bayesfit.arrays import Ints
+from bayesfit.features.series.one_step import regular_mean
+from bayesfit.features.series.process import Process
+from bayesfit.stancode.code import Code
+from bayesfit.stancode.writer import Writer, declaration
+from bayesfit.terms.node import Node
+
+# Series without gaps are quicker taken one by one, if they are this long and no more than so many are alike.
+FEW_SERIES, LONG_SERIES = 6, 40
+
+
+def _binary(numbers: Ints) -> Ints:
+    """Returns a row for each number: how many binary digits it has, and then those from the lowest."""
+    digits = np.frexp(numbers)[1]
+    return np.column_stack([digits, numbers[:, None] >> np.arange(digits.max()) & 1])
+
+
+class StanFilter:
+    """The form of a process. Runs of rows with the same gaps share their variances, and go through it side by side."""
+
+    def __init__(self, process: Process) -> None:
+        self.process, walk = process, process.filtered
+        patterns: dict[object, list[Ints]] = {}
+        parts = np.split(np.arange(len(walk.rows)), np.flatnonzero(walk.begins)[1:])
+        is_long = min(map(len, parts)) >= max(LONG_SERIES, 2 * process.size)
+        is_long = is_long and len(parts) <= FEW_SERIES * len(set(map(len, parts)))
+        self.is_unbroken = bool(process.ma) and process.is_constant and is_long and (walk.gaps == 1).all()
+        shares = process.is_constant and not self.is_unbroken
+        for stops in parts:
+            patterns.setdefault(walk.gaps[stops[1:]].tobytes() if shares else stops[0], []).append(stops)
+        runs = [np.column_stack(alike) for alike in patterns.values()]
+        self.rows = walk.rows[np.concatenate([run.ravel() for run in runs])]
+        lengths, counts = np.array([run.shape for run in runs]).T
+        before = (np.cumsum(sizes) - sizes for sizes in (lengths, lengths * counts))
+        self.shapes = np.column_stack([lengths, counts, *before])
+        self.gaps = walk.gaps[np.concatenate([run[:, 0] for run in runs])].astype(np.int64)
+
+    @declaration
+    def size(self, writer: Writer) -> str:
+        return writer.size("n_filtered", len(self.rows), "rows")
+
+    def run(self, writer: Writer, residuals: str, index: str = "") -> tuple[str, str]:
+        """Returns the means and spreads of the `residuals` of `rows`. Coefficients that vary need their `index`."""
+        process, size = self.process, self.size(writer)
+
+        def matrix(leading: list[Code], nodes: list[Node]) -> str:
+            codes = [*leading, *map(writer.of, nodes)]
+            codes += [Code("0.0")] * (max(process.size, 2) - len(codes))
+            if process.is_constant:
+                return f"[[{', '.join(map(str, codes))}]]"
+            return "[" + ", ".join(f"{code.at(index, True).spread(size)}'" for code in codes) + "]'"
+
+        # Every argument is named, since the embedded engine works an expression out again at each use.
+        kind = f"matrix[{1 if process.is_constant else size}, {max(process.size, 2)}]"
+        ar = writer.define("model", kind, "ar_rows", matrix([], process.ar))
+        patterns = writer.size("n_patterns", len(self.shapes), "of gaps")
+        shapes = writer.data("run_shapes", self.shapes, patterns, "4", about="length, runs, gaps and rows before")
+        if process.is_constant and not process.ma and (process.series.fitted.gaps == 1).all():
+            function, arguments = "ar_start", [shapes]
+        else:
+            loading = writer.define("model", kind, "loading", matrix([Code("1.0")], process.ma))
+            function = "arma_unbroken" if self.is_unbroken else "arma_filter"
+            last = str(len(process.ma)) if self.is_unbroken else writer.data("run_gaps", _binary(self.gaps))
+            arguments = [loading, shapes, last]
+        for name in ("partials", "stationary_covariance", function):
+            writer.include(name)
+        value = f"{function}({', '.join([residuals, ar, *arguments])})"
+        found = writer.define("model", f"vector[2 * {size}]", "filtered", value)
+        return f"head({found}, {size})", f"sqrt(tail({found}, {size}))"
+
+    def stan(self, writer: Writer) -> tuple[Code, Code]:
+        process, size = self.process, self.size(writer)
+        index, mean = (
+            writer.indexes("filtered_rows", self.rows, size),
+            writer.of(process.mean).spread(writer.row_count),
+        )
+        own = writer.define("model", f"vector[{size}]", "mu_filtered", mean.at(index, True))
+        residuals = writer.define("model", f"vector[{size}]", "residual", f"{writer.of(process.y)}[{index}] - {own}")
+        carried, spread = self.run(writer, residuals, index)
+        places = np.zeros(len(writer.rows), dtype=np.int64)
+        places[self.rows] = np.arange(len(self.rows))
+        found = [f"{own} + {carried}", spread]
+        if process.is_regular.any():
+            places[process.is_regular] = len(self.rows) + np.flatnonzero(process.is_regular)
+            regular = writer.of(regular_mean(process)), f"rep_vector(1, {writer.row_count})"
+            found = [f"append_row({a}, {b})" for a, b in zip(found, regular, strict=True)]
+        back = writer.indexes("filtered_place", places, writer.row_count)
+        ahead, spreads = (Code(f"({each})[{back}]", True) for each in found)
+        return writer.local("mu_next", ahead), writer.local("spread", spreads)
