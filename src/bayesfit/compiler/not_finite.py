@@ -17,7 +17,7 @@ REMEDY = "Give priors that keep it in range, such as T[0, ] on what must be posi
 
 
 def _first_fault(nodes: Iterable[Node], scope: Scope) -> Fault | None:
-    """Inputs first, so that the cause is named and not what follows from it."""
+    """Looks at inputs first, so that the cause is named and not what follows from it."""
     for node in nodes:
         if not np.isfinite(scope.of(node)).all():
             found = _first_fault(node.inputs(), scope) or (node.fault(scope) if isinstance(node, Traceable) else None)

@@ -165,7 +165,7 @@ class RowSum:
                     branch,
                     case
                     if len(rows) == len(index)
-                    else self._case(case, rows, f"{show(pick.children()[0])} is {number}"),
+                    else self._case(case, rows, f"({show(pick.children()[0])}) == {number}"),
                     sign,
                 )
 
@@ -204,7 +204,9 @@ class RowSum:
         if key not in case.codes:
             value = np.broadcast_to(value, self.count(case)) if by_row else value
             node = self.inputs.get(tree.name) if isinstance(tree, Name) else None
-            stem, about = (node.stem, node.about) if isinstance(node, Data) else (_stem(tree), show(tree))
+            stem, about = (
+                (node.stem, node.about) if isinstance(node, Data) else (_stem(tree), show(tree).replace("`", ""))
+            )
             sizes = [case.size] * np.ndim(value)
             name = self.writer.data(stem, np.asarray(value, dtype=np.int64 if whole else float), *sizes, about=about)
             case.codes[key] = Code(name, bool(sizes))

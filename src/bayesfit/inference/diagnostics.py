@@ -24,7 +24,7 @@ SCREENED = 10  # of each array of deviations, this many that look worst get the 
 
 @functools.lru_cache(maxsize=1)
 def _stan_summary(draws: bytes, shape: tuple[int, ...]) -> Any:
-    """Remembered, since a fit asks for its verdict and then for its summary."""
+    """The last summary is remembered, since a fit asks for its verdict and then for its summary."""
     return stanli.Fit([f"c{i}" for i in range(shape[2])], np.frombuffer(draws).reshape(shape), None, 0, 0).summary()
 
 

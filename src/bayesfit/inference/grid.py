@@ -20,10 +20,10 @@ from bayesfit.inference.weights import FEWEST_PROPOSALS
 
 DEFAULT_POINTS = {1: 500, 2: 100, 3: 40, 4: 20}  # along each parameter, by their number
 MAX_POINTS, MAX_CELLS = 2 * 10**6, 5 * 10**9  # the second is points times rows
-MAX_REFINED = 10**6
-MAX_CUT_OFF = 0.01
+MAX_REFINED = 10**6  # points of a grid that is made finer unasked
+MAX_CUT_OFF = 0.01  # of the posterior, which a given range may leave out
 MAX_MISPLACED = 0.1  # times the root of the number of parameters; cells one sd wide reach it
-MAX_REDRAWS = 30
+MAX_REDRAWS = 30  # for a draw that falls outside a moving bound, before its cell's own point serves
 COLUMNS = ("prior", "likelihood", "posterior")
 
 
@@ -67,7 +67,7 @@ def _draw(compiled: CompiledModel, lattice: Lattice, count: int, rng: np.random.
 
 
 def _scaled(logs: Floats) -> Floats:
-    """To sum to one, unless all are zero."""
+    """Turns logarithms into probabilities that sum to one, unless all are zero."""
     return np.exp(logs - np.logaddexp.reduce(logs)) if np.isfinite(logs).any() else np.zeros(len(logs))
 
 

@@ -10,12 +10,12 @@ from bayesfit.inference.prepare import prepare
 
 Box = dict[str, tuple[float, float]]
 SURVEY_POINTS = {1: 200, 2: 50, 3: 22, 4: 12}  # along each parameter, by their number
-MAX_SURVEYS = 25
+MAX_SURVEYS = 25  # each can double a range, so these reach any range that a mode could have missed
 TAIL = 2e-4  # of a parameter's posterior, that each side of its range may leave out
 
 
 def fixed_bounds(compiled: CompiledModel, name: str) -> tuple[float, float]:
-    """Those that do not move with other parameters."""
+    """Gives a result's bounds, leaving out those that move with other parameters."""
     scalar = compiled.parameters.scalars.get(name)
     if scalar is None or scalar.centring:
         return -np.inf, np.inf
@@ -24,7 +24,7 @@ def fixed_bounds(compiled: CompiledModel, name: str) -> tuple[float, float]:
 
 
 def _first_box(compiled: CompiledModel, names: list[str], rng: np.random.Generator) -> Box:
-    """Around every mode that matters."""
+    """Gives a box around every mode that matters."""
     prepared = prepare(compiled, rng)
     points = prepared.starts(100, rng)
     values = prepared.compiled.results(prepared.density.constrain(points), rng)

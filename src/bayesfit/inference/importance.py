@@ -20,9 +20,9 @@ from bayesfit.inference.prepare import Prepared, prepare
 from bayesfit.inference.result import Result, check_memory, planned_draws
 from bayesfit.inference.weights import FEWEST_PROPOSALS, Weights, resampled_result
 
-MAX_ROUNDS = 4
-GOOD_EFFICIENCY = 0.5
-MANY_ROWS = 10_000
+MAX_ROUNDS = 4  # of proposals, each matched to the weights of the last
+GOOD_EFFICIENCY = 0.5  # effective draws per proposal, beyond which another round cannot pay
+MANY_ROWS = 10_000  # from which numpy is the quicker
 
 
 def _target(prepared: Prepared, rng: np.random.Generator, reporter: Reporter) -> Callable[[Floats], Floats]:
@@ -70,7 +70,7 @@ def _propose(modes: list[Mode], freedom: float, count: int, rng: np.random.Gener
 
 
 def _matched(mode: Mode, points: Floats, weights: Weights) -> Mode:
-    """Moved towards the weighted mean and covariance, as far as the number of effective draws supports."""
+    """Moves the mode towards the weighted mean and covariance, as far as the effective draws support."""
     white = np.linalg.solve(mode.factor, (points - mode.point)[:, mode.axes].T).T
     size, mean = len(mode.axes), weights.shares @ white
     trust = weights.ess / (weights.ess + size**2)

@@ -15,7 +15,7 @@ from bayesfit.inference.natural_mode import NaturalMode, find_natural_mode
 from bayesfit.inference.result import Result, planned_draws
 from bayesfit.inference.weights import FEWEST_PROPOSALS, Weights
 
-MAX_REDRAWS = 200
+MAX_REDRAWS = 200  # for draws outside the bounds; if some are still left, the normal hardly reaches inside
 # Past this many rows times draws, only some draws are checked. So much data leaves their weights all but equal.
 CHECKED_CELLS, FEWEST_CHECKED = 10**8, 500
 MAX_SHIFT, MAX_STRETCH = 0.4, 1.3  # of a mean, in sds, and of an sd, when the draws are reweighted

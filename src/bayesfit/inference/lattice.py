@@ -23,13 +23,13 @@ class GridAxis:
 
     @classmethod
     def filling(cls, low: float, high: float, count: int) -> GridAxis:
-        """With points at the middles, so that none is on a bound."""
+        """Puts the points at the cells' middles, so that none is on a bound."""
         edges = np.linspace(low, high, count + 1)
         return cls((edges[:-1] + edges[1:]) / 2, edges)
 
     @classmethod
     def through(cls, low: float, high: float, count: int, bounds: tuple[float, float]) -> GridAxis:
-        """With points at both ends, whose cells are halves."""
+        """Puts a point at each end, with half a cell."""
         points = np.linspace(low, high, count)
         return cls(points, np.clip([low, *(points[:-1] + points[1:]) / 2, high], *bounds))
 

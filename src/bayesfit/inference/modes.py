@@ -46,7 +46,7 @@ class Mode:
 
 
 def _curvature(density: Density, point: Floats, axes: Ints, factor: Floats, sizes: Sizes = SMALL) -> Floats | None:
-    """Minus the Hessian in the basis `factor`, by central differences of the gradient."""
+    """Gives minus the Hessian in the basis `factor`, by central differences of the gradient."""
     rows = []
     for direction in factor.T:
         for size in sizes:
@@ -63,7 +63,7 @@ def _curvature(density: Density, point: Floats, axes: Ints, factor: Floats, size
 
 
 def _widened(density: Density, mode: Mode) -> Mode:
-    """With the curvature over an sd each way. An optimiser ends on a kink, where a small step finds far too much."""
+    """Measures the curvature over an sd each way. An optimiser ends on a kink, where a small step finds too much."""
     factor, is_maximum = mode.factor, mode.is_maximum
     for _ in range(SECANT_STEPS):
         curvature = _curvature(density, mode.point, mode.axes, factor, WIDE)

@@ -32,14 +32,14 @@ def take(points: Points, chosen: Ints | Bools | slice) -> Points:
 
 
 def log_prior(compiled: CompiledModel, points: Points) -> Floats:
-    """Minus infinity outside the bounds."""
+    """Gives each point's log prior, which is minus infinity outside the bounds."""
     with np.errstate(all="ignore"):
         found = compiled.parameters.log_prior(points)
     return np.where(np.isnan(found), -np.inf, found)
 
 
 def log_likelihood(compiled: CompiledModel, points: Points, wanted: Bools, reporter: Reporter = Reporter()) -> Floats:
-    """Minus infinity where it is undefined or not `wanted`."""
+    """Gives each point's log likelihood, or minus infinity where it is undefined or not `wanted`."""
     positions, size = np.flatnonzero(wanted), max(FEWEST_AT_ONCE, CHUNK_CELLS // compiled.row_count)
     batches = [positions[start : start + size] for start in range(0, len(positions), size)]
 
@@ -60,7 +60,7 @@ def log_likelihood(compiled: CompiledModel, points: Points, wanted: Bools, repor
 
 
 def log_posterior(compiled: CompiledModel, points: Points, reporter: Reporter = Reporter()) -> Floats:
-    """Up to a constant."""
+    """Gives the log density at each draw, up to a constant."""
     prior = log_prior(compiled, points)
     with np.errstate(invalid="ignore"):
         total = prior + log_likelihood(compiled, points, prior > -np.inf, reporter)

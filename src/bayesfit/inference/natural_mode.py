@@ -14,10 +14,10 @@ from bayesfit.inference.modes import Mode, examine
 from bayesfit.inference.natural import Points, refuse_latents
 from bayesfit.inference.prepare import Prepared, prepare
 
-ROUNDS = 30
+ROUNDS = 30  # of Newton's method at most, since near a bound it only creeps
 SETTLED = 1e-4  # in posterior sds, as are the two below
-PROBE = 0.05
-NUDGE = 1e-4
+PROBE = 0.05  # a step over which the density must fall, at an interior mode
+NUDGE = 1e-4  # a step for first derivatives
 
 
 def log_jacobian(compiled: CompiledModel) -> Density:

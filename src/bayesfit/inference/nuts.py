@@ -19,8 +19,8 @@ from bayesfit.inference.retries import USUAL_DEPTH, Attempt, NutsSettings, retry
 from bayesfit.inference.step_size import bold_target
 from bayesfit.parameters.base import element_names
 
-MAX_ATTEMPTS = 4
-SHORT_WARMUP, LONG_WARMUP = 100, 1000
+MAX_ATTEMPTS = 4  # so that a hopeless model fails in a few times the time of one fit
+SHORT_WARMUP, LONG_WARMUP = 100, 1000  # enough for the step size alone, and for the metric too
 
 
 def _nuts(compiled: CompiledModel, prepared: Prepared, settings: NutsSettings, rng: np.random.Generator) -> Nuts:

@@ -32,12 +32,12 @@ class Prepared:
     mode_misleads: bool = False
 
     def values_at(self, point: Floats) -> dict[str, Floats]:
-        """Every result, as one draw."""
+        """Gives every result at an unconstrained point, as one draw."""
         variables = {name: np.asarray(value)[None] for name, value in self.density.constrain(point).items()}
         return {name: v[:, :] if len(v.shape) > 1 else v for name, v in self.compiled.results(variables, None).items()}
 
     def starts(self, chains: int, rng: np.random.Generator) -> Floats:
-        """Dispersed about each mode in turn, so that R-hat can see a chain that stays apart."""
+        """Scatters starts about each mode in turn, so that R-hat can see a chain that stays apart."""
         starts = []
         for chain in range(chains):
             mode = self.modes[chain % len(self.modes)]
@@ -145,7 +145,7 @@ def _with_latent_shape(prepared: Prepared) -> Prepared:
 
 
 def _bases(prepared: Prepared) -> dict[Hashable, Floats]:
-    """For each vector of coefficients, the basis in which it would be a standard normal."""
+    """Gives each vector of coefficients the basis in which it would be a standard normal."""
     mode, bases = prepared.modes[0], {}
     start = prepared.compiled.start({})
     for part, (name, basis) in prepared.compiled.whitenings.items() if mode.is_maximum else ():

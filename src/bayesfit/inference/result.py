@@ -10,7 +10,7 @@ from bayesfit.compiler.compiled import CompiledModel
 from bayesfit.errors import InputError
 from bayesfit.inference.diagnostics import Diagnostics
 
-CHAINS, DRAWS = 4, 1000
+CHAINS, DRAWS = 4, 1000  # as in Stan
 MAX_HELD = 10**9  # numbers in memory at once: 8 GB
 
 

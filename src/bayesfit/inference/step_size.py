@@ -12,17 +12,17 @@ import numpy as np
 
 from bayesfit.inference.prepare import Prepared
 
-PROBES = 12
+PROBES = 12  # points at which the density is compared with its parabola
 NEARLY_GAUSSIAN = 0.3  # the sd of the log density's departure from its parabola
 STEPS = (1.08, 0.56)  # enough for three steps and for seven, with a margin
 # A standard normal in d dimensions accepts about erfc(ENERGY_ERROR * step^2 * sqrt(d)) of proposals.
 ENERGY_ERROR = 0.072
-LEAST_ACCEPTANCE = 0.6
+LEAST_ACCEPTANCE = 0.6  # below it, rejections cost more than the shorter paths save
 OVERSHOOT = 0.1  # of a short warm-up's acceptance rate over its target
 
 
 def bold_target(prepared: Prepared, usual: float) -> float:
-    """The `adapt_delta` to try first."""
+    """Gives the `adapt_delta` to try first."""
     mode, size = prepared.modes[0], prepared.density.size
     if not (prepared.is_at_mode and len(prepared.modes) == 1 and len(mode.axes) == size):
         return usual

@@ -63,7 +63,7 @@ class Parameter(Frozen, ABC):
 
     @abstractmethod
     def draw(self, rng: np.random.Generator, count: int, values: Values) -> dict[str, Floats]:
-        """From the prior, on the scale that it is stated on."""
+        """Draws from the prior, on the scale that it is stated on."""
 
     @abstractmethod
     def log_prior(self, values: Values) -> Floats: ...
@@ -86,7 +86,7 @@ class Latent(Frozen, ABC):
 
     @abstractmethod
     def draw(self, rng: np.random.Generator, count: int, values: Values) -> dict[str, Floats]:
-        """From the prior. Arrays that are drawn together are all returned."""
+        """Draws from the prior. Arrays that are drawn together are all returned."""
 
     def measure(self, rng: np.random.Generator, values: Values) -> dict[Tree, Floats]:
         """Fresh data for the predictors that measure this array, at one draw of the parameters."""

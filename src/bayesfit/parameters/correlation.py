@@ -49,7 +49,7 @@ class Correlation(Parameter):
         return np.linalg.cholesky(self.matrix(values) + 1e-13 * np.eye(self.size))
 
     def draw(self, rng: np.random.Generator, count: int, values: Values) -> dict[str, Floats]:
-        """By the vine method: partial correlations are independent betas."""
+        """Draws by the vine method, in which partial correlations are independent betas."""
         factor = np.zeros((count, self.size, self.size))
         for row in range(self.size):
             left = np.ones(count)
@@ -63,7 +63,7 @@ class Correlation(Parameter):
         return {name: matrix[:, i, j] for name, (i, j) in zip(self.names, self.pairs, strict=True)}
 
     def log_prior(self, values: Values) -> Floats:
-        """Up to a constant."""
+        """Gives the log density at each draw, up to a constant."""
         roots = np.linalg.eigvalsh(self.matrix(values))
         return np.where(roots[:, 0] > 0, (self.eta - 1) * np.log(np.abs(roots)).sum(axis=1), -np.inf)
 

@@ -62,7 +62,7 @@ class Scalar(Parameter):
 
     @property
     def is_free(self) -> bool:
-        """Unbounded and tied to no other, so that it can be rotated together with its like."""
+        """Whether it is unbounded and tied to no other, so that it can be rotated together with its like."""
         tied = self.is_fixed or self.is_needed or self.needs()
         return not tied and not self.limits(0) and not self.limits(1)
 
@@ -137,7 +137,7 @@ class Scalar(Parameter):
         return [Number(self.circle.ends[side])] if self.circle else self._stated_limits(side)
 
     def _stated_limits(self, side: int) -> list[Tree]:
-        """Those from the parameter's meaning, the prior's support and its T[]."""
+        """Gives the limits from the parameter's meaning, the prior's support and its T[]."""
         natural = (self.low, self.high)[side]
         support = (self.prior.distribution.low, self.prior.distribution.high)[side]
         cut = (self.prior.low, self.prior.high)[side]
@@ -215,7 +215,7 @@ class Scalar(Parameter):
         return np.clip(turn.wrap(value), low, high)
 
     def log_prior(self, values: Values) -> Floats:
-        """Up to a constant."""
+        """Gives the log density at each draw, up to a constant."""
         value = values[self.name] + self.offset(values)
         if self.is_fixed:
             return np.zeros(np.shape(value))

@@ -77,7 +77,7 @@ class Shrinkage(Parameter):
 
     @abstractmethod
     def sds(self, values: Values, noise: Floats | float) -> Floats:
-        """Shape (slopes, draws)."""
+        """Gives each slope's prior sd, in an array of (slopes, draws)."""
 
     @abstractmethod
     def stan_sds(self, writer: Writer, size: str, noise: str) -> str: ...

@@ -37,7 +37,7 @@ class Simplex(Parameter):
         return dict(zip(self.names, rng.dirichlet(self.concentration, count).T, strict=True))
 
     def log_prior(self, values: Values) -> Floats:
-        """Up to a constant."""
+        """Gives the log density at each draw, up to a constant."""
         shares = self.shares(values)
         with np.errstate(all="ignore"):
             return np.where((shares > 0).all(axis=1), np.log(shares) @ (self.concentration - 1), -np.inf)

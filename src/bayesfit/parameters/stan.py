@@ -69,7 +69,7 @@ def state_distribution(
 
 
 def state_priors(writer: Writer, vector: str, size: str, scalars: Mapping[int, Scalar], is_whole: bool) -> None:
-    """For elements of a vector, by index, whose priors are free: one statement per kind of distribution."""
+    """Puts priors on the elements of a vector, by index, in one statement for each kind of distribution."""
     by_kind: dict[str, dict[int, Scalar]] = {}
     for index, scalar in scalars.items():
         by_kind.setdefault(scalar.prior.kind, {})[index] = scalar
@@ -108,7 +108,7 @@ def state_prior(writer: Writer, scalar: Scalar, name: str, bounds: Sequence[str]
 
 
 def _wrapped(angle: str, centre: str) -> str:
-    """`Circle.wrap` in Stan."""
+    """Writes `Circle.wrap` in Stan."""
     return f"{angle} - 2 * pi() * floor(({angle} - {centre}) / (2 * pi()) + 0.5)"
 
 
@@ -138,7 +138,7 @@ def _constraint(writer: Writer, scalar: Scalar, name: str, low: str, high: str) 
 
 
 def declare_bounded(writer: Writer, scalars: Sequence[Scalar], about: str, open_above: bool = False) -> str:
-    """One real, or one vector for several parameters that have the same prior and that no other prior names.
+    """Declares one real, or one vector for parameters that have the same prior and that no other prior names.
 
     With `open_above` the upper bound is left to the prior, which rejects any step past it.
     """
@@ -147,7 +147,11 @@ def declare_bounded(writer: Writer, scalars: Sequence[Scalar], about: str, open_
         size = writer.size(f"n_{name}", len(scalars)) if scalars[1:] else ""
         low, high = (_bound(writer, first, side, name) for side in (0, 1))
         constraint = _constraint(writer, first, name, low, "" if open_above else high)
-    writer.add("parameters", f"vector{constraint}[{size}] {name};" if size else f"real{constraint} {name};", about)
+    writer.add(
+        "parameters",
+        f"vector{constraint}[{size}] {name};" if size else f"real{constraint} {name};",
+        "" if about == name else about,
+    )
     writer.starters.append(lambda known: {name: np.squeeze([scalar.typical(known)[0] for scalar in scalars])})
     writer.results.update({scalar.name: (name, (i,) if size else ()) for i, scalar in enumerate(scalars)})
     state_prior(writer, first, name, (low, high), size)

@@ -24,8 +24,8 @@ from bayesfit.parameters.widening import widened, width_key
 from bayesfit.priors.prior import Prior, parse_prior
 
 Declared = TypeVar("Declared", bound=Parameter | Latent)
-RESERVED = ("chain", "draw")
-MAX_REDRAWS = 2000
+RESERVED = ("chain", "draw")  # the first columns of a table of draws
+MAX_REDRAWS = 2000  # batches of prior draws, after which the priors are taken to leave no valid values
 
 
 class ParameterTable:
@@ -130,7 +130,7 @@ class ParameterTable:
             for name, node in prior.references.items():
                 known = any(name in parameter.keys for parameter in self.parameters)
                 if name in self.given and not known:
-                    self.add(Scalar(name, [], None, rank=5), node.where)
+                    self.add(Scalar(name, [], None, stem="hyper#", rank=5), node.where)
 
     def _check_keys(self) -> None:
         keys = list(dict.fromkeys(key for parameter in self.parameters for key in parameter.keys))
@@ -171,7 +171,7 @@ class ParameterTable:
         return {parameter.own_key: str(parameter.prior) for parameter in self.parameters}
 
     def uncentred(self, values: Values) -> dict[str, Any]:
-        """From the scale of the priors, which Stan samples on, to results."""
+        """Takes values from the scale of the priors, which Stan samples on, to results."""
         found = {**values, **{s.name: values[s.name] - s.offset(values) for s in self._centred()}}
         for covariance in self.covariances:
             found |= covariance.uncentred(values)
@@ -181,14 +181,14 @@ class ParameterTable:
         return {**self.spreads_centred(values), **{s.name: values[s.name] + s.offset(values) for s in self._centred()}}
 
     def spreads_centred(self, values: Values) -> Values:
-        """As a parameter's `log_prior` takes them: it centres an intercept itself, but not a covariance."""
+        """Centres the covariances alone, since a parameter's `log_prior` centres an intercept itself."""
         return ChainMap(*(covariance.centred(values) for covariance in self.covariances), values)  # type: ignore[arg-type]
 
     def _centred(self) -> list[Scalar]:
         return [scalar for scalar in self.scalars.values() if scalar.centring]
 
     def log_prior(self, values: Values) -> Floats:
-        """Of the population-level results."""
+        """Gives the joint log prior of the population-level results."""
         centred = self.spreads_centred(values)
         jacobians = [covariance.log_jacobian(values, centred) for covariance in self.covariances]
         total = np.sum([*(parameter.log_prior(centred) for parameter in self.parameters), *jacobians], axis=0)

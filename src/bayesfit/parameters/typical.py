@@ -11,7 +11,7 @@ from bayesfit.parameters.table import ParameterTable
 
 
 def typical_values(table: ParameterTable, known: Mapping[str, float] | None = None) -> dict[str, Any]:
-    """One draw, for a scope without group terms: scalars near their priors' centres, and equal shares."""
+    """Gives one draw with scalars near their priors' centres, even probabilities, and latent values of zero."""
     values = {name: np.array([1 / len(each.names)]) for each in table.parameters for name in each.names}
     values |= {name: np.array([scalar.typical(known)[0]]) for name, scalar in table.scalars.items()}
     return table.uncentred(values | {latent.name: np.zeros((1, *latent.shape)) for latent in table.latents})

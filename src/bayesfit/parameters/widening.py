@@ -68,7 +68,7 @@ def _arguments(prior: Prior) -> list[float]:
 
 
 def centre_and_scale(prior: Prior) -> tuple[float, float]:
-    """Of a normal or a Student's t."""
+    """Gives the location and scale of a normal or a Student's t."""
     *_, centre, scale = _arguments(prior)
     return centre, scale
 
@@ -87,6 +87,6 @@ def penalty(prior: Prior, values: Floats) -> Floats:
 
 
 def standardised(prior: Prior, values: Floats) -> Floats | None:
-    """None where the prior has no centre and scale."""
+    """Gives values in the prior's own units, or None if it has no centre and scale."""
     standard = SHAPES[prior.kind].standard
     return standard(values, *_arguments(prior)) if standard else None

@@ -54,7 +54,7 @@ class Distribution:
         return self.twin(scipy.stats, *arguments)
 
     def draw(self, rng: np.random.Generator, shape: tuple[int, ...], *arguments: Numeric) -> Numeric:
-        """NaN where the arguments are outside their range."""
+        """Draws values, which are NaN where the arguments are outside their range."""
         valid: Numeric = np.True_
         for word, value in zip(self.signature.split(), arguments, strict=True):
             low, high = {"+": (0, 1e300), "%": (0, 1)}.get(word[-1], (-1e300, 1e300))
@@ -112,7 +112,7 @@ def _expit(x: Numeric) -> Numeric:
 
 
 def _beta_binomial_lcdf(y: Numeric, trials: Numeric, alpha: Numeric, beta: Numeric) -> Numeric:
-    """Each term from the one before."""
+    """Sums the probabilities, working out each from the one before."""
     lbeta, log_sum_exp = FUNCTIONS["lbeta"].value, FUNCTIONS["log_sum_exp"].value
     term = lbeta(alpha, trials + beta) - lbeta(alpha, beta)
     total = np.where(y >= 0, term, -np.inf)

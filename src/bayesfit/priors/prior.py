@@ -67,7 +67,7 @@ class Prior:
         return names_in(*self.call.arguments, *(bound for bound in (self.low, self.high) if bound))
 
     def derived(self, expression: str) -> Tree:
-        """One of the distribution's expressions, such as its lower limit, at these arguments."""
+        """Gives one of the distribution's expressions, such as its lower limit, at these arguments."""
         return template(expression, **dict(zip(self.distribution.arguments, self.call.arguments, strict=True)))
 
     def fold(self, data: Evaluator) -> Prior:
@@ -162,7 +162,7 @@ def _bounds(text: str, where: Location) -> tuple[Tree | None, Tree | None]:
 
 
 def rounded(value: float, scale: float | None = None) -> str:
-    """To the second significant digit of `scale`, which a change of units by tens leaves as it is."""
+    """Rounds to the second significant digit of `scale`, which a change of units by tens leaves as it is."""
     return spell(round(value, 1 - math.floor(math.log10(scale or abs(value) or 1))))
 
 

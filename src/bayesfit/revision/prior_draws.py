@@ -14,7 +14,7 @@ from bayesfit.inference.result import Result, check_memory, planned_draws
 from bayesfit.model.model import Model
 from bayesfit.terms.node import Scope
 
-SIMULATED_CELLS = 2**21
+SIMULATED_CELLS = 2**21  # draws times rows, which is 16 MB for each response
 
 
 def draw_priors(model: Model, seed: int) -> Result:

@@ -55,7 +55,7 @@ def is_moved(values: Floats, logs: Floats) -> bool:
 
 
 def influential(scalars: list[Scalar], draws: Draws) -> list[Scalar]:
-    """Those that change their own sd, and if together they move a mean, all but the mildest."""
+    """Picks the priors that change their own sd. If together they move a mean, it picks all but the mildest."""
     stretched = [scalar for scalar in scalars if stretch(scalar, draws) > MOST_STRETCH]
     if shift(scalars, draws) <= MOST_SHIFT:
         return stretched

@@ -32,7 +32,7 @@ from bayesfit.terms.node import Value
 SLIGHT_SHIFT, MOST_POWER = 0.015, 12
 # Under priors this much wider, the mode has an sd of over so many times its size if the likelihood rises for ever.
 FLAT_WIDTH, RUNAWAY = 1e5, 3
-FLAT_DRAWS = 1000
+FLAT_DRAWS = 1000  # from the normal approximation under those priors
 FAR = 1e4  # times a parameter's size: where a plateau is sought, beyond any peak that a narrow prior hides
 # A posterior whose sd is over this share of a widened prior's has only spread to fill it.
 FILLS = 0.3
@@ -61,7 +61,7 @@ def _spread(scalar: Scalar, values: Floats) -> float:
 
 
 def width_of(model: Model, parameter: Parameter) -> float:
-    """By how much its default prior was widened."""
+    """Gives the factor by which a parameter's default prior was widened."""
     return float(model.steps.fitted_state.entries.get(width_key(parameter), 1))
 
 
@@ -85,7 +85,7 @@ def _far_step(scalar: Scalar, values: Floats) -> float:
 
 
 def _runs_away(scalar: Scalar, mode: float, sd: float) -> bool:
-    """Of a location under an all but flat prior."""
+    """Whether a location's mode has run off under an all but flat prior."""
     centre, beside = np.ravel(standardised(scalar.prior, np.array([mode, mode + sd])))  # type: ignore[arg-type]
     return not beside - centre < RUNAWAY * max(1, abs(centre))
 

@@ -11,7 +11,7 @@ _TOKENS = re.compile(r"[][(){}?*/%^']|\|\||&&|[<>=!]=?|(?<![\d.]e)[-+]")
 
 
 class Precedence(enum.IntEnum):
-    """Of Stan's operators, from the loosest."""
+    """How tightly Stan's operators bind, from the loosest."""
 
     CHOICE, OR, AND, COMPARISON, SUM, PRODUCT, SIGN, ATOM = range(8)
 
@@ -38,7 +38,7 @@ class Code:
         return re.fullmatch(r"[\w.]+(\[[\w\[\], :]+\])*", self.text) is not None
 
     def operand(self, least: Precedence = Precedence.ATOM) -> Code:
-        """In brackets, unless all of its outermost operators bind at least this tightly."""
+        """Puts the code in brackets, unless all of its outermost operators bind at least this tightly."""
         depth = 0
         for token in _TOKENS.findall(re.sub("^-", "!", self.text)):
             depth += (token in "([{") - (token in ")]}")
@@ -47,11 +47,11 @@ class Code:
         return self
 
     def at(self, index: str, is_vector: bool = False) -> Code:
-        """One row, or with `is_vector` the rows of an index array."""
+        """Takes one row, or with `is_vector` the rows of an index array."""
         return Code(f"{self.operand()}[{index}]", is_vector) if self.is_vector else self
 
     def spread(self, size: str) -> Code:
-        """As a vector of this size."""
+        """Repeats a real as a vector of this size."""
         return self if self.is_vector else Code(f"rep_vector({self.text}, {size})", True)
 
     def __str__(self) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping
 
 from bayesfit.errors import InputError
@@ -34,13 +35,18 @@ def has_steps(tree: Tree) -> bool:
 
 
 def with_names(tree: Tree, codes: Mapping[str, Code]) -> Code:
-    """For a tree whose only leaves are numbers and these names."""
+    """Prints a tree whose only leaves are numbers and these names."""
     return to_stan(tree, lambda part: codes[part.name] if isinstance(part, Name) else None)
 
 
 def _unsigned(code: Code) -> Code:
-    """In brackets if it begins with a minus, which is not to follow another sign."""
+    """Brackets code that begins with a minus, which is not to follow another sign."""
     return code.operand() if code.text.startswith("-") else code
+
+
+def _folded_sign(sign: str, part: Tree) -> tuple[str, Tree]:
+    """Turns `+ -x` into `- x`."""
+    return ("-", part.operand) if sign == "+" and isinstance(part, Unary) and part.op == "-" else (sign, part)
 
 
 def to_stan(tree: Tree, leaf: Callable[[Tree], Code | None]) -> Code:
@@ -57,6 +63,8 @@ def to_stan(tree: Tree, leaf: Callable[[Tree], Code | None]) -> Code:
         return Code(f"{part(child, Precedence.SUM)} != 0").operand(least)
 
     match tree:
+        case Number(math.pi):
+            return Code("pi()")
         case Number(value):
             return Code(repr(float(value)).replace("inf", "positive_infinity()").replace("nan", "not_a_number()"))
         case Unary("!", operand):
@@ -64,9 +72,11 @@ def to_stan(tree: Tree, leaf: Callable[[Tree], Code | None]) -> Code:
         case Unary(op, operand):
             return Code.of(op + "{}", _unsigned(part(operand, Precedence.PRODUCT)))
         case Sum():
-            signs = [f" {sign} {{}}" for sign, _ in summands(tree)]
-            rest = (_unsigned(part(other, Precedence.PRODUCT)) for other in tree.parts[1:])
-            return Code.of("{}" + "".join(signs[1:]), part(tree.parts[0], Precedence.SUM), *rest)
+            rest = [_folded_sign(*summand) for summand in summands(tree)[1:]]
+            codes = (_unsigned(part(other, Precedence.PRODUCT)) for _, other in rest)
+            return Code.of(
+                "{}" + "".join(f" {sign} {{}}" for sign, _ in rest), part(tree.parts[0], Precedence.SUM), *codes
+            )
         case Binary("^", left, Number(2.0)):
             return Code.of("square({})", to_stan(left, leaf))
         case Binary("^", left, right):

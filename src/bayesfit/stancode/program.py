@@ -14,7 +14,8 @@ import numpy as np
 from bayesfit.arrays import Numeric
 from bayesfit.stancode import templates
 
-LONGEST_IN_BOUNDS = 2  # an offset and a multiplier
+LINE_WIDTH = 118  # with the indent of a block, 120
+LONGEST_IN_BOUNDS = 2  # elements of a datum that a parameter's bounds read
 BLOCKS = (
     "functions",
     "data",
@@ -65,13 +66,15 @@ class Program:
             self.role = outer
 
     def add(self, block: str, statement: str, about: str = "") -> None:
-        """`about` becomes a comment: after the statement, or above it if either has several lines."""
+        """`about` becomes a comment: after the statement if both fit on one line, or else above it."""
         comments = [f"// {harmless(line)}" for line in about.splitlines()]
-        self.blocks[block].append(
-            "\n".join([*comments, statement])
-            if "\n" in statement or comments[1:]
-            else "  ".join([statement, *comments])
-        )
+        if len(statement) > LINE_WIDTH and "\n" not in statement and "//" not in statement:
+            statement = textwrap.fill(
+                statement, LINE_WIDTH, subsequent_indent="    ", break_long_words=False, break_on_hyphens=False
+            )
+        line = "  ".join([statement, *comments])
+        fits = len(line) <= LINE_WIDTH and "\n" not in line and len(comments) <= 1
+        self.blocks[block].append(line if fits else "\n".join([*comments, statement]))
 
     def define(self, block: str, kind: str, stem: str, value: object = None, about: str = "") -> str:
         name = self.name(stem)

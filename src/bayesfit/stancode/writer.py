@@ -143,7 +143,7 @@ class Writer(Program):
 
 
 def declaration(write: Function) -> Function:
-    """For a function or method that declares something which several parts share, such as a matrix of data.
+    """Marks a function or method that declares what several parts share, such as a matrix of data.
 
     It takes the writer last, and runs once for each writer and set of other arguments.
     """

@@ -65,7 +65,7 @@ def separate(
 
 
 def check_printable(tree: Tree) -> None:
-    """That Stan has every function and operator which takes a parameter."""
+    """Checks that Stan has every function and operator which takes a parameter."""
     to_stan(tree, lambda part: Code("x") if isinstance(part, Name) else None)
 
 

@@ -76,7 +76,7 @@ class Node(Frozen, ABC):
 
     @abstractmethod
     def value(self, scope: Scope) -> Numeric:
-        """Broadcasts to (draws, rows)."""
+        """Gives its value in numpy, in a shape that broadcasts to (draws, rows)."""
 
     @abstractmethod
     def stan(self, writer: Writer) -> Code: ...
@@ -133,7 +133,7 @@ class Scope:
         return replace(self, rows=self.rows.take(positions), known={}, parent=self, positions=positions)
 
     def stacked(self, scalars: list[Scalar]) -> Floats:
-        """Shape (draws, scalars)."""
+        """Gives these parameters' draws as the columns of a matrix."""
         return np.array([self.values[scalar.name] for scalar in scalars]).reshape(-1, self.draws).T
 
 

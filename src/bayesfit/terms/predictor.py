@@ -18,7 +18,7 @@ from bayesfit.terms.term import DenseTerm
 
 
 class Predictor(Node):
-    """Data terms are offsets."""
+    """A sum of terms on a link's scale. Those that are data are its offsets."""
 
     is_rowwise = True
 

@@ -25,7 +25,7 @@ class DenseTerm(Node):
 
     @abstractmethod
     def coefficients(self, values: Values) -> Floats:
-        """Shape (draws, width)."""
+        """Gives the coefficients in an array of (draws, width)."""
 
     @abstractmethod
     def stan_vector(self, writer: Writer) -> tuple[str, str]:
