@@ -6,21 +6,20 @@ import numpy as np
 
 from bayesfit.compiler.normal_sums import NormalSums
 from bayesfit.errors import InputError
-from bayesfit.features.groups.term import GroupTerm
 from bayesfit.formula.parse import template
 from bayesfit.likelihoods.likelihood import Likelihood
 from bayesfit.model.model import Model
 from bayesfit.parameters.base import Values
+from bayesfit.terms.latent import sparse_terms
 from bayesfit.terms.node import Value
 
-# Below these shares of the response's sd, or of a group term's, sigma is rounding error.
+# Below these fractions of the response's sd, or of a group term's, sigma is rounding error.
 OF_RESPONSE, OF_GROUPS = 1e-11, 1e-6
 
 
 def _noiseless(model: Model, point: Values) -> Likelihood | None:
     """A likelihood whose sigma has vanished at this point."""
-    centred = model.parameters.spreads_centred(point)
-    spreads = [centred[column.sd.name][0] for term in model.find(GroupTerm) for column in term.block.columns[:1]]
+    spreads = [term.latent.centred_factor(point)[0, 0, 0] for term in sparse_terms(model.nodes)]
     for likelihood in model.likelihoods:
         sigma = likelihood.inputs.get("sigma")
         if isinstance(sigma, Value) and not sigma.scalar.is_fixed and "se" not in likelihood.inputs:

@@ -8,16 +8,16 @@ import numpy as np
 
 from bayesfit.arrays import Floats, Ints
 from bayesfit.compiler.normal_sums import NormalSums
-from bayesfit.features.groups.term import group_terms
 from bayesfit.stancode.writer import Writer
+from bayesfit.terms.latent import sparse_terms
 from bayesfit.terms.least_squares import triangular
 
 
 def reduced_residuals(writer: Writer, parts: Sequence[tuple[NormalSums, Ints]]) -> list[str] | None:
     """Each part is a response's residuals on the given rows, with -1 for a zero. None if it would not pay."""
-    program, rows = writer.program, writer.all_rows
+    rows = writer.all_rows
     width = sum(term.width for sums, _ in parts for term in sums.predictor.dense) + len(parts)
-    if width > len(rows) or any(group_terms(sums.predictor) for sums, _ in parts):
+    if width > len(rows) or any(sparse_terms(sums.predictor.terms) for sums, _ in parts):
         return None
     responses = [sums.less_offsets(rows) for sums, _ in parts]
 
@@ -29,13 +29,13 @@ def reduced_residuals(writer: Writer, parts: Sequence[tuple[NormalSums, Ints]]) 
             found.append(np.column_stack(columns) * (chosen >= 0)[:, None])
         return np.hstack(found)
 
-    factor, size, names = triangular(block, len(rows), width), program.size("n_reduced", width), []
+    factor, size, names = triangular(block, len(rows), width), writer.size("n_reduced", width), []
     for sums, _ in parts:
-        value, factor = program.data("y_reduced", factor[:, 0], size, about=sums.response.name), factor[:, 1:]
+        value, factor = writer.data("y_reduced", factor[:, 0], size, about=sums.response.name), factor[:, 1:]
         for term in sums.predictor.dense:
             vector, count = term.stan_vector(writer)
-            value += f" - {program.data('X_reduced', factor[:, : term.width], size, count)} * {vector}"
+            value += f" - {writer.data('X_reduced', factor[:, : term.width], size, count)} * {vector}"
             factor = factor[:, term.width :]
-        names.append(program.define("model", f"vector[{size}]", "residual", value, "with the rows' cross-products"))
+        names.append(writer.define("model", f"vector[{size}]", "residual", value, "with the rows' cross-products"))
     writer.used("sufficient statistics")
     return names

@@ -16,7 +16,6 @@ from bayesfit.data.table import Table
 from bayesfit.errors import InputError
 from bayesfit.features.groups.block import GroupBlock, GroupColumn
 from bayesfit.features.groups.centring import is_far_from_zero, lower_columns, uncentring
-from bayesfit.features.groups.equations import GroupEquations, Loading
 from bayesfit.formula.expand import GroupTerms
 from bayesfit.notation.mathml import applied, below, bracketed, listed, number, parameter, word
 from bayesfit.notation.symbols import Line, Notation, distribution, product, subscript
@@ -24,20 +23,17 @@ from bayesfit.parameters.centring import Spread
 from bayesfit.parameters.table import ParameterTable
 from bayesfit.priors.prior import rounded
 from bayesfit.stancode.code import Code
-from bayesfit.stancode.writer import Geometry, Writer
+from bayesfit.stancode.writer import Writer
 from bayesfit.terms.context import Context, Naming
+from bayesfit.terms.latent import FEW_VALUES, LatentTerm, Loading
 from bayesfit.terms.linear import SLOPE_WIDTH
-from bayesfit.terms.node import Node, Scope
+from bayesfit.terms.node import Scope
 from bayesfit.terms.predictor import Predictor
 
 MAX_VARYING = 30
-# Under a flat prior, the sd of this many groups or fewer has a posterior with no finite variance.
-FEW_GROUPS = 4
 
 
-class GroupTerm(Node):
-    is_rowwise = True
-
+class GroupTerm(LatentTerm):
     def __init__(
         self, written: GroupTerms, predictor: Predictor, naming: Naming, context: Context, design: Design | None = None
     ) -> None:
@@ -49,14 +45,14 @@ class GroupTerm(Node):
             context.blocks[key] = GroupBlock(Grouping(written.grouping, context.columns))
         self.block: GroupBlock = context.blocks[key]
         grouping, first = self.block.grouping.name, len(self.block.columns)
-        self.about = f"deviations by {grouping}"
+        self.latent, self.about = self.block, self.block.about
         self.positions = list(range(first, first + len(self.design.columns)))
         self._check(written)
         for index, column in enumerate(self.design.columns):
             name, keys = naming.spread(grouping, column)
             sd = Spread(name, keys, partial(self._default, index), stem="sd", rank=1, low=0)
             context.parameters.add(sd, written.tree.where)
-            if self.block.size <= FEW_GROUPS:
+            if self.block.size <= FEW_VALUES:
                 context.parameters.never_widened.add(sd)
             clique = (written.link or self) if written.correlated else (self, index)
             array, array_label = naming.deviations(grouping, column)
@@ -82,9 +78,9 @@ class GroupTerm(Node):
             raise InputError(f'{name} has one group only: "{self.block.grouping.levels[0]}"', where, remedy)
 
     def _default(self, index: int) -> str | None:
-        (matrix, positions), units = _centred_columns([self], self.rows), self.predictor.units()
+        (matrix, positions), units = self._centred_columns(self.rows), self.predictor.units()
         # Enough groups bound their sd, and a prior as wide as a slope's then seldom needs widening.
-        scale = SLOPE_WIDTH * units.spread if units.spread and self.block.size > FEW_GROUPS else units.scale
+        scale = SLOPE_WIDTH * units.spread if units.spread and self.block.size > FEW_VALUES else units.scale
         column = matrix[:, positions.index(self.positions[index])]
         unit = float(weighted.sd(column, self.weights) or abs(column[0]) or 1)
         return f"student_t(3, 0, {rounded(scale / unit)})" if scale else None
@@ -141,15 +137,20 @@ class GroupTerm(Node):
         by_row = ((np.take(deviations[:, :, at], places, axis=1), column, z) for at, column, z in columns)
         return reduce(np.add, (r * z if column.product else r for r, column, z in by_row))
 
+    def _centred_columns(self, rows: Table) -> tuple[Floats, list[int]]:
+        """What multiplies the centred deviations, and those deviations' positions."""
+        matrix, block = self.design.matrix(rows), self.block
+        if not block.covariances:
+            return matrix, self.positions
+        reached = np.flatnonzero(block.uncentring[self.positions].any(axis=0)).tolist()
+        return matrix @ block.uncentring[np.c_[self.positions], reached], reached
+
+    def loading(self, rows: Table) -> Loading:
+        return Loading((self,), self.block.grouping.match(rows)[0], *self._centred_columns(rows))
+
     def stan(self, writer: Writer) -> Code:
-        program, grouping = writer.program, self.block.grouping
-        deviations = declare_deviations(self.block, writer)
-        index = program.once(
-            (self.block, "index"),
-            lambda: program.indexes("group", grouping.match(writer.rows)[0], writer.row_count, about=grouping.name),
-        )
-        parts = []
-        matrix, positions = _centred_columns([self], writer.rows)
+        deviations, index, parts = writer.of(self.block), self.block.stan_index(writer), []
+        matrix, positions = self._centred_columns(writer.rows)
         own = dict(zip(self.positions, self.design.columns, strict=True))
         for at, z in zip(positions, matrix.T, strict=True):
             part, about = f"{deviations}[:, {at + 1}][{index}]", own[at].label if at in own else "centring"
@@ -184,97 +185,3 @@ class GroupTerm(Node):
 def _is_stated_at_zero(sd: Spread, parameters: ParameterTable) -> bool:
     keys = parameters.matches([*sd.keys[:-1], sd.centred_key, sd.name])
     return bool(keys) and keys[-1:] != parameters.matches([sd.centred_key])
-
-
-def _centred_columns(terms: list[GroupTerm], rows: Table) -> tuple[Floats, list[int]]:
-    """What multiplies the centred deviations in these terms of one block, and those deviations' positions."""
-    block, positions = terms[0].block, [position for term in terms for position in term.positions]
-    matrix = np.hstack([term.design.matrix(rows) for term in terms])
-    if not block.covariances:
-        return matrix, positions
-    reached = np.flatnonzero(block.uncentring[positions].any(axis=0)).tolist()
-    return matrix @ block.uncentring[np.c_[positions], reached], reached
-
-
-def group_terms(predictor: Predictor) -> dict[GroupBlock, list[GroupTerm]]:
-    """By block, in the order that they are conditioned in."""
-    terms = [term for term in predictor.terms if isinstance(term, GroupTerm)]
-    blocks = sorted({term.block for term in terms}, key=lambda block: block.order)
-    return {block: [term for term in terms if term.block is block] for block in blocks}
-
-
-def loadings(predictor: Predictor, rows: Table) -> list[Loading]:
-    return [
-        Loading(block, block.grouping.match(rows)[0], *_centred_columns(terms, rows))
-        for block, terms in group_terms(predictor).items()
-    ]
-
-
-def declare_deviations(block: GroupBlock, writer: Writer) -> str:
-    """The name of Stan's matrix of centred deviations, in the form that the tuning asks for."""
-    return writer.once((block, "deviations"), lambda: _declare(block, writer))
-
-
-def _declare(block: GroupBlock, writer: Writer) -> str:
-    program, form = (
-        writer.program,
-        {"partially non-centred": "guided", "non-centred": "noncentred"}.get(writer.tuning.latents, "centred"),
-    )
-    writer.geometry |= Geometry.HIERARCHY
-    groups, width, factor = program.of(block)
-    slots = {"J": groups, "K": width, "L": factor}
-    if form == "guided":
-        program.include("groups")
-        slots = _guide(block, writer).stan(writer, partial(declare_deviations, writer=writer))
-        slots["log_prior"] = program.name("r_log_prior")
-        writer.used("groups centred by their information")
-    elif form == "centred":
-        sizes = [writer.pilot.estimates.get(column.sd.name) or column.sd.typical()[0] for column in block.columns]
-        slots["unit"] = program.data("r_unit", np.array(sizes), width)
-    raw = program.standard("r_raw", {groups: block.size, width: len(block.columns)})
-    name = program.name("r")
-    program.fragment(f"groups_{form}", f"Deviations by {block.grouping.name}", r=name, z=raw, **slots)
-    for array in block.arrays:
-        program.results[array.name] = (name, (slice(None), array.part_of(np.arange(len(block.columns)))))
-    if block.covariances:
-        writer.recoveries.insert(0, block.uncentred)  # first, since the others read results
-    return name
-
-
-def set_stand_in(predictor: Predictor, linear: Predictor, writer: Writer) -> Predictor:
-    """The predictor whose terms guide this one's deviations. The first that is set holds, and is returned."""
-    return writer.once((predictor, "stand-in"), lambda: linear)
-
-
-def _guide(block: GroupBlock, writer: Writer) -> GroupEquations:
-    """A Gaussian stand-in for what each group's rows say, from the last pass or else from the raw response."""
-    rows, point = writer.all_rows, writer.pilot.point
-    scope = Scope(point or {}, rows, 1)
-    equations = GroupEquations(block, rows)
-    predictors = (term.predictor for term in block.terms if isinstance(term, GroupTerm))
-    for predictor in dict.fromkeys(set_stand_in(own, own, writer) for own in predictors):
-        by_block, found = group_terms(predictor), loadings(predictor, rows)
-        if block not in by_block:
-            continue
-        place = list(by_block).index(block)
-        given = [
-            *predictor.dense,
-            *(term for terms in list(by_block.values())[: place + 1] for term in terms),
-        ]
-        rest = [term for term in predictor.terms if term not in given and (point or term.is_data)]
-        curvature = writer.once((predictor, "curvature"), partial(writer.pilot.curvature, predictor))
-        weight = curvature.weight
-        for later in reversed(found[place + 1 :]):
-            weight = weight * _share_left(found[place], later, weight, writer)
-        explained = curvature.at - np.ravel(sum(scope.of(term) for term in rest))
-        equations.add(found[place], weight, weight * explained + curvature.score, predictor.dense, found[:place])
-    return equations
-
-
-def _share_left(own: Loading, later: Loading, weight: Floats, writer: Writer) -> Floats:
-    """How much of a row's information a later block leaves: little if nested in this one, most if crossed."""
-    sds = [later.block.columns[i].sd for i in later.positions]
-    variances = np.square([writer.pilot.estimates.get(sd.name) or sd.typical()[0] for sd in sds])
-    signal = weight * (later.matrix**2 @ variances)
-    cells = np.unique(later.codes * own.block.size + own.codes, return_inverse=True)[1]
-    return 1 - np.bincount(cells, signal)[cells] / (1 + np.bincount(later.codes, signal)[later.codes])

@@ -9,12 +9,13 @@ from bayesfit.data.design import Design
 from bayesfit.data.table import Table
 from bayesfit.errors import InputError
 from bayesfit.formula.tree import Tree, label, show
+from bayesfit.frozen import Frozen
 from bayesfit.terms.context import Context
 
 MAX_CURVES = 50
 
 
-class By:
+class By(Frozen):
     def __init__(self, tree: Tree | None, context: Context) -> None:
         self.design = Design(False, ((tree,),), context.columns) if tree else None
         self.parts = [f":{column.label}" for column in self.design.columns] if self.design else [""]

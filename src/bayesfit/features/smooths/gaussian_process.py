@@ -72,7 +72,8 @@ class HilbertTerm(Penalised):
         self.length = process.positive("lscale", part, default)
         # Its prior is moved instead. A wider one would open a ridge along which sdgp grows with it.
         process.context.parameters.never_widened.add(self.length)
-        super().__init__(process.named("gp", part)[0], process.size, process.predictor, process.context)
+        name = process.named("gp", part)[0]
+        super().__init__(name, process.size, [self.sd, self.length], process.predictor, process.context)
 
     def matrix(self, rows: Table) -> Floats:
         process = self.process
@@ -101,9 +102,8 @@ class HilbertTerm(Penalised):
         )
 
     def stan_sds(self, writer: Writer, size: str) -> str:
-        program = writer.program
-        sd, length = program.of(self.sd), program.of(self.length)
-        decay = program.data("gp_decay", -(self.process.rates**2) / 4, size)
+        sd, length = writer.of(self.sd), writer.of(self.length)
+        decay = writer.data("gp_decay", -(self.process.rates**2) / 4, size)
         return f"({sd} * sqrt(sqrt(2 * pi()) * {length}) * exp(square({length}) * {decay}))"
 
     def unbounded(self, values: Values) -> list[Scalar]:

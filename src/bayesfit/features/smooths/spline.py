@@ -14,15 +14,16 @@ from bayesfit.data import weighted
 from bayesfit.data.design import chunks
 from bayesfit.data.table import Table
 from bayesfit.errors import InputError
-from bayesfit.features.groups.term import FEW_GROUPS
 from bayesfit.features.smooths.basis_size import WorkingData, doublings, simplest_adequate
 from bayesfit.features.smooths.by import By
 from bayesfit.features.smooths.penalised import Penalised
 from bayesfit.formula.tree import Call, Text, show
+from bayesfit.frozen import Frozen
 from bayesfit.notation.symbols import Notation
 from bayesfit.parameters.base import Values
 from bayesfit.stancode.writer import Writer
 from bayesfit.terms.context import Context
+from bayesfit.terms.latent import FEW_VALUES
 from bayesfit.terms.node import ModelView, Node
 from bayesfit.terms.predictor import Predictor
 from bayesfit.terms.special import Slope, Special
@@ -35,7 +36,7 @@ def _radial(x: Floats, knots: Floats) -> Floats:
     return np.abs(x[:, None] - knots) ** 3 / 12
 
 
-class ThinPlate:
+class ThinPlate(Frozen):
     """Curves of equal roughness that are orthogonal to a line on the fitted rows.
 
     Each is a natural cubic spline, kept as its Taylor coefficients at the knots.
@@ -98,11 +99,12 @@ class SplineTerm(Penalised):
     def __init__(self, smooth: Smooth, index: int) -> None:
         part = smooth.by.parts[index]
         self.smooth, self.index = smooth, index
-        self.sd = self.one_sd = smooth.positive("sds", part, self._default)
+        self.sd = self.shared_sd = smooth.positive("sds", part, self._default)
         self.row_weights = smooth.context.weights
-        super().__init__(smooth.named("s", part)[0], smooth.basis.taylor[0].shape[1], smooth.predictor, smooth.context)
-        if self.width <= FEW_GROUPS:
-            self.parameters.never_widened.add(self.sd)
+        width = smooth.basis.taylor[0].shape[1]
+        super().__init__(smooth.named("s", part)[0], width, [self.sd], smooth.predictor, smooth.context)
+        if self.width <= FEW_VALUES:
+            smooth.context.parameters.never_widened.add(self.sd)
 
     def _default(self) -> str | None:
         rows = self.smooth.context.rows

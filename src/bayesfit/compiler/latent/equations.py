@@ -1,0 +1,110 @@
+"""The normal equations of latent values, given the terms before them.
+
+With design Z and weights W, the values u add u' h - u' Z'WZ u / 2 to a Gaussian log likelihood. The right side h is
+Z'Wy, less Z'WX b for each earlier term. Levels share no rows, so Z'WZ is a small matrix for each level.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from bayesfit.arrays import Floats, Ints
+from bayesfit.data.design import chunks
+from bayesfit.data.table import Table
+from bayesfit.stancode.writer import Writer
+from bayesfit.terms.latent import LatentGaussian, Loading
+from bayesfit.terms.term import DenseTerm
+
+# Each chunk of rows costs a pass over all the levels, so with many levels the chunks are made taller.
+LEVELS_TIMES_COLUMNS = 2**18
+
+
+def _by_level(codes: Ints, size: int, left: Floats, right: Floats) -> Floats:
+    """The cross-products of two matrices over each level's rows: (left's columns, size, right's columns)."""
+    if size == 1:
+        return (left.T @ right)[:, None]
+    return np.array([[np.bincount(codes, a * b, size) for b in right.T] for a in left.T]).swapaxes(1, 2)
+
+
+@dataclass(frozen=True)
+class Crossing:
+    """Z'WX where X is the design of other latent values, as a sparse matrix. Both are stacked by column."""
+
+    other: LatentGaussian
+    entries: Floats
+    columns: Ints
+    row_starts: Ints
+
+    @classmethod
+    def of(cls, own: Loading, weight: Floats, other: Loading) -> Crossing:
+        size, other_size = own.latent.size, other.latent.size
+        pairs, cells = np.unique(own.codes * other_size + other.codes, return_inverse=True)
+        mine, theirs = np.divmod(pairs, other_size)
+        entries, rows, columns = np.broadcast_arrays(
+            _by_level(cells, len(pairs), own.matrix * weight[:, None], other.matrix).swapaxes(1, 2),
+            np.array(own.positions)[:, None, None] * size + mine,
+            np.array(other.positions)[:, None] * other_size + theirs,
+        )
+        order = np.argsort(rows, axis=None, kind="stable")
+        row_starts = np.searchsorted(rows.ravel()[order], np.arange(size * own.latent.width + 1))
+        return cls(other.latent, entries.ravel()[order], columns.ravel()[order], row_starts)
+
+    def times_values(self, writer: Writer, size: str) -> str:
+        writer.include("sparse_times")
+        count = writer.size("n_pairs", len(self.entries))
+        arguments = [
+            writer.data("pair_weight", self.entries, count, about=f"cross-products with the {self.other.about}"),
+            writer.indexes("pair_column", self.columns, count),
+            writer.indexes("pair_first", self.row_starts[:-1], size),
+            writer.indexes("pair_next", self.row_starts[1:], size),
+        ]
+        return f"sparse_times({', '.join(arguments)}, to_vector({writer.of(self.other)}))"
+
+
+@dataclass(frozen=True)
+class NormalEquations:
+    ZtWZ: Floats  # (size, width, width)
+    ZtWy: Floats  # (width, size)
+    ZtWX: dict[DenseTerm, Floats] = field(default_factory=dict)  # each (width, size, the term's width)
+    crossings: list[Crossing] = field(default_factory=list)
+
+    @classmethod
+    def zeros(cls, size: int, width: int) -> NormalEquations:
+        return cls(np.zeros((size, width, width)), np.zeros((width, size)))
+
+    def add_rows(self, codes: Ints, matrix: Floats, positions: Sequence[int], weight: Floats, Wy: Floats) -> None:
+        """Adds rows of a design, as a `Loading` states them. `Wy` is each row's weight times its response."""
+        sums = _by_level(codes, len(self.ZtWZ), matrix, np.vstack([matrix.T * weight, Wy]).T)
+        self.ZtWZ[:, np.c_[positions], positions] += sums[..., :-1].swapaxes(0, 1)
+        self.ZtWy[positions] += sums[..., -1]
+
+    def add_predictor(
+        self, own: Loading, rows: Table, weight: Floats, Wy: Floats, dense: list[DenseTerm], earlier: list[Loading]
+    ) -> None:
+        """Adds the rows of one predictor, given its dense terms and the earlier loadings."""
+        self.add_rows(own.codes, own.matrix, own.positions, weight, Wy)
+        weighted, size = own.matrix * weight[:, None], len(self.ZtWZ)
+        for term in dense:
+            cross = self.ZtWX.setdefault(term, np.zeros((*self.ZtWy.shape, term.width)))
+            for part in chunks(len(rows), max(1, min(term.width, LEVELS_TIMES_COLUMNS // size))):
+                cross[own.positions] += _by_level(own.codes[part], size, weighted[part], term.matrix(rows.take(part)))
+        self.crossings.extend(Crossing.of(own, weight, other) for other in earlier)
+
+    def right_side(self, writer: Writer, size: str) -> str:
+        """Stan's code for h, as a vector of this size that is stacked by column."""
+        parts = [writer.data("Zy", self.ZtWy.ravel(), size)]
+        for term, cross in self.ZtWX.items():
+            vector, count = term.stan_vector(writer)
+            parts.append(f"{writer.data('ZX', cross.reshape(-1, term.width), size, count)} * {vector}")
+        return " - ".join(parts + [crossing.times_values(writer, size) for crossing in self.crossings])
+
+    def slots(self, writer: Writer, latent: LatentGaussian) -> dict[str, str]:
+        """What a fragment needs to solve them for a matrix of values."""
+        size, width, factor = latent.stan_covariance(writer)
+        by_level = self.ZtWZ.reshape(latent.size, -1)
+        gram = writer.data("ZZ", by_level, size, f"{width} * {width}", about=f"cross-products of the {latent.about}")
+        right_side = f"to_matrix({self.right_side(writer, f'{size} * {width}')}, {size}, {width})"
+        return {"J": size, "K": width, "L": factor, "A": gram, "pull": right_side}
