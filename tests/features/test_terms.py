@@ -20,7 +20,6 @@ from support import (
 
 import bayesfit
 from bayesfit.compiler.plan import PLAIN, Tuning
-from bayesfit.features.smooths.penalised import Weights
 from bayesfit.parameters.simplex import Simplex
 from bayesfit.terms.registry import SPECIAL
 
@@ -144,8 +143,7 @@ def test_the_program_is_the_stated_posterior_in_other_coordinates(name, tuning):
         values = prepared.values_at(point)
         stated = table.log_prior(values)[0] + model(name).log_likelihood(values, 1)[0]
         for latent in table.latents:
-            assert isinstance(latent, Weights)
-            stated += stats.norm.logpdf(values[latent.name], 0, latent.term.sds(values)).sum()
+            stated += stats.norm.logpdf(values[latent.name], 0, latent.gaussian.sds(values)).sum()
         jacobian = np.array([flat(point + step) - flat(point - step) for step in 1e-5 * np.eye(len(point))])
         gaps.append(prepared.density(point)[0] - stated - np.linalg.slogdet(jacobian / np.abs(flat(point)))[1])
         gaps[-1] -= np.log(np.abs(flat(point))).sum()

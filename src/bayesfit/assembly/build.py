@@ -13,7 +13,6 @@ from bayesfit.data.spelling import possible_columns, respelled
 from bayesfit.data.steps import Steps, check_factors, scales_in
 from bayesfit.data.table import Table
 from bayesfit.errors import InputError, Mistakes, located
-from bayesfit.features.groups.term import GroupTerm
 from bayesfit.features.series.arma import places_in_series
 from bayesfit.formula.functions import CONSTANTS
 from bayesfit.formula.tree import Lagged, Name, names_in
@@ -136,7 +135,4 @@ def _check_rows(model: Model) -> None:
         if node.is_data and node not in observed:
             with mistakes.caught():
                 scope.of(node)
-    for term in model.find(GroupTerm):
-        with mistakes.caught():
-            term.design.matrix(model.rows)
     mistakes.check()

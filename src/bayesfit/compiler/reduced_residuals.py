@@ -13,12 +13,18 @@ from bayesfit.terms.latent import sparse_terms
 from bayesfit.terms.least_squares import triangular
 
 
-def reduced_residuals(writer: Writer, parts: Sequence[tuple[NormalSums, Ints]]) -> list[str] | None:
-    """Each part is a response's residuals on the given rows, with -1 for a zero. None if it would not pay."""
-    rows = writer.all_rows
-    width = sum(term.width for sums, _ in parts for term in sums.predictor.dense) + len(parts)
-    if width > len(rows) or any(sparse_terms(sums.predictor.terms) for sums, _ in parts):
-        return None
+def _width(responses: Sequence[NormalSums]) -> int:
+    return sum(term.width for sums in responses for term in sums.predictor.dense) + len(responses)
+
+
+def reduction_pays(responses: Sequence[NormalSums], row_count: int) -> bool:
+    """Whether these responses have dense terms only, and no more columns than there are rows."""
+    return _width(responses) <= row_count and not any(sparse_terms(sums.predictor.terms) for sums in responses)
+
+
+def reduced_residuals(writer: Writer, parts: Sequence[tuple[NormalSums, Ints]]) -> list[str]:
+    """Stan's name for each part, which is a response's residuals on the given rows, with -1 for a zero."""
+    rows, width = writer.all_rows, _width([sums for sums, _ in parts])
     responses = [sums.less_offsets(rows) for sums, _ in parts]
 
     def block(chunk: slice) -> Floats:

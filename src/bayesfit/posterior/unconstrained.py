@@ -13,15 +13,14 @@ import numpy as np
 from bayesfit.arrays import Bools, Floats, Numeric
 from bayesfit.errors import InputError
 from bayesfit.features.changepoints.parameters import Shifts
-from bayesfit.features.groups.block import Deviations, GroupBlock
 from bayesfit.features.measurement import NoisyBlock, TrueValues
-from bayesfit.features.smooths.penalised import Weights
 from bayesfit.model.model import Model
 from bayesfit.parameters.base import Latent, Parameter, Values
 from bayesfit.parameters.correlation import Correlation
 from bayesfit.parameters.scalar import Scalar
 from bayesfit.parameters.shrinkage import R2D2, Horseshoe, Shrinkage
 from bayesfit.parameters.simplex import Simplex
+from bayesfit.terms.latent import LatentArray, LatentGaussian
 
 TINY = 1e-300  # for a draw that has rounded to its bound
 Bound = tuple[dict[str, Floats], Numeric]
@@ -157,22 +156,22 @@ class ShrunkSlopes(Scaled):
 
 
 class BasisWeights(Scaled):
-    def __init__(self, weights: Weights, values: Values) -> None:
+    def __init__(self, weights: LatentArray, values: Values) -> None:
         self.weights = weights
         super().__init__(values)
 
     def read(self, values: Values) -> Floats:
-        return self.weights.term.coefficients(values)
+        return np.asarray(values[self.weights.name][:, :])
 
     def sds(self, values: Values) -> Floats:
-        return np.maximum(self.weights.term.sds(values), TINY)
+        return np.maximum(self.weights.gaussian.sds(values), TINY)
 
     def results(self, found: Floats, values: Values) -> Bound:
         return {self.weights.name: found}, _log_normal(found / self.sds(values), self.sds(values))
 
 
 class GroupDeviations(Scaled):
-    def __init__(self, block: GroupBlock, values: Values) -> None:
+    def __init__(self, block: LatentGaussian, values: Values) -> None:
         self.block = block
         super().__init__(values)
 
@@ -240,12 +239,12 @@ def _transforms(unknown: Parameter | Latent, values: Values) -> list[Transform]:
             return [*(Interval(name, lambda _: (0, np.inf)) for name in scales), ShrunkSlopes(unknown, values)]
         case R2D2():
             return [Interval(unknown.r2, lambda _: (0, 1)), LogRatios(unknown.shares), ShrunkSlopes(unknown, values)]
-        case Deviations():
-            return [GroupDeviations(unknown.block, values)] if unknown is unknown.block.arrays[0] else []
         case TrueValues():
             return [NoisyPredictors(unknown.block)] if unknown is unknown.block.members[0] else []
-        case Weights():
+        case LatentArray(gaussian=latent) if latent.is_vector:
             return [BasisWeights(unknown, values)]
+        case LatentArray(gaussian=latent):
+            return [GroupDeviations(latent, values)] if unknown is latent.arrays[0] else []
         case Shifts():
             return [ChangePointShifts(unknown, values)]
     name = unknown.name if isinstance(unknown, Latent) else unknown.own_key

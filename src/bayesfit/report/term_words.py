@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import Counter
 
-from bayesfit.features.groups.term import GroupTerm
 from bayesfit.model.model import Model
 from bayesfit.parameters.scalar import Scalar
 
@@ -71,13 +70,8 @@ def term_words(model: Model) -> dict[str, str]:
             if threshold := likelihood.inputs.get(key):
                 words[threshold.about] = f"{lead}Threshold {levels[k]} | {levels[k + 1]}"
     words |= {scalar.name: scalar.words for scalar in _scalars(model) if scalar.words}
-    for block in dict.fromkeys(term.block for term in model.find(GroupTerm)):
-        by = block.grouping.name
-        words |= {column.sd.name: f"SD of {column.label} by {by}" for column in block.columns}
-        for correlation, members in block.correlations:
-            for name, pair in zip(correlation.names, correlation.pairs, strict=True):
-                first, second = (block.columns[members[i]].label for i in pair)
-                words[name] = f"Correlation of {first} and {second} by {by}"
+    for node in model.nodes:
+        words |= node.result_words()
     # Two segments may each have an `x`.
     uses = Counter(words.values())
     return {name: text for name, text in words.items() if uses[text] == 1}

@@ -24,14 +24,14 @@ TermClass = Callable[[Call, Predictor, Context], Special]
 # A class, or its name as an entry point would give it.
 SPECIAL: dict[str, TermClass | str] = {
     "offset": Offset,
-    "s": "bayesfit.features.smooths.spline:Smooth",
-    "gp": "bayesfit.features.smooths.gaussian_process:GaussianProcess",
+    "s": "bayesfit.features.smooths:Smooth",
+    "gp": "bayesfit.features.smooths:GaussianProcess",
     "mo": "bayesfit.features.monotonic:Monotonic",
     "me": "bayesfit.features.measurement:Noisy",
     **dict.fromkeys(("ar", "ma", "arma"), "bayesfit.features.series.arma:misplaced"),
 }
 OWN_TERMS = frozenset(SPECIAL)
-GROUP_TERM = "bayesfit.features.groups.term:GroupTerm"
+GROUP_TERM = "bayesfit.features.groups:GroupTerm"
 ENTRY_POINTS = "bayesfit.terms"  # the group under which other packages list their terms
 ORDINARY = {*FUNCTIONS, *SUMMARIES, *SHORTHANDS, *BASES, *FACTOR_CALLS, "ifelse", "is_missing", "is.na", "cut"}
 

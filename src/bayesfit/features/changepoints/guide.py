@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 
 from bayesfit.arrays import Floats, Numeric
-from bayesfit.data.design import Design
+from bayesfit.compiler.latent import WorkingModel, with_stand_in
+from bayesfit.compiler.plan import Plan
 from bayesfit.data.table import Table
 from bayesfit.features.changepoints.design import Coefficients
 from bayesfit.features.changepoints.piecewise import Piecewise
 from bayesfit.features.changepoints.starts import Regression
-from bayesfit.features.groups.term import GroupTerm, set_stand_in
+from bayesfit.features.groups import GroupTerm
 from bayesfit.formula.tree import Tree
 from bayesfit.parameters.base import Values
 from bayesfit.stancode.writer import Writer, declaration
@@ -42,16 +41,6 @@ class HeldColumns(DenseTerm):
         return self.whole.vector(writer), writer.size("P", self.width)
 
 
-class ScaledDesign(Design):
-    """Another design's columns, times a number for each row."""
-
-    def __init__(self, design: Design, factor: Callable[[Table], Floats]) -> None:
-        self.design, self.factor, self.columns = design, factor, design.columns
-
-    def matrix(self, rows: Table) -> Floats:
-        return np.asarray(self.design.matrix(rows) * self.factor(rows)[:, None])
-
-
 def guide_groups(writer: Writer, node: Piecewise, whole: Coefficients, held: Held, rough: Curvature) -> None:
     """`rough` serves until an earlier pass has measured each piece's curvature."""
 
@@ -63,13 +52,9 @@ def guide_groups(writer: Writer, node: Piecewise, whole: Coefficients, held: Hel
     grouped = [(term, shape) for term, shape in terms if isinstance(term, GroupTerm)]
     if not grouped:
         return
-    stand_in, pilot, rows = copy.copy(grouped[0][0].predictor), writer.pilot, writer.all_rows
-    stand_in.terms = [HeldColumns(whole, held)] if whole.scalars else []
-    shapes: dict[Node, Floats] = {}
-    for term, shape in grouped:
-        stand_in.terms.append(scaled := copy.copy(term))
-        scaled.design, shapes[term.predictor] = ScaledDesign(term.design, partial(factor, shape)), factor(shape, rows)
-        set_stand_in(term.predictor, stand_in, writer)
+    pilot, rows = writer.pilot, writer.all_rows
+    scales: dict[Node, Floats] = {term: factor(shape, rows) for term, shape in grouped}
+    shapes = {term.predictor: scales[term] for term, _ in grouped}
     if pilot.point:
         # A piece's slope is the whole's times its shape, and its curvature that times the shape again.
         scope, squares = Scope(pilot.point, rows, 1), sum(shape**2 for shape in shapes.values()) + 1e-300
@@ -79,4 +64,6 @@ def guide_groups(writer: Writer, node: Piecewise, whole: Coefficients, held: Hel
         score = sum(pilot.curvature(piece).score * shape for piece, shape in shapes.items()) / squares
         weight = sum(pilot.curvature(piece).weight for piece in shapes) / squares
         rough = Curvature(np.ravel(scope.of(node) - offsets), np.asarray(score), np.asarray(weight))
-    writer.once((stand_in, "curvature"), lambda: rough)
+    dense = [HeldColumns(whole, held)] if whole.scalars else []
+    stand_in = WorkingModel(pilot, [*dense, *scales], lambda: rough, scales)
+    writer.forms = with_stand_in(Plan(writer.tuning, writer.forms), stand_in).forms

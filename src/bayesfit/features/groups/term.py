@@ -66,6 +66,15 @@ class GroupTerm(LatentTerm):
     def group_names(self) -> set[str]:
         return {"predictor", self.block.grouping.name, *(self.block.columns[i].array for i in self.positions)}
 
+    def result_words(self) -> dict[str, str]:
+        block, by = self.block, self.block.grouping.name
+        words = {column.sd.name: f"SD of {column.label} by {by}" for column in block.columns}
+        for correlation, members in block.correlations:
+            for name, pair in zip(correlation.names, correlation.pairs, strict=True):
+                first, second = (block.columns[members[i]].label for i in pair)
+                words[name] = f"Correlation of {first} and {second} by {by}"
+        return words
+
     def _check(self, written: GroupTerms) -> None:
         where, name = written.tree.where, self.block.grouping.name
         if not self.positions:
