@@ -8,7 +8,7 @@ from support import ROOT, assert_engines_agree, assert_same_posterior, assert_sn
 
 from bayesfit.compiler.compiled import compile_model
 from bayesfit.compiler.plan import PLAIN, Tuning
-from bayesfit.features.groups.term import GroupTerm
+from bayesfit.features.groups import GroupTerm
 from bayesfit.terms.node import Scope
 
 rng = np.random.default_rng(0)
@@ -102,7 +102,7 @@ def test_the_gaussian_program_gets_no_rows():
 def test_programs_hold_no_data_names_or_prior_values():
     def code(data, formula, prior):
         text = compile_model(model_of(data, formula, priors={"b": prior, "sigma": prior}), Tuning()).code
-        return [line.partition("//")[0].rstrip() for line in text.splitlines()]
+        return [code for line in text.splitlines() if (code := line.partition("//")[0].strip())]
 
     other = DATA.rename(columns={"y": "mass", "g": "site"})[:70]
     assert code(DATA, "y ~ x + (x | g)", "normal(0, 1)") == code(other, "mass ~ z + x + (z | site)", "normal(2, 7)")
