@@ -7,15 +7,15 @@ from collections.abc import Callable
 from bayesfit.assembly.formulas import Formulas
 from bayesfit.assembly.misreadings import refuse_misreadings
 from bayesfit.assembly.restated import restated_formulas
+from bayesfit.assembly.selection import select_rows
 from bayesfit.data.evaluate import Columns
 from bayesfit.data.fitted_state import FittedState
 from bayesfit.data.spelling import possible_columns, respelled
-from bayesfit.data.steps import Steps, check_factors, scales_in
+from bayesfit.data.steps import Steps
 from bayesfit.data.table import Table
 from bayesfit.errors import InputError, Mistakes, located
-from bayesfit.features.series.arma import places_in_series
 from bayesfit.formula.functions import CONSTANTS
-from bayesfit.formula.tree import Lagged, Name, names_in
+from bayesfit.likelihoods.likelihood import Likelihood
 from bayesfit.model.model import Model
 from bayesfit.model.outline import Outline
 from bayesfit.parameters.table import ParameterTable
@@ -31,10 +31,6 @@ def _outline(document: Document, mistakes: Mistakes) -> Outline:
         from bayesfit.features.changepoints.outline import Segments
 
         return Segments(document, mistakes)
-    if document.spec.ode:
-        from bayesfit.features.ode.outline import OdeFormulas
-
-        return OdeFormulas(document, mistakes)
     return Formulas(document, mistakes)
 
 
@@ -46,61 +42,30 @@ def build_model(
     needs_priors: bool = True,
 ) -> Model:
     """The data are read only once the spec has parsed. A stored run passes the `fitted_state` of its fit."""
-    mistakes, fitted_state = Mistakes(), fitted_state or FittedState()
-    if not fitted_state.is_closed:
-        check_sampler_size(document)
-    outline = _outline(document, mistakes)
-    priors: dict[str, Prior] = {}
-    for key, text in document.spec.priors.items():
-        with mistakes.caught():
-            priors[key] = parse_prior(text, document.text_at(text, "priors", key))
-    with mistakes.caught():
-        steps = Steps(document, fitted_state)
-    mistakes.check()
-
-    table = respelled(read(), possible_columns(document.spec))
-    known = {*table.columns, *steps.derived}
-    table = outline.meet(table, known)
-    known |= {name for name, node in outline.names().items() if isinstance(node, Lagged)}
-    used = {name: node for name, node in outline.names().items() if name in known or name in table}
-    lacking = set() if needs_response else _unmeasured(outline, steps, table)
-    optional = outline.optional()
-    required = [
-        node for name, node in used.items() if name not in optional and not lacking & steps.sources([node]).keys()
-    ]
-    scales = scales_in((formula.response for formula in outline.responses), outline.trees())
-    source_rows, counts = steps.select(table, required, [used[name] for name in used if name in optional], scales)
-    rows = steps.derive(source_rows.without(lacking), lacking)
-    places = places_in_series(outline.trees(), table, source_rows, steps)
-    source_rows, rows = source_rows.with_columns(places), rows.with_columns(places)
-    used |= {name: Name(name) for name in places}
-    check_factors(document.spec.data.factors, rows, document, lacking)
-    for name in () if fitted_state.is_closed else set(document.spec.data.keep) - lacking:
-        rows.column(name, document.at("data", "keep"))
-    if isinstance(contrasts := document.spec.data.contrasts, dict) and not fitted_state.is_closed:
-        for name in contrasts:
-            rows.column(name, document.key_at("data", "contrasts", name))
-
-    columns = Columns(rows, fitted_state, steps.factors(rows), contrasts=contrasts)
+    fitted_state = fitted_state or FittedState()
+    outline, priors, steps = _parse(document, fitted_state)
+    selection = select_rows(outline, steps, respelled(read(), possible_columns(document.spec)), needs_response)
+    columns = Columns(
+        selection.rows, fitted_state, steps.factors(selection.rows), contrasts=document.spec.data.contrasts
+    )
     parameters = ParameterTable(priors, {key: document.key_at("priors", key) for key in priors}, columns)
     context = Context(columns, parameters, steps.notes)
-    if needs_response:
-        for name, node in names_in(*(formula.response for formula in outline.responses)).items():
-            with mistakes.caught():
-                _ = name in CONSTANTS or rows.column(name, node.where)
-    with mistakes.caught():
-        likelihoods = outline.likelihoods(context)
-        if document.spec.rescor:
-            from bayesfit.features.rescor.likelihood import correlate
-
-            likelihoods = correlate(likelihoods, context, document.key_at("rescor"))
-    mistakes.check()
-    for block in context.blocks.values():
-        block.finish(parameters)
-    restated = outline.restated | restated_formulas(document.spec, context.restated)
+    likelihoods = _likelihoods(outline, context, needs_response)
     model = Model(
-        *(document, steps, counts, source_rows, columns, list(used), parameters, likelihoods),
-        *(outline.named, context.notes, outline.is_regular, restated, outline.axis, outline.trees()),
+        document=document,
+        steps=steps,
+        counts=selection.counts,
+        source_rows=selection.source_rows,
+        columns=columns,
+        used=selection.used,
+        parameters=parameters,
+        likelihoods=likelihoods,
+        named=outline.named,
+        notes=context.notes,
+        is_regular=outline.is_regular,
+        restated=outline.restated | restated_formulas(document.spec, context.restated),
+        axis=outline.axis,
+        trees=outline.trees(),
     )
     if not fitted_state.is_closed:
         _check_rows(model)
@@ -115,10 +80,38 @@ def build_model(
     return model
 
 
-def _unmeasured(outline: Outline, steps: Steps, table: Table) -> set[str]:
-    """The responses' columns that are absent or empty."""
-    names = steps.sources(names_in(*(formula.response for formula in outline.responses)).values())
-    return {n for n in names if n not in CONSTANTS and (n not in table or table.column(n).missing().all())}
+def _parse(document: Document, fitted_state: FittedState) -> tuple[Outline, dict[str, Prior], Steps]:
+    """Everything that needs no data, with all its mistakes reported together."""
+    if not fitted_state.is_closed:
+        check_sampler_size(document)
+    mistakes, priors = Mistakes(), dict[str, Prior]()
+    outline = _outline(document, mistakes)
+    for key, text in document.spec.priors.items():
+        with mistakes.caught():
+            priors[key] = parse_prior(text, document.text_at(text, "priors", key))
+    with mistakes.caught():
+        steps = Steps(document, fitted_state)
+    mistakes.check()
+    return outline, priors, steps
+
+
+def _likelihoods(outline: Outline, context: Context, needs_response: bool) -> list[Likelihood]:
+    """Builds the graph, which declares every parameter."""
+    mistakes, document = Mistakes(), outline.document
+    for name, node in outline.response_names().items() if needs_response else ():
+        if name not in CONSTANTS:
+            with mistakes.caught():
+                context.rows.column(name, node.where)
+    with mistakes.caught():
+        likelihoods = outline.likelihoods(context)
+        if document.spec.rescor:
+            from bayesfit.features.rescor import correlate
+
+            likelihoods = correlate(likelihoods, context, document.key_at("rescor"))
+    mistakes.check()
+    for block in context.blocks.values():
+        block.finish(context.parameters)
+    return likelihoods
 
 
 def _check_rows(model: Model) -> None:

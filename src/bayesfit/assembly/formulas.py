@@ -5,63 +5,73 @@ from __future__ import annotations
 import difflib
 from collections.abc import Collection
 from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
 
 from bayesfit.assembly.habits import refuse_habits, refuse_left_side
+from bayesfit.assembly.series_terms import series_terms
 from bayesfit.data.table import Table
 from bayesfit.errors import InputError, Mistakes, suggest
 from bayesfit.families.registry import FAMILIES
-from bayesfit.features.mixture.classes import (
-    LatentClass,
-    Mixed,
-    bind_classes,
-    check_lines,
-    mixture_likelihoods,
-    read_classes,
-    sharing_classes,
-    with_shared_weights,
-)
 from bayesfit.formula.expand import Formula, split_formula, without_links
 from bayesfit.formula.indexed import indexed
 from bayesfit.formula.tree import Name, Tree, label, names_in
 from bayesfit.likelihoods.likelihood import Likelihood
 from bayesfit.likelihoods.response import Response
 from bayesfit.model.angles import numeric_terms
-from bayesfit.model.graph import Binding, Graph
+from bayesfit.model.binding import Binding
+from bayesfit.model.graph import Graph
 from bayesfit.model.nonlinear import NonlinearGraph
 from bayesfit.model.outline import Outline
 from bayesfit.spec.document import Document
-from bayesfit.terms.context import Context
+from bayesfit.terms.context import Context, Naming
+
+if TYPE_CHECKING:
+    from bayesfit.features.mixture import LatentClass
+    from bayesfit.features.ode import Equations
 
 
 class Formulas(Outline):
-    responses_may_be_missing = False
+    """They combine with classes and differential equations, whose features are imported only for a spec with them."""
 
     def __init__(self, document: Document, mistakes: Mistakes) -> None:
         super().__init__(document, mistakes)
-        self.nonlinear = document.spec.nonlinear
+        spec = document.spec
+        self.nonlinear = spec.nonlinear or bool(spec.ode)
+        self.is_regular = not (self.nonlinear or spec.mixture)
         self.formulas: list[Formula] = []
         self.classes: list[LatentClass] = []
-        is_expression = self.nonlinear or document.spec.ode
-        for index, text in enumerate(document.spec.formula):
+        self.equations: Equations | None = None
+        for index, text in enumerate(spec.formula):
             with mistakes.caught():
                 formula = split_formula(document.tree(text, "formula", index))
-                self.formulas.append(replace(formula, right=indexed(formula.right)) if is_expression else formula)
-        with mistakes.caught():
-            self.classes = read_classes(document)
-        self.is_regular = not (self.nonlinear or self.classes)
+                self.formulas.append(replace(formula, right=indexed(formula.right)) if self.nonlinear else formula)
+        if spec.mixture:
+            from bayesfit.features import mixture
+
+            with mistakes.caught():
+                self.classes = mixture.read_classes(document)
+        if spec.ode:
+            from bayesfit.features import ode
+
+            self.equations = ode.Equations(spec.ode, document, mistakes)
+            self.axis = self.equations.axis
+
+    def _right_sides(self) -> list[Tree]:
+        return [formula.right for formula in self.formulas] + [tree for each in self.classes for tree in each.trees]
 
     def expressions(self) -> list[Tree]:
-        """Where a non-linear parameter may be named."""
-        return [formula.right for formula in self.formulas] + [t for c in self.classes for t in c.trees]
+        """All the trees in which a non-linear parameter may be named."""
+        return self._right_sides() + (self.equations.expressions() if self.equations else [])
 
     def _parameter_names(self) -> list[str]:
         families = [family for family, _ in self.families] + [c.family for c in self.classes if c.family]
         names = [dpar.name for family in families for dpar in family.dpars]
-        names += ["theta"] * bool(self.classes)
+        names += ["theta"] if self.classes else []
         tags = [label(formula.response) for formula in self.formulas] + [c.name for c in self.classes]
         return list(dict.fromkeys(names + [f"{name}_{tag}" for name in names for tag in tags]))
 
-    def meet(self, table: Table, columns: Collection[str]) -> Table:
+    def meet(self, table: Table, columns: Collection[str]) -> None:
         """Sorts the lines into those for responses and those for parameters."""
         parameters = set(self._parameter_names())
         if self.nonlinear:
@@ -82,7 +92,8 @@ class Formulas(Outline):
         if len(self.families) not in (1, len(self.responses)):
             cause = f"{len(self.families)} families for {len(self.responses)} responses"
             raise InputError(cause, self.document.key_at("family"), "Give one family, or one per response.")
-        return table
+        if self.equations:
+            self.equations.meet(table, set(columns) - self.response_names().keys(), self.lines)
 
     def _check_left_sides(self, parameters: set[str], columns: set[str]) -> None:
         """Only `prior-predict` may name a response that is no column, and not by a parameter's name."""
@@ -101,7 +112,8 @@ class Formulas(Outline):
                 raise InputError(f'"{left.name}" is neither a column nor a parameter of the family', left.where, remedy)
 
     def trees(self) -> list[Tree]:
-        return [without_links(tree) for tree in self.expressions()]
+        trees = [without_links(tree) for tree in self.expressions()]
+        return self.equations.with_columns_only(trees) if self.equations else trees
 
     def linear_sides(self) -> list[Tree]:
         lines = [*self.lines.values(), *([] if self.nonlinear else self.responses)]
@@ -118,51 +130,64 @@ class Formulas(Outline):
         return [without_links(tree) for tree in (response.right, *own)]
 
     def optional(self) -> set[str]:
-        responses = names_in(*(formula.response for formula in self.responses)).keys()
-        return super().optional() | (
-            responses - names_in(*self.trees()).keys() if self.responses_may_be_missing else set()
-        )
+        """States are often measured at different times, so their responses may have gaps."""
+        gappy = self.response_names().keys() - names_in(*self.trees()).keys() if self.equations else set()
+        return super().optional() | gappy
 
-    def prepare(self, graph: Graph) -> None:
-        """Adds the nodes that formulas may name."""
-
-    def _binding(self, index: int, formula: Formula, context: Context) -> Binding:
+    def _unbound(self, context: Context, index: int, formula: Formula) -> Binding:
         family, link = self.families[index % len(self.families)]
         is_line = family.support.is_circular and not (self.nonlinear or self.classes)
         trends = numeric_terms(formula.right, context.columns) if is_line else []
-        response = Response(formula.response, formula.additions, family, context, self.responses_may_be_missing, trends)
-        return Binding(response, family, link, (response.name,) * (len(self.responses) > 1))
+        response = Response(formula.response, formula.additions, family, context, bool(self.equations), trends)
+        return Binding(response, family, link, (response.name,) if len(self.responses) > 1 else ())
+
+    def _graph(self, context: Context) -> Graph:
+        if not self.nonlinear:
+            return Graph(context, self.lines)
+        graph = NonlinearGraph(context, self.lines, self.expressions())
+        self.named = graph.named
+        if self.equations:
+            self.equations.add_states(graph, self._right_sides())
+            self.restated |= self.equations.restated
+        return graph
 
     def _separate(self, graph: Graph) -> list[Likelihood]:
         found, mistakes = [], Mistakes()
         for index, formula in enumerate(self.responses):
             with mistakes.caught():
-                found.append(graph.bind(self._binding(index, formula, graph.context), formula.right).likelihood())
+                found.append(_likelihood(graph, self._unbound(graph.context, index, formula), formula.right))
         mistakes.check()
         return found
 
-    def _mixtures(self, graph: Graph) -> list[Likelihood]:
-        found, mixed, labels = dict[int, Likelihood](), list[Mixed](), [latent.name for latent in self.classes]
-        for group in sharing_classes(graph, self.responses):
-            formulas = zip(group, with_shared_weights([self.responses[index] for index in group]), strict=True)
-            own = [
-                bind_classes(graph, self._binding(i, f, graph.context), f, self.classes, self.document)
-                for i, f in formulas
-            ]
-            found.update(zip(group, mixture_likelihoods(graph, own, labels, self.document), strict=True))
-            mixed += own
-        check_lines(self.classes, mixed)
-        return [found[index] for index in sorted(found)]
-
     def likelihoods(self, context: Context) -> list[Likelihood]:
-        graph = (NonlinearGraph if self.nonlinear else Graph)(context, self.lines, self.nonlinear)
-        graph.expressions = self.expressions()
         if not context.columns.fitted_state.is_closed:
             refuse_habits(self, context)
-        self.prepare(graph)
-        found = self._mixtures(graph) if self.classes else self._separate(graph)
+        graph = self._graph(context)
+        if self.classes:
+            from bayesfit.features.mixture import mixture_likelihoods
+
+            for call in series_terms(*self._right_sides()):
+                from bayesfit.features.series import misplaced
+
+                misplaced(call)
+            unbound = partial(self._unbound, context)
+            found = mixture_likelihoods(graph, self.responses, unbound, self.classes, self.document)
+        else:
+            found = self._separate(graph)
         for name in self.lines.keys() - graph.used_lines:
             remedy = suggest(name, [key for likelihood in found for key in likelihood.quantities], "The model has")
             raise InputError(f'nothing uses the formula for "{name}"', self.lines[name].response.where, remedy)
-        self.named = graph.named
+        if self.equations:
+            from bayesfit.features.ode import note_gaps
+
+            note_gaps((each.response for each in found), context)
         return found
+
+
+def _likelihood(graph: Graph, binding: Binding, right: Tree) -> Likelihood:
+    if not series_terms(right):
+        return graph.bind(binding, right).likelihood()
+    from bayesfit.features.series import split_series
+
+    right, wrap = split_series(right, Naming(binding.tags), graph.context)
+    return wrap(graph.bind(binding, right).likelihood())

@@ -5,17 +5,17 @@ from __future__ import annotations
 from collections.abc import Collection
 from typing import TYPE_CHECKING
 
+from bayesfit.assembly.series_terms import SERIES_TERMS
 from bayesfit.data.bases import BASES
 from bayesfit.data.design import FACTOR_CALLS
 from bayesfit.errors import InputError
-from bayesfit.features.series.arma import ORDERS
 from bayesfit.formula.expand import without_links
 from bayesfit.formula.indexed import indexed
 from bayesfit.formula.tree import Binary, Call, Indexed, Name, Sum, Tree, names_in, show, walk
 from bayesfit.formula.unsupported import not_supported
 from bayesfit.likelihoods.additions import TAKES
 from bayesfit.terms.context import Context
-from bayesfit.terms.registry import SPECIAL
+from bayesfit.terms.registry import is_special
 
 if TYPE_CHECKING:
     from bayesfit.assembly.formulas import Formulas
@@ -49,8 +49,8 @@ def _check_terms(right: Tree, context: Context, is_nonlinear: bool) -> None:
 
 
 def _check_expression(right: Tree, outline: Formulas, context: Context) -> None:
-    for node in walk(right):
-        if isinstance(node, Call) and node.function in {*SPECIAL, *BASES} - {*ORDERS}:
+    for node in (node for node in walk(right) if isinstance(node, Call)):
+        if node.function not in SERIES_TERMS and (node.function in BASES or is_special(node.function)):
             remedy = f"Name a parameter here, and give it a line such as a ~ {show(node)}."
             raise not_supported(f"{node.function}() inside a non-linear expression", node.where, remedy)
     responses = {show(formula.response): formula for formula in outline.responses}

@@ -38,7 +38,6 @@ def _written(model: Model, plan: Plan, pilot: Any) -> Writer:
     for number, likelihood in enumerate(model.likelihoods if tuning.with_likelihood else (), 1):
         with writer.in_role(f"response{number}" if model.likelihoods[1:] else ""):
             writer.of(likelihood)
-        writer.other_starts += likelihood.other_starts()  # TRANSITIONAL
     for parameter in model.parameters.parameters:
         writer.of(parameter)
     return writer

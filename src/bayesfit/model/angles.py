@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from typing import Any
+from collections.abc import Iterable
 
 import numpy as np
 
-from bayesfit.arrays import Numeric
 from bayesfit.data.evaluate import Columns
 from bayesfit.data.fitted_state import FittedState
 from bayesfit.data.table import Table
@@ -20,16 +19,14 @@ from bayesfit.likelihoods.response import Response
 from bayesfit.parameters.base import Values
 from bayesfit.parameters.circle import Circle, central_direction
 from bayesfit.parameters.scalar import Scalar
-from bayesfit.stancode.code import Code
-from bayesfit.stancode.writer import Writer
 from bayesfit.terms.levels import Levels
 from bayesfit.terms.linear import Linear
-from bayesfit.terms.node import Node, Scope, Value
+from bayesfit.terms.node import Node, Value
 from bayesfit.terms.predictor import Predictor
 
 EVERY_DIRECTION = "uniform(-pi, pi)"
-STANDARD_ERRORS = 3
-NARROWER = 0.9  # the share of their sd that draws must fall below, for another cut to be worth a fit
+STANDARD_ERRORS = 3  # a mean direction so near to pi has draws on both sides of it
+NARROWER = 0.9  # the fraction of their sd that draws must fall below, for another cut to be worth a fit
 
 
 def numeric_terms(right: Tree, columns: Columns) -> list[Tree]:
@@ -50,41 +47,30 @@ def _constants(node: Node) -> list[Scalar]:
     if isinstance(node, Levels):
         return node.scalars
     if isinstance(node, Linear):
-        return node.scalars[: node.has_intercept]
+        return node.scalars[:1] if node.has_intercept else []
     return [scalar for term in node.terms for scalar in _constants(term)] if isinstance(node, Predictor) else []
 
 
-class Directions(Node):
-    """The intercepts of a mean that is an angle. By default, any direction is as likely as any other."""
+def _direction_key(scalar: Scalar) -> str:
+    return f"direction of {scalar.name}"
 
-    is_rowwise = True
 
-    is_data = True
+def put_on_circle(mean: Node, circle: Circle, fitted_state: FittedState) -> None:
+    """Makes angles of the mean's intercepts. By default, any direction is as likely as any other."""
+    for scalar in _constants(mean):
+        scalar.circle = Circle(fitted_state.entries.get(_direction_key(scalar), circle.centre))
+        scalar.default = lambda: EVERY_DIRECTION
 
-    def __init__(self, mean: Node, circle: Circle, fitted_state: FittedState) -> None:
-        self.scalars = {f"direction of {scalar.name}": scalar for scalar in _constants(mean)}
-        for key, scalar in self.scalars.items():
-            scalar.circle, scalar.default = (
-                Circle(fitted_state.entries.get(key, circle.centre)),
-                lambda: EVERY_DIRECTION,
-            )
 
-    def revisions(self, model: Any, values: Values) -> dict[str, Any]:
-        """Draws that lie about the cut in the circle would have a plain mean on its far side, so the cut is moved."""
-        found = {}
-        for key, scalar in self.scalars.items():
-            if scalar.is_wound:
-                angles = values[scalar.name] + scalar.offset(values)
-                centre = central_direction(angles)
-                if np.std(Circle(centre).wrap(angles)) < NARROWER * np.std(angles):
-                    found[key] = centre
-        return found
-
-    def value(self, scope: Scope) -> Numeric:
-        return np.zeros(())
-
-    def stan(self, writer: Writer) -> Code:
-        return Code("0.0")
+def moved_cuts(scalars: Iterable[Scalar], values: Values) -> dict[str, float]:
+    """New centres for angles whose draws lie about the cut in the circle, and so have a plain mean on its far side."""
+    found = {}
+    for scalar in (scalar for scalar in scalars if scalar.is_wound):
+        angles = values[scalar.name] + scalar.offset(values)
+        centre = central_direction(angles)
+        if np.std(Circle(centre).wrap(angles)) < NARROWER * np.std(angles):
+            found[_direction_key(scalar)] = centre
+    return found
 
 
 def added_once(expression: Tree, everywhere: list[Tree]) -> list[str]:

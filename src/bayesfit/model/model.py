@@ -16,12 +16,14 @@ from bayesfit.data.table import Table
 from bayesfit.formula.tree import Tree
 from bayesfit.frozen import Frozen
 from bayesfit.likelihoods.likelihood import Likelihood
+from bayesfit.model.angles import moved_cuts
 from bayesfit.parameters.base import Values
 from bayesfit.parameters.table import ParameterTable
 from bayesfit.spec.document import Document
 from bayesfit.terms.node import Node, Scope, reachable
 
 AnyNode = TypeVar("AnyNode", bound=Node)
+LEAST_CHUNK = 16  # rows; with fewer, the time would go in Python and not in numpy
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,7 @@ class Axis:
     change_points: dict[str, str | None] = field(default_factory=dict)
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Model(Frozen):
     document: Document
     steps: Steps
@@ -77,16 +79,22 @@ class Model(Frozen):
         """How many rows each fitted row stands for, in the first response that has weights."""
         return self.weights_of(next((each for each in self.likelihoods if each.weights), self.likelihoods[0]))
 
+    def revisions(self, values: Values) -> dict[str, Any]:
+        """Entries for the fitted state of a refit, where these draws show that a default decides the answer."""
+        asked = {key: value for node in self.nodes for key, value in node.revisions(self, values).items()}
+        return asked | moved_cuts(self.parameters.scalars.values(), values)
+
     def log_density(self, scope: Scope) -> Floats:
-        """Of each row, over all responses."""
+        """The log density of each row, summed over the responses."""
         return np.sum([likelihood.log_density(scope) for likelihood in self.likelihoods], axis=0)
 
     def log_likelihood(self, values: Values, draws: int) -> Floats:
-        """Of each draw, over the fitted rows."""
+        """The log likelihood of each draw, summed over the fitted rows."""
         parts = map(Scope(values, self.rows, draws).chunk, row_chunks(len(self.rows), draws))
         return sum((self.log_density(scope).sum(axis=1) for scope in parts), np.zeros(draws))
 
 
 def row_chunks(rows: int, draws: int) -> Iterator[slice]:
-    step = max(CHUNK_CELLS // draws, 16)
+    """Slices of the rows that are small enough to work out for all draws at once."""
+    step = max(CHUNK_CELLS // draws, LEAST_CHUNK)
     return (slice(start, min(start + step, rows)) for start in range(0, rows, step))

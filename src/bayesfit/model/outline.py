@@ -40,9 +40,8 @@ class Outline(ABC):
                 link = find_link(family, written.link, document.at("family", index, "link"))
                 self.families.append((family, LINKS[link]))
 
-    def meet(self, table: Table, columns: Collection[str]) -> Table:
+    def meet(self, table: Table, columns: Collection[str]) -> None:  # noqa: B027
         """Sees the file before any row is left out. `columns` includes the derived ones."""
-        return table
 
     @abstractmethod
     def trees(self) -> list[Tree]:
@@ -61,10 +60,14 @@ class Outline(ABC):
         lefts = [tree for formula in self.responses for tree in (formula.response, *formula.additions)]
         return names_in(*lefts, *self.trees())
 
+    def response_names(self) -> dict[str, Name]:
+        """The names left of the bar, in the responses' lines."""
+        return names_in(*(formula.response for formula in self.responses))
+
     def optional(self) -> set[str]:
         """The columns in which a gap costs no row."""
         ends = [tree for formula in self.responses for tree in optional_trees(formula.additions)]
-        return names_in(*ends).keys() - names_in(*self.trees(), *(f.response for f in self.responses)).keys()
+        return names_in(*ends).keys() - names_in(*self.trees()).keys() - self.response_names().keys()
 
     @abstractmethod
     def likelihoods(self, context: Context) -> list[Likelihood]: ...

@@ -9,8 +9,7 @@ import numpy as np
 
 from bayesfit.arrays import Numeric
 from bayesfit.features.measurement import ErrorEffect
-from bayesfit.features.ode.slopes import state_of
-from bayesfit.features.ode.system import State
+from bayesfit.features.ode import State
 from bayesfit.formula.tree import names_in
 from bayesfit.model.model import Model
 from bayesfit.posterior.scenario import Rules, plain
@@ -36,8 +35,7 @@ def local_rules(model: Model, moved: Collection[str] = ()) -> Rules:
         if isinstance(node, Predictor):
             rules[node] = partial(_summed, node)
         elif isinstance(node, State):
-            assert model.axis
-            rules[node] = partial(state_of, node, model.axis.column)
+            rules[node] = node.altered_value
         elif isinstance(node, ErrorEffect):
             is_set = not names_in(node.block.members[node.index].x).keys().isdisjoint(moved)
             rules[node] = (lambda _: np.zeros((1, 1))) if is_set else partial(_measurement_error, node)

@@ -230,7 +230,7 @@ def _by_default(model: Model, kind: str) -> list[Likelihood]:
     """The responses that have this type of prediction, or all if none has, so that they say why."""
     found = model.likelihoods
     if kind == "class":
-        return [each for each in found if each.classes and not each.repeats_classes] or found
+        return [each for each in found if each.classes and not each.given] or found
     if kind in ("score", "at-least"):
         return [each for each in found if each.family.response == "ordered"] or found
     return found

@@ -17,7 +17,6 @@ from bayesfit.notation.mathml import (
     parameter,
     row,
     sign,
-    tag,
     word,
     words,
 )
@@ -54,15 +53,6 @@ def _priors(model: Model) -> Iterator[Line]:
         yield from lines if len(lines) <= MOST_COLUMNS else [span]
 
 
-def _equations(model: Model) -> Iterator[Line]:  # TRANSITIONAL: belongs in features/ode
-    document, ode = model.document, model.document.spec.ode
-    for name, state in ode.states.items() if ode else ():
-        rate, initial = (document.tree(text, "ode", "states", name) for text in (state.rate, state.initial))
-        slope = tag("mfrac", row(word("d"), parameter(name)), row(word("d"), word(ode.time if ode else "")))
-        yield Line(slope, "=", [expression(rate)])
-        yield Line(row(parameter(name), bracketed(words("start"))), "=", [expression(initial)])
-
-
 def model_notation(model: Model) -> list[list[Line]]:
     """In blocks: the responses, what their parameters rest on, and the priors if they are few."""
     levels = {node.about: node.notation(Notation((), {}))[0] for node in model.find(Levels)}
@@ -82,7 +72,7 @@ def model_notation(model: Model) -> list[list[Line]]:
     ]
     blocks = [likelihood.notation(notation) for likelihood in model.likelihoods]
     blocks += [
-        [*_equations(model), *formulas],
+        formulas,
         derived,
         [line for node in model.nodes for line in node.definitions(notation)],
     ]

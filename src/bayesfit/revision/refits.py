@@ -79,5 +79,5 @@ def infer_revised(
 
 def _asked_by_nodes(fitted: RevisedFit) -> dict[str, Any]:
     model, known = fitted.model, fitted.model.steps.fitted_state.entries
-    asked = {key: value for node in model.nodes for key, value in node.revisions(model, fitted.result.values).items()}
+    asked = model.revisions(fitted.result.values)
     return {key: value for key, value in asked.items() if known.get(key) != value}

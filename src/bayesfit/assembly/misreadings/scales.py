@@ -101,10 +101,15 @@ def _check_link(likelihood: Likelihood, expression: Tree, model: Model) -> None:
     if _is_logarithmic(likelihood):
         states = ode.states if ode else ()
         parts = _factors(expression, through_sums=False)
-        found = [p for p in parts if getattr(p, "function", "") == "exp" or (isinstance(p, Name) and p.name in states)]
+        found = [
+            p
+            for p in parts
+            if (isinstance(p, Call) and p.function == "exp") or (isinstance(p, Name) and p.name in states)
+        ]
         scale, fix = "log", f"Write log({show(expression)})"
     elif likelihood.link.units == "none" and family.valid:
-        found = [p for p in _factors(expression, through_sums=True) if getattr(p, "function", "") in CHANCES]
+        parts = _factors(expression, through_sums=True)
+        found = [p for p in parts if isinstance(p, Call) and p.function in CHANCES]
         scale, fix = likelihood.link.name, f"Write family: {{name: {family.name}, link: identity}}"
     else:
         return

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from bayesfit.errors import InputError, Location
-from bayesfit.features.groups.term import GroupTerm
 from bayesfit.formula.tree import Binary, Tree, label, names_in, walk
 from bayesfit.likelihoods.likelihood import Likelihood
 from bayesfit.model.model import Model
@@ -18,6 +17,7 @@ from bayesfit.terms.node import Node, Value
 from bayesfit.terms.predictor import Predictor
 
 if TYPE_CHECKING:
+    from bayesfit.features.groups import GroupTerm
     from bayesfit.model.outline import Outline
 
 
@@ -36,6 +36,10 @@ def _absorbs_noise(likelihood: Likelihood) -> bool:
 
 def _check_groups(likelihood: Likelihood, right: Tree, model: Model) -> None:
     terms = likelihood.predictor.terms if isinstance(likelihood.predictor, Predictor) else []
+    if not any(term.grouping for term in terms):
+        return
+    from bayesfit.features.groups import GroupTerm
+
     fixed = [
         {label(tree) for tree in column.product}
         for linear in terms

@@ -26,7 +26,8 @@ from bayesfit.formula.tree import Name, Number, Tree, names_in, show
 from bayesfit.likelihoods.likelihood import Likelihood
 from bayesfit.likelihoods.response import Response
 from bayesfit.model import units
-from bayesfit.model.graph import Binding, Graph
+from bayesfit.model.binding import Binding
+from bayesfit.model.graph import Graph
 from bayesfit.model.model import Axis
 from bayesfit.model.outline import Outline
 from bayesfit.parameters.scalar import Scalar
@@ -70,7 +71,7 @@ class Segments(Outline):
         return [*(tree for segment in self.segments for tree in segment.trees()), *([self.along] if self.along else [])]
 
     def likelihoods(self, context: Context) -> list[Likelihood]:
-        self.context, self.graph, formula = context, Graph(context, {}, False), self.responses[0]
+        self.context, self.graph, formula = context, Graph(context, {}), self.responses[0]
         response = Response(formula.response, formula.additions, self.family, context)
         self.along = self.along or self._evident_axis()
         self.layout = layout = self._layout()

@@ -12,7 +12,7 @@ from bayesfit.formula.tree import Tree, total
 
 
 def mix(parts: Sequence[Family], log_weights: Sequence[Tree]) -> Family:
-    """The parts' parameters must already have distinct names."""
+    """The weighted sum of these families, whose parameters must already have distinct names."""
 
     def weighted(logs: Sequence[Tree | None]) -> list[Tree]:
         return [template("w + x", w=w, x=x) for w, x in zip(log_weights, logs, strict=True) if x]
@@ -23,11 +23,11 @@ def mix(parts: Sequence[Family], log_weights: Sequence[Tree]) -> Family:
     def tail(logs: Sequence[Tree | None]) -> Tree | None:
         return log_sum(weighted(logs)) if all(logs) else None
 
-    # A class is chosen in turn, with its share of the weight that is left.
+    # A class is chosen in turn, with its part of the weight that is left.
     draw = parts[-1].draw
     for k in reversed(range(len(parts) - 1)):
-        chance = template("pmin(exp(w - left), 1)", w=log_weights[k], left=log_sum(log_weights[k:]))
-        draw = template("ifelse(bernoulli_rng(p), a, b)", p=chance, a=parts[k].draw, b=draw)
+        probability = template("pmin(exp(w - left), 1)", w=log_weights[k], left=log_sum(log_weights[k:]))
+        draw = template("ifelse(bernoulli_rng(p), a, b)", p=probability, a=parts[k].draw, b=draw)
     tests = " & ".join(f"({test})" for test in dict.fromkeys(part.support.test for part in parts))
     words = " that are also ".join(dict.fromkeys(part.support.words for part in parts))
     family = replace(
@@ -49,5 +49,5 @@ def mix(parts: Sequence[Family], log_weights: Sequence[Tree]) -> Family:
         return family
     # On the scale of probabilities, where a class that rules a choice out is a plain zero.
     columns = zip(*(part.log_probabilities for part in parts), strict=True)
-    chances = [average([template("exp(x)", x=log) for log in column]) for column in columns]
-    return with_probabilities(family, [template("log(p)", p=chance) for chance in chances])
+    mixed = [average([template("exp(x)", x=log) for log in column]) for column in columns]
+    return with_probabilities(family, [template("log(p)", p=each) for each in mixed])

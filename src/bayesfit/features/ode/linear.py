@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesfit.arrays import Floats, Ints
-from bayesfit.features.ode.stops import Stops
+from bayesfit.features.ode.forms import Solution
 from bayesfit.features.ode.switches import TIME
 from bayesfit.formula.affine import CONSTANT, affine
 from bayesfit.formula.tree import Number, Tree, names_in
@@ -51,30 +51,29 @@ class LinearSystem:
         coefficients = [forms[i].get(states[j], Number(0)) for i, j in zip(rows, columns, strict=True)]
         return cls(rows, columns, coefficients, has_inputs)
 
-    def _product(self, program: Writer, entries: str) -> str:
-        """The last arguments of `each_product`."""
+    def product(self, writer: Writer, entries: str) -> str:
+        """Declares the last arguments of `each_product`."""
         left, right = np.nonzero(self.columns[:, None] == self.rows)
         adds_to = (self.rows[left, None] == self.rows) & (self.columns[right, None] == self.columns)
-        terms = program.size("n_products", len(left))
+        terms = writer.size("n_products", len(left))
         return ", ".join(
             [
-                program.indexes("left_entry", left, terms),
-                program.indexes("right_entry", right, terms),
-                program.data("product_entry", adds_to.astype(float), terms, entries),
+                writer.indexes("left_entry", left, terms),
+                writer.indexes("right_entry", right, terms),
+                writer.data("product_entry", adds_to.astype(float), terms, entries),
             ]
         )
 
-    def write(
-        self,
-        program: Writer,
-        stops: Stops,
-        series_rows: Ints,
-        constants: Mapping[str, Code],
-        switches: Mapping[str, Floats],
-        initial: list[Code],
-        stiffness: str,
-    ) -> str:
-        """Names a matrix of the states at each stop. `switches` hold over the interval that ends at each stop."""
+
+@dataclass(frozen=True, eq=False)
+class MatrixExponential(Solution):
+    linear: LinearSystem
+
+    def _at_stops(self, writer: Writer, switches: Mapping[str, Floats]) -> list[str]:
+        writer.used("the matrix exponential")
+        linear, stops, series_rows = self.linear, self.survey.layout.stops, self.survey.layout.rows
+        constants = {name: writer.of(node) for name, node in self.system.constants.items()}
+        initial = [writer.of(node) for node in self.system.initial]
         first = stops.first[stops.series]
         lengths = stops.elapsed - stops.elapsed[np.maximum(np.arange(len(first)) - 1, first)]
         keys = np.column_stack([stops.series, lengths, *switches.values()])
@@ -82,30 +81,31 @@ class LinearSystem:
         reaches = 2 ** np.arange(max(1, int((stops.last - stops.first).max() - 1).bit_length()))
         earlier = np.maximum(np.arange(len(first)) - reaches[:, None], first)
 
-        count = program.size("n_stops", len(first), "times at which the states are found")
-        intervals = program.size("n_intervals", len(distinct), "between two stops, without repeats")
-        entries, rounds = program.size("n_entries", len(self.rows)), program.size("n_rounds", len(reaches))
-        row = program.indexes("interval_row", series_rows[stops.series[distinct]], intervals)
+        count = writer.size("n_stops", len(first), "times at which the states are found")
+        intervals = writer.size("n_intervals", len(distinct), "between two stops, without repeats")
+        entries, rounds = writer.size("n_entries", len(linear.rows)), writer.size("n_rounds", len(reaches))
+        row = writer.indexes("interval_row", series_rows[stops.series[distinct]], intervals)
         codes = {name: code.at(f"{row}[k]") for name, code in constants.items()}
         for name, values in switches.items():
-            codes[name] = Code(f"{program.data('switch_value', values[distinct], intervals)}[k]")
-        matrix = (with_names(tree, codes) for tree in self.coefficients)
-        stop_row = program.indexes("stop_row", series_rows[stops.series], count)
-        starts = [code.at(stop_row, True).spread(count) for code in [*initial, *[Code("1.0")] * self.has_inputs]]
-        states = program.name("solution")
-        program.include("matrix_exponentials")
-        program.fragment(
+            codes[name] = Code(f"{writer.data('switch_value', values[distinct], intervals)}[k]")
+        matrix = (with_names(tree, codes) for tree in linear.coefficients)
+        stop_row = writer.indexes("stop_row", series_rows[stops.series], count)
+        extended = [*initial, Code("1.0")] if linear.has_inputs else initial
+        starts = [code.at(stop_row, True).spread(count) for code in extended]
+        states = writer.name("solution")
+        writer.include("matrix_exponentials")
+        writer.fragment(
             "ode_linear",
             **{"M": count, "K": intervals, "E": entries, "R": rounds, "S": str(len(starts)), "solution": states},
             coefficients=", ".join(map(str, matrix)),
-            product=self._product(program, entries),
-            identity=program.data("identity", (self.rows == self.columns).astype(float), entries),
-            lengths=program.data("interval_length", lengths[distinct], intervals),
-            halvings=program.data("halvings", HALVINGS[stiffness]),
-            interval=program.indexes("interval", interval.ravel(), count),
-            earlier=program.indexes("earlier_stop", earlier, rounds, count),
+            product=linear.product(writer, entries),
+            identity=writer.data("identity", (linear.rows == linear.columns).astype(float), entries),
+            lengths=writer.data("interval_length", lengths[distinct], intervals),
+            halvings=writer.data("halvings", HALVINGS[self.stiffness]),
+            interval=writer.indexes("interval", interval.ravel(), count),
+            earlier=writer.indexes("earlier_stop", earlier, rounds, count),
             initial=", ".join(f"{code}'" for code in starts),
-            column=program.indexes("entry_column", self.columns, entries),
-            to_state=program.data("entry_state", np.eye(len(starts))[self.rows], entries, str(len(starts))),
+            column=writer.indexes("entry_column", linear.columns, entries),
+            to_state=writer.data("entry_state", np.eye(len(starts))[linear.rows], entries, str(len(starts))),
         )
-        return states
+        return [f"{states}[:, {k}]" for k in range(1, len(initial) + 1)]

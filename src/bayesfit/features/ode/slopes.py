@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields
+from dataclasses import fields
 
 import numpy as np
 
 from bayesfit.arrays import Floats, Numeric
 from bayesfit.features.ode.switches import TIME
-from bayesfit.features.ode.system import State, System
+from bayesfit.features.ode.system import System
 from bayesfit.formula.dual import Dual, NoDerivative, slope_of, value_of
 from bayesfit.formula.evaluate import COMPARISONS, Evaluator
 from bayesfit.formula.tree import Binary, Call, Number, Tree, names_in, walk
@@ -19,7 +19,7 @@ from bayesfit.terms.node import Node, Scope
 
 
 class Given(Node):
-    """Its value is put into the scope."""
+    """A stand-in whose value is put into the scope, and never worked out."""
 
     def value(self, scope: Scope) -> Numeric:
         raise NotImplementedError
@@ -28,11 +28,10 @@ class Given(Node):
         raise NotImplementedError
 
 
-@dataclass(eq=False)
 class Sensitivities(System):
     """The second half of its states and constants are the slopes of the first half."""
 
-    def _slopes(self, elapsed: Floats, states: Floats, constants: Floats) -> Floats:
+    def slopes(self, elapsed: Floats, states: Floats, constants: Floats) -> Floats:
         names = [*list(self.rates)[: len(states) // 2], *list(self.constants)[: len(constants) // 2]]
         pairs = [*zip(*np.split(states, 2), strict=True), *zip(*np.split(constants[:-1], 2), strict=True)]
         given = Evaluator(
@@ -49,7 +48,7 @@ def _is_jump(part: Tree) -> bool:
 
 
 def _with_sensitivities(system: System, scope: Scope, own: Scope) -> Numeric:
-    """Shape (states, draws, rows), with the slopes at a fixed time."""
+    """The states as (states, draws, rows), with the slopes at a fixed time."""
     moving = {name for name, node in system.constants.items() if isinstance(scope.of(node), Dual)}
     jumps = [part for rate in system.rates.values() for part in walk(rate) if _is_jump(part)]
     if not names_in(*jumps).keys().isdisjoint([*moving, *system.rates]):
@@ -63,8 +62,9 @@ def _with_sensitivities(system: System, scope: Scope, own: Scope) -> Numeric:
     return Dual(*np.split(Sensitivities(**parts).values(own), 2))
 
 
-def _states(state: State, time_column: str, scope: Scope) -> Numeric:
-    system, inputs = state.system, {node: scope.of(node) for node in state.inputs()}
+def altered_states(system: System, scope: Scope) -> Numeric:
+    """The states as (states, draws, rows), with their slopes if the rows have any."""
+    time_column, inputs = system.times.time.name, {node: scope.of(node) for node in system.inputs}
     known = {node: value_of(value) for node, value in inputs.items()}
     own = Scope(scope.values, plain_rows(scope.rows), scope.draws, scope.seed, scope.groups, known)
     if own.rows is scope.rows:
@@ -79,9 +79,3 @@ def _states(state: State, time_column: str, scope: Scope) -> Numeric:
     rates = Evaluator(given | dict(zip(system.rates, value_of(states), strict=True)))
     along = [np.broadcast_to(value_of(rates(rate)), scope.shape) for rate in system.rates.values()]
     return Dual(value_of(states), slope_of(states) + np.where(slope_of(time) == 0, 0, np.array(along) * slope_of(time)))
-
-
-def state_of(state: State, time_column: str, scope: Scope) -> Numeric:
-    if (key := (state.system, "altered states")) not in scope.known:
-        scope.known[key] = _states(state, time_column, scope)
-    return scope.known[key][list(state.system.rates).index(state.about)]

@@ -67,8 +67,9 @@ def hold_switches(rates: Mapping[str, Tree], known: Collection[str]) -> tuple[di
 
 
 def _always_moves(tree: Tree) -> bool:
-    if getattr(tree, "op", "") in COMPARISONS or getattr(tree, "function", "") in FLAT_FUNCTIONS:
-        return False
+    match tree:
+        case Binary(name) | Call(name) if name in (*COMPARISONS, *FLAT_FUNCTIONS):
+            return False
     return tree == Name(TIME) or any(map(_always_moves, tree.children()))
 
 

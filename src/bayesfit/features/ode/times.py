@@ -12,9 +12,12 @@ from bayesfit.data.factors import Factor
 from bayesfit.data.steps import Steps
 from bayesfit.data.table import Table
 from bayesfit.errors import InputError, suggest
+from bayesfit.features.ode.stops import SAME_TIME
 from bayesfit.formula.tree import Name, Text, Tree, spell
+from bayesfit.frozen import Frozen
 from bayesfit.spec.document import Document
 
+SECONDS_PER_DAY = 86400  # dates are held as days
 DATE = re.compile(r"\d{4}-\d\d-\d\d([T ][\d:]+)?")
 
 
@@ -33,7 +36,7 @@ def _earliest(series: Ints, times: Floats, count: int) -> Floats:
     return found
 
 
-class Times:
+class Times(Frozen):
     """`start` is an expression, or else each fitted series has its own in `starts`."""
 
     def __init__(self, document: Document, time: Name, by: Name | None, start: Tree | None, columns: Columns) -> None:
@@ -88,7 +91,7 @@ class Times:
 
     def shown(self, time: float) -> str:
         if self.columns.table.column(self.time.name).is_date:
-            return str(np.datetime64(round(time * 86400), "s")).removesuffix("T00:00:00")
+            return str(np.datetime64(round(time * SECONDS_PER_DAY), "s")).removesuffix("T00:00:00")
         return spell(time)
 
     def _starts_of(self, rows: Table, times: Floats) -> Floats:
@@ -111,7 +114,7 @@ class Times:
         """
         times = self.columns.on(rows).finite(self.time)
         starts = self._starts_of(rows, times)
-        early = times < starts - 1e-13 * np.abs(starts)
+        early = times < starts - SAME_TIME * np.abs(starts)
         # A grid of times crossed with series must be able to span them all.
         is_fitted = rows is self.columns.table
         if (wrong := early if is_fitted else early & (times < self.first_rows.min())).any():

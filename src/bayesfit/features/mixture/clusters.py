@@ -1,30 +1,19 @@
-"""Starts for a mixture, whose posterior has a false mode for each way to split one cluster and merge two."""
+"""Clusters of rows, which suggest where a mixture's classes lie."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 import numpy as np
 
 from bayesfit.arrays import Floats
-from bayesfit.parameters.scalar import Scalar
 
-STARTS_PER_CLASS, MAX_STARTS = 4, 30
-SAMPLE = 2000
-ROUNDS = 10
-
-
-@dataclass(frozen=True)
-class Slots:
-    """The parameters of a class that a cluster of rows suggests values for, with one of each kind per response."""
-
-    intercepts: list[Scalar | None]
-    sigmas: list[Scalar | None]
-    share: str
+MAX_TRIES = 30  # of k-means, which may end in another local optimum each time
+SAMPLE = 2000  # rows are enough to place a cluster, and keep the cost apart from the data's size
+ROUNDS = 10  # of k-means; the search for the mode does the rest
 
 
-def _clusters(values: Floats, count: int, rng: np.random.Generator) -> list[Floats]:
+def k_means(values: Floats, count: int, rng: np.random.Generator) -> list[Floats]:
     """The rows in clusters that rise in the first column, by k-means++ (Arthur and Vassilvitskii, 2007)."""
     points = values / np.where(np.ptp(values, axis=0) > 0, values.std(axis=0), 1)
 
@@ -58,7 +47,7 @@ def separating_columns(values: Floats, count: int) -> list[int]:
     spreads, rng = np.where(np.ptp(values, axis=0) > 0, values.std(axis=0), 1), np.random.default_rng(0)
     if len(np.unique(values, axis=0)) < count:
         return [0] * (count - 1)
-    tries = ([part for part in _clusters(values / spreads, count, rng) if len(part)] for _ in range(MAX_STARTS))
+    tries = ([part for part in k_means(values / spreads, count, rng) if len(part)] for _ in range(MAX_TRIES))
     parts = min(tries, key=lambda parts: sum(len(part) * part.var(axis=0).sum() for part in parts))
     means, columns = np.array([part.mean(axis=0) for part in parts]), [0]
     while len(means) > 1:
@@ -69,37 +58,9 @@ def separating_columns(values: Floats, count: int) -> list[int]:
     return columns[1:] + columns[-1:] * (count - len(columns))
 
 
-def _in_order(parts: list[Floats], columns: Sequence[int]) -> list[Floats]:
-    """Each in turn is the lowest of those that are left, in its column."""
+def in_order(parts: list[Floats], columns: Sequence[int]) -> list[Floats]:
+    """The clusters, ordered so that each in turn is the lowest in its column of those that are left."""
     left, found = list(parts), []
     for column in columns[: len(parts) - 1]:
         found.append(left.pop(int(np.argmin([part[:, column].mean() for part in left]))))
     return found + left
-
-
-def cluster_starts(
-    values: Floats, slots: Sequence[Slots], alike: Sequence[list[int]], columns: Sequence[int]
-) -> list[dict[str, float]]:
-    """`values` has a column per response, on its link's scale. `alike` lists the classes that `columns` order."""
-    rng = np.random.default_rng(0)
-    if len(np.unique(values, axis=0)) < len(slots):
-        return []
-
-    def guesses(own: Slots, part: Floats) -> Iterator[tuple[str, float]]:
-        yield own.share, len(part) / len(values)
-        for intercept, sigma, column, whole in zip(own.intercepts, own.sigmas, part.T, values.T, strict=True):
-            if intercept:
-                yield intercept.name, float(column.mean())
-            if sigma:
-                yield sigma.name, float(column.std() or whole.std() / len(slots))
-
-    starts = {}
-    for _ in range(min(STARTS_PER_CLASS * len(slots), MAX_STARTS)):
-        parts, order = _clusters(values, len(slots), rng), rng.permutation(len(slots))
-        if all(map(len, parts)):
-            given = {number: parts[k] for number, k in enumerate(order)}
-            for members in alike:
-                given.update(zip(members, _in_order([given[number] for number in members], columns), strict=True))
-            start = tuple(guess for number, own in enumerate(slots) for guess in guesses(own, given[number]))
-            starts[start] = dict(start)
-    return list(starts.values())

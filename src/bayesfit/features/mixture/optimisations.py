@@ -1,0 +1,118 @@
+"""The passes for mixtures: starts from clusters of rows, and one density for responses that share classes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bayesfit.arrays import Floats, Numeric
+from bayesfit.compiler.pilot import Pilot
+from bayesfit.compiler.plan import Plan, Stage, planning
+from bayesfit.compiler.row_sum import RowSum
+from bayesfit.data.table import Table
+from bayesfit.families.categories import log_sum
+from bayesfit.features.mixture.clusters import MAX_TRIES, in_order, k_means, sample_of
+from bayesfit.features.mixture.likelihood import Classes, Component, Mixture
+from bayesfit.features.mixture.shared_classes import SharedClasses, SharingResponse
+from bayesfit.formula.parse import template
+from bayesfit.formula.tree import Name
+from bayesfit.likelihoods.likelihood import Likelihood
+from bayesfit.model.model import Model
+from bayesfit.model.units import mean_units
+from bayesfit.stancode.code import Code
+from bayesfit.stancode.writer import Guess, Writer
+from bayesfit.terms.context import Units
+from bayesfit.terms.node import Node, Scope
+
+STARTS_PER_CLASS = 4  # more classes have more false modes
+
+
+class ClassDensity(Node):
+    """The log density of all of a row's responses, were it in this class."""
+
+    def __init__(self, parts: list[Likelihood]) -> None:
+        self.parts = parts
+
+    def value(self, scope: Scope) -> Numeric:
+        return sum(part.full(scope, part.density) for part in self.parts)
+
+    def stan(self, writer: Writer) -> Code:
+        codes = [RowSum(writer, part.inputs).by_row(part.density, is_operand=True) for part in self.parts]
+        return writer.local("in_class", Code(" + ".join(map(str, codes)), True))
+
+
+@dataclass(frozen=True)
+class SummedOverClasses:
+    """The form of responses that share classes: their densities multiply within a class, and the classes add."""
+
+    joint: SharedClasses
+
+    def stan(self, writer: Writer) -> None:
+        first = self.joint.margins[0]
+        inputs, logs = dict(first.inputs), []
+        for number, weight in enumerate(first.family.log_weights):
+            key = f"density in class {number}"
+            inputs[key] = ClassDensity([parts[number] for parts in self.joint.parts])
+            logs.append(template("w + x", w=weight, x=Name(key)))
+        RowSum(writer, inputs, first.weights).add(log_sum(logs))
+
+
+@planning(Stage.LIKELIHOODS)
+def sum_over_shared_classes(model: Model, pilot: Pilot, plan: Plan) -> Plan:
+    joints = (each.joint for each in model.likelihoods if isinstance(each, SharingResponse))
+    return plan.with_forms({joint: SummedOverClasses(joint) for joint in joints})
+
+
+@planning(Stage.STARTS)
+def start_from_clusters(model: Model, pilot: Pilot, plan: Plan) -> Plan:
+    """A mixture's posterior has a false mode for each way to split one cluster and merge two."""
+    sharing: dict[Classes, list[Mixture]] = {}
+    for each in model.likelihoods if plan.tuning.with_likelihood else ():
+        alone = each.inner if isinstance(each, SharingResponse) else each
+        if isinstance(alone, Mixture) and not alone.shared.is_nonlinear:
+            sharing.setdefault(alone.shared, []).append(alone)
+    starts = (start for classes, mixtures in sharing.items() for start in _starts(classes, mixtures, model.rows))
+    return replace(plan, other_starts=(*plan.other_starts, *starts))
+
+
+def _on_scale_of(units: Units, mixture: Mixture, rows: Table) -> list[Component]:
+    """The components, without the intercepts that are on another scale than the clusters."""
+    centres = (mean_units(mixture.response, each.family, each.link, rows, 0.0).centre for each in mixture.components)
+    pairs = zip(mixture.components, centres, strict=True)
+    return [each if centre == units.centre else replace(each, intercept=None) for each, centre in pairs]
+
+
+def _starts(classes: Classes, mixtures: list[Mixture], rows: Table) -> list[Guess]:
+    """One start for each distinct way in which k-means splits the rows among the classes."""
+    units = {each: mean_units(each.response, each.unmixed, each.link, rows, 0.0) for each in mixtures}
+    mixtures, count = [each for each in mixtures if units[each].target is not None], len(classes.labels)
+    if not mixtures:
+        return []
+    # A column for each response, on its link's scale.
+    values = sample_of(np.array([units[each].target for each in mixtures]).T, mixtures[0].response.weights(rows))
+    if len(np.unique(values, axis=0)) < count:
+        return []
+    components = [_on_scale_of(units[each], each, rows) for each in mixtures]
+    places = {each.response: place for place, each in enumerate(mixtures)}
+    leading = [places.get(response, 0) for response in classes.leading]
+
+    def guesses(number: int, cluster: Floats) -> Iterator[tuple[str, float]]:
+        yield classes.weights[number], len(cluster) / len(values)
+        for own, column, whole in zip(components, cluster.T, values.T, strict=True):
+            if intercept := own[number].intercept:
+                yield intercept.name, float(column.mean())
+            if sigma := own[number].sigma:
+                yield sigma.name, float(column.std() or whole.std() / count)
+
+    starts, rng = dict[object, Guess](), np.random.default_rng(0)
+    for _ in range(min(STARTS_PER_CLASS * count, MAX_TRIES)):
+        clusters, order = k_means(values, count, rng), rng.permutation(count)
+        if all(map(len, clusters)):
+            given = {number: clusters[k] for number, k in enumerate(order)}
+            for members in classes.alike:
+                given.update(zip(members, in_order([given[number] for number in members], leading), strict=True))
+            start = tuple(guess for number in range(count) for guess in guesses(number, given[number]))
+            starts[start] = dict(start)
+    return list(starts.values())

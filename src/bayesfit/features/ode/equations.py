@@ -1,0 +1,159 @@
+"""The `ode` key: its equations as written, and the nodes that they give to the formulas."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+from typing import Any
+
+import numpy as np
+
+from bayesfit.data.table import Table
+from bayesfit.errors import InputError, Mistakes, listing, plural
+from bayesfit.features.ode.rates import constant, row_by_row, separated
+from bayesfit.features.ode.state import State
+from bayesfit.features.ode.system import System
+from bayesfit.features.ode.times import Times, read_start
+from bayesfit.formula.expand import without_links
+from bayesfit.formula.functions import CONSTANTS
+from bayesfit.formula.indexed import indexed
+from bayesfit.formula.tree import Name, Number, Tree, names_in, show, substitute
+from bayesfit.likelihoods.response import Response
+from bayesfit.model.model import Axis
+from bayesfit.model.nonlinear import NonlinearGraph
+from bayesfit.spec.document import Document
+from bayesfit.spec.schema import OdeSpec
+from bayesfit.terms.context import Context
+
+MAX_STATES = 100  # a solver tracks the slope of each state in each parameter, which would take hours beyond this
+
+
+class Equations:
+    """Parses all that it can, and adds what is wrong to `mistakes`."""
+
+    def __init__(self, ode: OdeSpec, document: Document, mistakes: Mistakes) -> None:
+        self.ode, self.document, self.axis = ode, document, Axis(ode.time, ode.by)
+        self.restated: dict[str, Any] = {}  # the key as a stored run must have it, if that differs
+        self.time = Name(ode.time, where=document.at("ode", "time"))
+        self.by = Name(ode.by, where=document.at("ode", "by")) if ode.by else None
+        self.rates: dict[str, Tree] = {}
+        self.initial: dict[str, Tree] = {}
+        if len(ode.states) > MAX_STATES:
+            raise InputError(f"an ode takes at most {MAX_STATES} states", document.key_at("ode", "states"))
+        for name, state in ode.states.items():
+            with mistakes.caught():
+                self.rates[name] = indexed(document.tree(state.rate, "ode", "states", name, "rate"))
+            with mistakes.caught():
+                self.initial[name] = indexed(document.tree(state.initial, "ode", "states", name, "initial"))
+        with mistakes.caught():
+            self.start = read_start(document, ode.start)
+
+    def expressions(self) -> list[Tree]:
+        return [*self.rates.values(), *self.initial.values()]
+
+    def with_columns_only(self, trees: list[Tree]) -> list[Tree]:
+        """The trees without the states, which may share a response's name, and with what places the rows in time."""
+        states = dict.fromkeys(self.rates, Number(0))
+        return [*(substitute(tree, states) for tree in trees), *filter(None, (self.time, self.by, self.start))]
+
+    def meet(self, file: Table, predictors: Collection[str], lines: Collection[str]) -> None:
+        """Keeps the whole file, whose first times are the default starts, and checks the states' names."""
+        self.file = file
+        for name in self.rates:
+            kinds = {
+                "a column": name in predictors,
+                "a constant": name in CONSTANTS,
+                "a parameter": name in lines or name in self.document.spec.priors,
+            }
+            for kind in (kind for kind, clashes in kinds.items() if clashes):
+                remedy = "Rename the state. To estimate its first value, name a parameter under initial."
+                where = self.document.key_at("ode", "states", name)
+                raise InputError(f'"{name}" is both a state and {kind}', where, remedy)
+        for name, node in names_in(*self.initial.values()).items():
+            if name in self.rates:
+                raise InputError("an initial value cannot name a state", node.where, "Write that state's value here.")
+
+    def add_states(self, graph: NonlinearGraph, formulas: list[Tree]) -> None:
+        """Lets the graph's expressions name the states. `formulas` are those that may observe them."""
+        context = graph.context
+        times = Times(self.document, self.time, self.by, self.start, context.columns)
+        named = names_in(*formulas)
+        observed = [name for name in self.rates if name in named]
+        if not observed:
+            remedy = f"Name one on the right of a formula: {listing(self.rates)}."
+            raise InputError("no formula uses a state", self.document.key_at("formula"), remedy)
+        columns = self._steady_columns(times, graph)
+        mistakes = Mistakes()
+        with mistakes.caught():
+            rates, constants = separated(self.rates, self.time, graph)
+        with mistakes.caught():
+            initial = [constant(tree, graph) for tree in self.initial.values()]
+        mistakes.check()
+        if not self.start:
+            self._default_start(times, graph)
+        times(context.rows)
+        system = System(
+            written={name: (self.rates[name], self.initial[name]) for name in rates},
+            rates=rates,
+            initial=initial,
+            constants=constants,
+            columns=columns,
+            times=times,
+            observed=observed,
+            parameters=context.parameters,
+            solver=self.ode.solver,
+            tolerance=self.ode.tolerance,
+        )
+        graph.named.update({name: State(system, name) for name in rates})
+
+    def _steady_columns(self, times: Times, graph: NonlinearGraph) -> list[str]:
+        """The columns behind the rates and initial values, none of which may change within a series."""
+        rows, lines = graph.context.rows, graph.lines
+        moving = dict.fromkeys([self.time.name, *self.rates], Number(0))
+        rates = (substitute(rate, moving) for rate in self.rates.values())
+        trees = [row_by_row(tree) for tree in (*rates, *self.initial.values(), *filter(None, [self.start]))]
+        trees += [row_by_row(without_links(lines[name].right)) for name in names_in(*trees) if name in lines]
+        first = np.zeros(len(times.labels), dtype=np.intp)
+        first[times.series[::-1]] = np.arange(len(rows))[::-1]
+        columns = {name: node for name, node in names_in(*trees).items() if name in rows}
+        for name, node in columns.items():
+            codes = rows.column(name).labelled[0]
+            if (changes := codes != codes[first[times.series]]).any():
+                remedy = (
+                    "Give it one value on all rows of a series, and name the column that separates series under "
+                    f"ode.by. A rate that changes is a function of time, as in ifelse({show(self.time)} < 2, dose, 0)."
+                )
+                raise InputError(f"{name} changes within a series, on {rows.place(changes)}", node.where, remedy)
+        return list(columns)
+
+    def _default_start(self, times: Times, graph: NonlinearGraph) -> None:
+        given = self.ode.start if isinstance(self.ode.start, dict) else {}
+        times.learn(self.file, given)
+        unstated = [k for k, name in enumerate(times.labels) if name not in given and np.isfinite(times.first_rows[k])]
+        late = [start for start in times.starts[unstated].tolist() if start]
+        known = [name for name, tree in self.initial.items() if not any(map(graph.lookup, names_in(tree).values()))]
+        if late and known:
+            cause = f"ode.start is needed: the first {self.time.name} is {times.shown(late[0])}, not 0"
+            remedy = (
+                f"The initial value of {known[0]} is known, so say when it holds: start: 0 for a dose at time 0, "
+                f"or start: {times.shown(late[0])} for the first row."
+            )
+            raise InputError(cause, self.initial[known[0]].where, remedy)
+        if not given:
+            at = f"each {self.ode.by}'s first {self.time.name} in the file"
+            if times.shared_start is not None:
+                at = f"{self.time.name} = {times.shown(times.shared_start)}"
+            graph.context.notes.append(f"The initial values hold at {at}. ode.start sets another time.")
+        if start := times.restated():
+            start = start | given if isinstance(start, dict) else start
+            self.restated["ode"] = self.ode.model_dump(mode="json", exclude_defaults=True) | {"start": start}
+
+
+def note_gaps(responses: Iterable[Response], context: Context) -> None:
+    """States are often measured at different times, so a gap in one response costs no row."""
+    for response in (each for each in responses if each.is_measured):
+        gaps = np.isnan(response.observed(context.rows)).reshape(len(context.rows), -1).any(axis=1)
+        if gaps.all():
+            raise InputError(f"{response.name} has no values", response.tree.where, "Remove its formula.")
+        if gaps.any():
+            count = plural(int(gaps.sum()), "row")
+            context.notes.append(f"{response.name} is missing on {count}, where it adds nothing to the fit.")
