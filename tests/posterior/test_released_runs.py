@@ -11,15 +11,17 @@ from support import ROOT, command
 import bayesfit
 
 
-@pytest.fixture(scope="module", params=sorted(ROOT.glob("tests/released/*.tar.xz")), ids=lambda path: path.name[:-7])
-def runs(request, tmp_path_factory):
+@pytest.fixture(scope="module")
+def archives(tmp_path_factory):
     folder = tmp_path_factory.mktemp("released")
-    shutil.unpack_archive(request.param, folder, filter="data")
+    for number in SPECS:
+        shutil.unpack_archive(ROOT / f"tests/released/format-{number}.tar.xz", folder / str(number), filter="data")
     return folder
 
 
-@pytest.mark.parametrize("name", SPECS)
-def test_a_released_run_gives_the_same_answers(runs, name):
+@pytest.mark.parametrize(("number", "name"), [(number, name) for number in SPECS for name in SPECS[number]])
+def test_a_released_run_gives_the_same_answers(archives, number, name):
+    runs = archives / str(number)
     expected, found = json.loads((runs / f"{name}.json").read_text("utf-8")), answers(bayesfit.load(runs / name))
     for table, columns in expected.items():
         assert list(found[table]) == list(columns)

@@ -19,7 +19,7 @@ ROWS = 48
 # The draws need only be different from each other.
 SAMPLER = {"seed": 1, "chains": 1, "warmup": 40, "draws": 12, "max_treedepth": 5}
 DECAY = {"start": "lognormal(1, 0.3)", "k": "lognormal(-3, 0.3)"}
-SPECS = {
+FORMAT_1 = {
     "factors": {"formula": "y ~ x * f + factor(rank)", "data": {"factors": {"f": ["c", "b", "a"]}}},
     "steps": {
         "formula": "y ~ x_s + poly(z, 2) + day",
@@ -77,6 +77,45 @@ SPECS = {
     "laplace": {"formula": "y ~ x", "sampler": {"method": "laplace", "draws": 50, "chains": 1}},
     "prior": {"formula": "y ~ x + (1 | g)", "priors": {"b": "normal(0, 1)"}},
 }
+# Format 2 repeats the specs whose model it builds in another way, one or more of every feature, and adds its own.
+REPEATED = [
+    "steps",
+    "typed",
+    "group-slopes",
+    "nested-counts",
+    "smooths",
+    "gaussian-process",
+    "monotonic-noisy",
+    "shrinkage",
+    "uneven-series",
+    "series-with-gaps",
+    "angles",
+    "mediator",
+    "correlated-responses",
+    "mixture",
+    "mixture-of-responses",
+    "bracketed-name",
+    "ode",
+    "joined-segments",
+    "jumps",
+    "segments-of-noise",
+]
+FORMAT_2 = {name: FORMAT_1[name] for name in REPEATED} | {
+    "contrasts": {
+        "formula": "log(positive) | weights(w) ~ f * arm + cut(x, [0]) + center(z, by = rank) + coded",
+        "data": {"contrasts": {"f": "sum", "arm": "half"}, "na": [-99], "missing": "drop", "keep": ["day"]},
+    },
+    "nested-factors": {"formula": "y ~ arm / factor(g)"},
+    "discrimination": {"family": "cumulative", "formula": ["rank ~ x", "disc ~ year"]},
+    "grown-bases": {"formula": ["wave ~ s(t)", "stepped ~ gp(t)"]},
+    "future-change-point": {
+        "segments": ["stepped ~ 1", "~ 1", "~ 1"],
+        "along": "t",
+        "priors": {"cp_2": "normal(60, 10) T[max(t), ]", "Intercept_3": "Intercept_1"},
+    },
+}
+# The runs in each format's archive.
+SPECS = {1: FORMAT_1, 2: FORMAT_2}
 
 
 def simulated() -> pd.DataFrame:
@@ -109,6 +148,7 @@ def simulated() -> pd.DataFrame:
         "dose": pd.Categorical(np.array([0, 10, 200])[t % 3]),
         "arm": pd.Categorical(np.array(["control", "case"])[t // 24], ["control", "case"]),
         "single": z.astype(np.float32),
+        "wave": np.sin(0.9 * t) + noise / 20,
     }
     return pd.DataFrame(columns)
 
@@ -125,7 +165,7 @@ def answers(fit: bayesfit.Fit) -> dict[str, dict[str, list[float]]]:
 def main() -> None:
     warnings.simplefilter("ignore")
     with tempfile.TemporaryDirectory() as folder:
-        for name, keys in SPECS.items():
+        for name, keys in SPECS[FORMAT].items():
             spec = {"sampler": SAMPLER, **keys, "data": {"path": "given", **keys.get("data", {})}}
             run = Path(folder, name)
             bayesfit.fit(spec, run, data=simulated(), seed=1, plots=False, prior_only=name == "prior")
