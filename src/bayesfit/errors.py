@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
-EXCERPT_WIDTH = 100
+EXCERPT_WIDTH = 100  # characters of a line that are shown, to fit a terminal
 
 
 @dataclass(frozen=True)

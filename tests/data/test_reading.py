@@ -329,11 +329,11 @@ def test_reading_and_storing_import_nothing_slow(tmp_path):
     script = """
 import sys
 from bayesfit.data.read import read_table
-from bayesfit.data.store import read_rows, write_rows
+from bayesfit.data.store import write_rows
 for rows in (3, 3000):
     text = "i,x,g,day\\n" + "".join(f"{i},{i}.5,é{i % 3},2020-01-02\\n" for i in range(rows))
     write_rows(read_table(text.encode(), "d.csv"), sys.argv[1])
-    assert len(read_rows(sys.argv[1])) == rows
+    assert len(read_table(open(sys.argv[1], "rb").read(), "rows")) == rows
 slow = "pandas scipy pyarrow.compute python_calamine"
 print(*set(slow.split()) & set(sys.modules))
 """

@@ -15,9 +15,10 @@ from support import command, fit, model_of
 
 from bayesfit.data import limits
 from bayesfit.data.read import ReadOptions, read_table
-from bayesfit.data.store import read_rows, write_rows
+from bayesfit.data.store import write_rows
 from bayesfit.errors import InputError
 from bayesfit.report.tables import write_table
+from data.helpers import read_rows
 
 
 def test_new_rows_follow_the_runs_decimal_mark(tmp_path):

@@ -16,9 +16,9 @@ from support import command, fit, model_of, summary
 
 import bayesfit
 from bayesfit.data.read import ReadOptions, read_table, table_from_columns
-from bayesfit.data.store import read_rows, write_rows
+from bayesfit.data.store import write_rows
 from bayesfit.errors import InputError
-from data.test_reading_typed import parquet, workbook
+from data.helpers import parquet, read_rows, workbook
 
 ARM = ["case", "control"] * 15
 Y = np.random.default_rng(0).normal([2.0, 0.0] * 15, 0.3)

@@ -13,7 +13,7 @@ import pytest
 from support import command, fit, model_of, spec_of
 
 import bayesfit
-from bayesfit.report.notation import notation
+from bayesfit.report.notation import model_notation
 from report.test_figures_marks import ODD
 
 RNG = np.random.default_rng(1)
@@ -118,6 +118,6 @@ ODE = {"ode": {"time": "t", "states": {"C": {"rate": "-r * C", "initial": "5"}}}
     ],
 )
 def test_notation(formula, keys, expected):
-    lines = [line for block in notation(model_of(DATA, formula, **keys)) for line in block]
+    lines = [line for block in model_notation(model_of(DATA, formula, **keys)) for line in block]
     markup = (f"<math>{line.left}<mo>{line.relation}</mo>{''.join(line.right)}</math>" for line in lines)
     assert expected in [flat(ElementTree.fromstring(text)) for text in markup]

@@ -20,7 +20,7 @@ from bayesfit.formula.tree import Binary, Call, ListOf, Tree, label, show, walk
 if TYPE_CHECKING:
     from bayesfit.data.evaluate import Columns
 
-MAX_LAG = 10_000
+MAX_LAG = 10_000  # in steps; only a slip asks for more
 
 
 def _groups(columns: Columns, by: Tree | None) -> tuple[Ints, list[str]]:

@@ -13,11 +13,12 @@ from bayesfit.data.table import Table
 from bayesfit.errors import InputError
 from bayesfit.formula.arguments import Arguments
 from bayesfit.formula.tree import Call, label, show
+from bayesfit.frozen import Frozen
 
-MAX_BASIS = 500
+MAX_BASIS = 500  # columns of one term, which is held as a dense matrix
 
 
-class Basis(ABC):
+class Basis(Frozen, ABC):
     takes: tuple[str, ...]
 
     def __init__(self, call: Call, columns: Columns) -> None:
@@ -95,7 +96,7 @@ class Spline(Basis):
         return {"knots": [ends[0]] * (degree + 1) + inner + [ends[1]] * (degree + 1), "degree": degree}
 
     def pieces(self, x: Floats, derivative: int = 0) -> Floats:
-        """By de Boor's recurrence, since importing scipy's takes as long as a whole fit."""
+        """The B-splines at x, by de Boor's recurrence, since importing scipy's takes as long as a whole fit."""
         knots, degree = np.array(self.state["knots"]), self.state["degree"]
         count, x = len(knots) - degree - 1, x[:, None]
         span = np.clip(np.searchsorted(knots, x, "right") - 1, degree, count - 1)
@@ -103,15 +104,15 @@ class Spline(Basis):
         for order in range(1, degree + 1):
             left, right = knots[span + np.arange(1 - order, 1)], knots[span + np.arange(1, order + 1)]
             falls, rises = (-order, order) if order > degree - derivative else (right - x, x - left)
-            share = active / (right - left)
-            active = np.pad(falls * share, ((0, 0), (0, 1))) + np.pad(rises * share, ((0, 0), (1, 0)))
+            scaled = active / (right - left)
+            active = np.pad(falls * scaled, ((0, 0), (0, 1))) + np.pad(rises * scaled, ((0, 0), (1, 0)))
         # Each column takes its place among the active pieces, or else a zero from beside them.
         places = np.clip(np.arange(not self.arguments.flag("intercept"), count) - span + degree + 1, 0, degree + 2)
         return np.take_along_axis(np.pad(active, ((0, 0), (1, 1))), places, axis=1)
 
 
 class BSplines(Spline):
-    """Beyond the ends, the outer polynomials go on."""
+    """B-splines, whose outer polynomials go on beyond the ends."""
 
     takes = ("x", "df", "knots", "degree", "intercept", "Boundary.knots")
 
@@ -124,7 +125,7 @@ class BSplines(Spline):
 
 
 class NaturalSplines(Spline):
-    """Cubic, with no curvature at the ends and straight beyond them."""
+    """Cubic splines with no curvature at the ends, which are straight beyond them."""
 
     takes = ("x", "df", "knots", "intercept", "Boundary.knots")
 

@@ -49,7 +49,7 @@ def integers(column: pa.ChunkedArray) -> Ints:
 
 
 def codes_and_labels(column: pa.ChunkedArray) -> tuple[Ints, list[str]]:
-    """Of a dictionary column. A null has the code -1."""
+    """Splits a dictionary column into its codes and labels. A null has the code -1."""
     chunks = column.unify_dictionaries().chunks
     labels = chunks[0].dictionary.to_pylist() if chunks else []
     return _gather([chunk.indices for chunk in chunks], np.int32, -1), labels

@@ -14,7 +14,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from bayesfit.arrays import Floats, Ints
+from bayesfit.arrays import Bools, Floats, Ints
 from bayesfit.data import clock, dates, numerals
 from bayesfit.data.missing_codes import SHEET_ERRORS
 from bayesfit.data.table import MISSING_LABELS, Column, spell
@@ -23,6 +23,7 @@ from bayesfit.data.table import MISSING_LABELS, Column, spell
 Cell: TypeAlias = str | float
 # Stand-ins for a value. They are strays among numbers, however many there are.
 _PLACEHOLDERS = frozenset({"n/a", "na", "n.a.", "nd", "n.d.", "null", "missing", "-", "--", "–", "—", ".", "?"})
+LARGEST_WHOLE = 10**15  # past this, a float no longer tells whole numbers apart by their last digit
 _PADDING = " \t\r\n\v\f\x1c\x1d\x1e\x85\u2028\u2029\u00a0\u202f\u3000\u200b\ufeff"
 
 
@@ -53,7 +54,7 @@ def cell(value: object) -> Cell:
         return clock.Seconds.of(value)
     if isinstance(value, bool | np.bool_):
         return "TRUE" if value else "FALSE"
-    if isinstance(value, Integral) and abs(int(value)) >= 10**15:
+    if isinstance(value, Integral) and abs(int(value)) >= LARGEST_WHOLE:
         return str(value)
     if isinstance(value, Real):
         return cell(float(value))
@@ -77,7 +78,7 @@ class Cells:
 
     @classmethod
     def of_codes(cls, codes: Ints, values: Iterable[Cell]) -> Cells:
-        """From codes in which -1 is an empty cell."""
+        """Makes cells from codes in which -1 is an empty cell."""
         distinct = cls.of([*values, ""])
         return cls(distinct.codes[codes], distinct.values)
 
@@ -87,8 +88,11 @@ class Cells:
         return cls(codes, [cell(value) for value in values.tolist()])
 
     def without(self, codes: Collection[str]) -> Cells:
-        """With the cells that are spelled so made empty."""
+        """The same cells, with those that are spelled as one of `codes` made empty."""
         return Cells(self.codes, ["" if value in codes else value for value in self.values]) if codes else self
+
+    def are_empty(self) -> Bools:
+        return np.array([value == "" for value in self.values], bool)[self.codes]
 
     @cached_property
     def weights(self) -> list[int]:
@@ -105,6 +109,11 @@ class Cells:
         return texts
 
     @cached_property
+    def stated(self) -> dict[str, int]:
+        """The `texts` that are no placeholders for a missing value."""
+        return {text: n for text, n in self.texts.items() if not is_placeholder(text)}
+
+    @cached_property
     def is_numeric(self) -> bool:
         """Whether half of the cells that say anything, or many different ones, are numbers or quantities."""
         others = {text: n for text, n in self.texts.items() if not numerals.is_number(text)}
@@ -115,7 +124,7 @@ class Cells:
         distinct = len(typed) + len(self.texts) - len(others)
         words = {text: n for text, n in others.items() if not is_placeholder(text)}
         quantities = numerals.count_quantities(list(words), list(words.values()))
-        if distinct > max(12, len(others)):
+        if distinct > max(numerals.MOST_LEVELS, len(others)):
             return True
         return numbers + quantities >= max(1, sum(words.values()) - quantities)
 
@@ -129,7 +138,7 @@ class Cells:
         return marks
 
     def labelled(self, labels: Iterable[str] | None = None) -> Column:
-        """As text, with a label for each value. Equal labels merge."""
+        """The cells as a column of text, with a label for each value. Equal labels merge."""
         if labels is None:
             labels = map(label, self.values)
         seen: dict[str, int] = {}

@@ -28,7 +28,7 @@ def counting_seconds(column: Column) -> Column:
 
 
 def seconds(text: str) -> float | None:
-    """Of `18:30`, `6:30 PM`, `26:00:15` or `1:23.4`. Two whole parts are hours and minutes, as in a spreadsheet."""
+    """Reads `18:30`, `6:30 PM`, `26:00:15` or `1:23.4`. Two whole parts are hours and minutes, as in a spreadsheet."""
     if found := _MINUTES.fullmatch(text):
         return 60 * int(found[1]) + float(found[2].replace(",", "."))
     if not (found := _HOURS.fullmatch(text)):

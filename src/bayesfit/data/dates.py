@@ -6,6 +6,7 @@ import re
 from datetime import UTC, datetime, timedelta
 from functools import cache
 
+SECONDS_A_DAY = 86400
 EPOCH = datetime(1970, 1, 1)
 _SERIAL_ZERO = datetime(1899, 12, 30)
 _MONTHS = "january february march april may june july august september october november december"
@@ -77,7 +78,7 @@ def are_serial_numbers(first: float, last: float) -> bool:
 
 
 def of_serial(number: float) -> datetime:
-    return _SERIAL_ZERO + timedelta(seconds=round(number * 86400))
+    return _SERIAL_ZERO + timedelta(seconds=round(number * SECONDS_A_DAY))
 
 
 def iso(time: datetime) -> str:

@@ -17,11 +17,11 @@ from bayesfit.data.cells import Cells
 from bayesfit.data.dialect import split_top
 from bayesfit.data.layout import ROWS_SEARCHED, Row, find_header
 from bayesfit.data.read_options import ReadOptions
-from bayesfit.data.records import LABELS, WHOLE, Block, Part
+from bayesfit.data.records import LABELS, WHOLE, Part, RowBlock
 from bayesfit.data.table import Column, Table
 from bayesfit.errors import InputError, Location, plural
 
-SMALL_BYTES = 2**15
+SMALL_BYTES = 2**15  # below this, choosing the columns' types takes longer than it saves
 # Parsing a slab at a time keeps Arrow's memory small, and confines the slow way to where it is needed.
 SLAB_BYTES = 2**23
 
@@ -85,7 +85,7 @@ class _Body:
     plain: dict[int, str] = field(default_factory=dict)
 
     def plan(self, sample: Sequence[Row], decimal: str | None) -> None:
-        """Columns of many different plain numbers need no labels, so they skip the dictionary."""
+        """Chooses the columns' types. Many different plain numbers need no labels, so they skip the dictionary."""
         widths = [len(row.cells) for row in sample]
         width = max(set(widths), key=widths.count, default=0)
         if width < self.needed:
@@ -130,7 +130,7 @@ class _Body:
         order = np.argsort(every) if (np.diff(every) < 0).any() else slice(None)
         return [pile.whole(order) for pile in piles], every[order]
 
-    def _check_widths(self, blocks: Sequence[Block], content: bytes) -> None:
+    def _check_widths(self, blocks: Sequence[RowBlock], content: bytes) -> None:
         ragged = [
             (int(line), len(block.columns))
             for block in blocks
@@ -150,7 +150,7 @@ class _Body:
         )
 
     def _unlabelled(self, cells: Cells, spelling: str) -> Part:
-        """Plain numbers if every cell has that spelling, so that one odd row does not label every column."""
+        """Gives plain numbers if every cell has that spelling, so that one odd row does not label every column."""
         if not all(map(re.compile(spelling).fullmatch, cells.texts)):
             return cells
         numbers = {text: float(text.replace(",", ".")) for text in cells.texts}

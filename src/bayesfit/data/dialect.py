@@ -17,7 +17,7 @@ _FILLED_LINE = re.compile(rb"[\s,;|]*+[^\r\n]++")
 
 
 def split_top(content: bytes, given: str | None, lines: int) -> tuple[str, Records]:
-    """That many lines, not counting the empty ones, and the separator that splits the longest run of them evenly.
+    """The separator that splits the longest run of the first `lines` filled lines evenly, and those lines split.
 
     `csv.Sniffer` is misled by titles, decimal commas and files of one column.
     """

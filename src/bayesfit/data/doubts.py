@@ -20,18 +20,17 @@ def refuse_summary_rows(table: Table) -> None:
         return
     first = table.take(np.flatnonzero(rows)[:1])
     cells = listing((text for column in first.columns.values() if (text := column.texts()[0])), 4)
-    others = f" So do {table.place(rows & (table.lines != first.lines[0]))}." if rows.sum() > 2 else ""
-    if rows.sum() == 2:
-        others = f" So does line {table.lines[rows][1]}."
-    raise InputError(
-        f"this row ({cells}) looks like a total, a mean or another summary of the other rows",
-        Location(table.source, int(first.lines[0])),
-        f"{others} Set data.summary_rows to drop to leave such rows out, or to keep if they are observations.".strip(),
-    )
+    cause = f"this row ({cells}) looks like a total, a mean or another summary of the other rows"
+    remedy = "Set data.summary_rows to drop to leave such rows out, or to keep if they are observations."
+    if rows.sum() > 2:
+        remedy = f"So do {table.place(rows & (table.lines != first.lines[0]))}. {remedy}"
+    elif rows.sum() == 2:
+        remedy = f"So does line {table.lines[rows][1]}. {remedy}"
+    raise InputError(cause, Location(table.source, int(first.lines[0])), remedy)
 
 
 def literals_in(tree: Tree) -> set[str]:
-    """Its texts and numbers, with either sign."""
+    """The texts and numbers in an expression, the numbers with either sign."""
     numbers = {spell(sign * node.value) for node in walk(tree) if isinstance(node, Number) for sign in (1, -1)}
     return numbers | {node.value for node in walk(tree) if isinstance(node, Text)}
 
@@ -48,7 +47,7 @@ def refuse_likely_codes(table: Table, meant: Mapping[str, Sequence[str]], places
 
 
 def refuse_new_codes(given: Table, fitted: Table, names: Iterable[str]) -> None:
-    """In these columns of new rows. A value that was fitted is real."""
+    """Refuses likely codes for missing values in these columns of new rows. A value that was fitted is real."""
     shared = (name for name in names if name in given and name in fitted and name not in given.faults)
     meant = {n: [c for c in given.columns[n].likely_codes if fitted.columns[n].holds([c]).any()] for n in shared}
     refuse_likely_codes(given, meant, {})

@@ -10,6 +10,7 @@ import numpy as np
 from bayesfit.arrays import Floats, Numeric
 from bayesfit.data.across_rows import by_group
 from bayesfit.data.cut import cut
+from bayesfit.data.dates import SECONDS_A_DAY
 from bayesfit.data.fitted_state import FittedState
 from bayesfit.data.table import Column, Table
 from bayesfit.errors import InputError
@@ -17,11 +18,12 @@ from bayesfit.formula.evaluate import Evaluator, is_text
 from bayesfit.formula.functions import CONSTANTS, SHORTHANDS, SUMMARIES
 from bayesfit.formula.parse import template
 from bayesfit.formula.tree import Call, Name, Text, Tree, label, show, substitute
+from bayesfit.frozen import Frozen
 
 TRUTH = {"true": 1.0, "false": 0.0}
 
 
-class Columns(Evaluator):
+class Columns(Evaluator, Frozen):
     """`scope` keeps apart what `fitted_state` learns before and after a column is overwritten."""
 
     def __init__(
@@ -33,19 +35,14 @@ class Columns(Evaluator):
         contrasts: str | Mapping[str, str] = "treatment",
     ) -> None:
         super().__init__()
-        self.table, self.fitted_state, self.factors, self.scope = (
-            table,
-            fitted_state or FittedState(),
-            factors or {},
-            scope,
-        )
-        self.contrasts = contrasts
+        self.table, self.fitted_state, self.scope = table, fitted_state or FittedState(), scope
+        self.factors, self.contrasts = factors or {}, contrasts
 
     def on(self, table: Table) -> Columns:
         return Columns(table, self.fitted_state, self.factors, self.scope, self.contrasts)
 
     def spelled_out(self, tree: Tree) -> Tree:
-        """With `scale(x, by = g)` and its kin in terms of summaries by group."""
+        """Rewrites `scale(x, by = g)` and its kin in terms of summaries by group."""
         if not (_is_by_group(tree) and isinstance(tree, Call) and tree.function in SHORTHANDS):
             return tree.map(self.spelled_out)
 
@@ -140,6 +137,6 @@ def _is_by_group(tree: Tree) -> bool:
 
 def _date(text: Text) -> Numeric:
     try:
-        return np.float64(np.datetime64(text.value, "s").astype(float) / 86400)
+        return np.float64(np.datetime64(text.value, "s").astype(float) / SECONDS_A_DAY)
     except ValueError:
         raise InputError(f'"{text.value}" is not a date', text.where, 'Write it as "2020-12-31".') from None

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Sequence
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -14,8 +15,7 @@ from bayesfit.data.steps import loosely
 from bayesfit.data.table import Column, Table, in_order
 from bayesfit.errors import InputError, suggest
 from bayesfit.formula.tree import Name, Tree, label, show, spell
-
-__all__ = ["Factor", "Grouping", "in_order"]
+from bayesfit.frozen import Frozen
 
 DECIMAL = re.compile(r"-?(0|[1-9]\d*)\.\d+")
 
@@ -25,7 +25,7 @@ def _plain(text: str) -> str:
     return spell(float(text)) if DECIMAL.fullmatch(text) else text
 
 
-class Factor:
+class Factor(Frozen):
     def __init__(self, tree: Tree, columns: Columns) -> None:
         self.tree, self.columns = tree, columns
         self.declared = list(columns.factors.get(tree.name, ())) if isinstance(tree, Name) else []
@@ -84,7 +84,11 @@ class Factor:
         return codes
 
 
-class Grouping:
+# The rows that each grouping matched last, since every term of a grouping asks for the same ones in turn.
+_last_matches: WeakKeyDictionary[Grouping, tuple[Table, tuple[Ints, list[str]]]] = WeakKeyDictionary()
+
+
+class Grouping(Frozen):
     """The groups of one factor, or of each combination of several that occurs."""
 
     def __init__(self, trees: Sequence[Tree], columns: Columns) -> None:
@@ -94,29 +98,30 @@ class Grouping:
         if len(trees) > 1:
             self.levels = columns.fitted_state.recall(f"groups of {self.name}", lambda: self._combine(columns.table)[1])
         self._positions = {level: i for i, level in enumerate(self.levels)}
-        self._last: tuple[Table, tuple[Ints, list[str]]] | None = None
         if not columns.fitted_state.is_closed:
             for factor in self.factors:
                 factor.codes(columns.table)
 
     def _combine(self, rows: Table) -> tuple[Ints, list[str]]:
-        codes, labels = np.zeros(len(rows), dtype=np.int64), [""]
-        for number, factor in enumerate(self.factors):
+        codes, labels = np.zeros(len(rows), dtype=np.int64), [list[str]()]
+        for factor in self.factors:
             own, unseen = factor.match(rows)
             names = factor.levels + unseen
             pairs, codes = np.unique(codes * len(names) + own, return_inverse=True)
             parts = [divmod(pair, len(names)) for pair in pairs.tolist()]
-            labels = [labels[outer] + ":" * (number > 0) + _guarded(names[inner]) for outer, inner in parts]
-        return codes, labels
+            labels = [[*labels[outer], _guarded(names[inner])] for outer, inner in parts]
+        return codes, [":".join(each) for each in labels]
 
     def match(self, rows: Table) -> tuple[Ints, list[str]]:
-        """As `Factor.match`."""
-        last = self._last  # read once, since threads share it
+        """Each row's group, and the labels that were not fitted. Those number on from the last group."""
+        last = _last_matches.get(self)  # read once, since threads share it
         if last is None or last[0] is not rows:
-            last = self._last = rows, self.factors[0].match(rows) if len(self.factors) == 1 else self._match_all(rows)
+            last = _last_matches[self] = rows, self._match(rows)
         return last[1]
 
-    def _match_all(self, rows: Table) -> tuple[Ints, list[str]]:
+    def _match(self, rows: Table) -> tuple[Ints, list[str]]:
+        if len(self.factors) == 1:
+            return self.factors[0].match(rows)
         codes, labels = self._combine(rows)
         unseen = [text for text in labels if text not in self._positions]
         extra = {text: len(self.levels) + i for i, text in enumerate(unseen)}
@@ -124,5 +129,5 @@ class Grouping:
 
 
 def _guarded(text: str) -> str:
-    """Quoted if need be, so that ("1:1", "2") and ("1", "1:2") stay two groups."""
+    """Quotes a label if need be, so that ("1:1", "2") and ("1", "1:2") stay two groups."""
     return json.dumps(text, ensure_ascii=False) if ":" in text or '"' in text else text

@@ -6,16 +6,17 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from bayesfit.errors import InputError
+from bayesfit.frozen import Frozen
 
 
-class FittedState:
+class FittedState(Frozen):
     def __init__(self, entries: dict[str, Any] | None = None) -> None:
         self.entries = {} if entries is None else entries
         self.is_closed = entries is not None
 
     @classmethod
     def seeded(cls, entries: Mapping[str, Any]) -> FittedState:
-        """Open, with these entries settled beforehand."""
+        """A state that may still learn, with these entries settled beforehand."""
         fitted_state = cls()
         fitted_state.entries.update(entries)
         return fitted_state

@@ -11,7 +11,7 @@ from math import isnan, nan
 import numpy as np
 
 from bayesfit.data import clock, dates, numerals
-from bayesfit.data.cells import Cell, Cells, is_placeholder
+from bayesfit.data.cells import Cell, Cells, label
 from bayesfit.data.read_options import ReadOptions
 from bayesfit.data.table import Column, spell
 
@@ -19,7 +19,7 @@ DATE_ORDERS = ("dmy", "mdy")
 
 
 class Unsettled(Exception):
-    """Its arguments are a cell, what it could mean, and the remedy."""
+    """A cell has two readings. The arguments are the cell, what it could mean, and the remedy."""
 
 
 def interpret(cells: Cells, options: ReadOptions, marks: Collection[str], fitted: str = "") -> Column:
@@ -38,7 +38,7 @@ def interpret(cells: Cells, options: ReadOptions, marks: Collection[str], fitted
 
 
 def _without_percent_signs(cells: Cells) -> Cells | None:
-    """None unless every number has one, since 0.5 beside 50% may be the same share or a hundredth of it."""
+    """The cells' figures, or None unless every number has a sign: 0.5 beside 50% may be the same or a hundredth."""
     figures = {text: text[:-1].rstrip() for text in cells.texts if text.endswith("%")}
     figures = {text: figure for text, figure in figures.items() if numerals.is_number(figure)}
     if not figures or any(isinstance(value, float) or numerals.is_number(value) for value in cells.values):
@@ -54,7 +54,7 @@ def _as_typed_times(cells: Cells) -> Column:
 
 def _as_times(cells: Cells, fitted: str) -> Column | None:
     """A few times that recur, such as those of sessions, are labels."""
-    texts = {text: n for text, n in cells.texts.items() if not is_placeholder(text)}
+    texts = cells.stated
     found = {text: value for text in texts if ":" in text and (value := clock.seconds(text)) is not None}
     weights = [texts[text] for text in found]
     if 2 * sum(weights) <= sum(texts.values()) or not (fitted == clock.CONVENTION or numerals.are_many(weights)):
@@ -108,7 +108,7 @@ def _as_numbers(cells: Cells, mark: str) -> Column:
 
 
 def _as_dates(cells: Cells, given: str | None, fitted: str) -> Column | None:
-    texts = {text: n for text, n in cells.texts.items() if not is_placeholder(text)}
+    texts = cells.stated
     try:
         readings = {order: _moments(texts, order) for order in ([given] if given in DATE_ORDERS else DATE_ORDERS)}
     except dates.UnknownCentury as unknown:
@@ -130,10 +130,7 @@ def _as_dates(cells: Cells, given: str | None, fitted: str) -> Column | None:
     if _are_seasons(texts):
         return None
     numbers = np.array([dates.days(found[value]) if value in found else nan for value in cells.values])
-    column = cells.labelled(
-        dates.iso(found[value]) if value in found else value if isinstance(value, str) else spell(value)
-        for value in cells.values
-    )
+    column = cells.labelled(dates.iso(found[value]) if value in found else label(value) for value in cells.values)
     return replace(column, numbers=numbers[cells.codes], is_date=True, convention="" if first == last else order)
 
 

@@ -10,7 +10,7 @@ from bayesfit.data.cells import Cell, trim
 from bayesfit.data.table import MISSING_LABELS, spell
 from bayesfit.errors import InputError, Location
 
-ROWS_SEARCHED = 100
+ROWS_SEARCHED = 100  # for the header, below any titles and notes
 
 
 class Row(NamedTuple):

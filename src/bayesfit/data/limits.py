@@ -22,7 +22,7 @@ def too_large(limit: int, source: str, remedy: str) -> InputError:
 
 
 def check_cells(rows: int, columns: int, packed_bytes: int, source: str) -> None:
-    """From the counts that the file states, before any row is read."""
+    """Refuses a file that is too large by the counts that it states, before any row is read."""
     if rows > MOST_ROWS:
         cause = f"this file has {rows:,} rows, and the limit is {MOST_ROWS:,}"
         raise InputError(cause, Location(source), "Take a sample, or count equal rows and use weights().")

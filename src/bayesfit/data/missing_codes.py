@@ -27,7 +27,7 @@ LEAST_OTHER_ROWS = 5
 
 
 def without_codes(column: Column, codes: Collection[str]) -> Column:
-    """With those cells empty. A code that is a number matches every spelling of it."""
+    """The column with the cells that hold these codes made empty. A number matches every spelling of it."""
     if not codes:
         return column
     coded = column.holds(codes)

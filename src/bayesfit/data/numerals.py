@@ -9,6 +9,7 @@ from math import nan
 
 # What float() reads, less its underscores and the digits of other scripts.
 _PLAIN = re.compile(r"[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?|inf|infinity)", re.I | re.A)
+MOST_LEVELS = 12  # more distinct values than this are measurements, not the levels of a design
 _SPACERS = " \u00a0\u202f\u2009'’"
 _TO_PLAIN = {
     ".": str.maketrans("−–", "--", _SPACERS + ","),
@@ -74,4 +75,4 @@ def count_quantities(texts: Sequence[str], weights: Sequence[int]) -> int:
 
 def are_many(weights: Sequence[int]) -> bool:
     """Whether values that are held by so many rows each are measurements, not the levels of a design."""
-    return len(weights) > 12 or (len(weights) > 3 and 2 * len(weights) > sum(weights))
+    return len(weights) > MOST_LEVELS or (len(weights) > 3 and 2 * len(weights) > sum(weights))

@@ -30,7 +30,7 @@ def read_parquet(content: bytes, source: str, options: ReadOptions) -> Table:
 
 
 def _declared_fields(file: pq.ParquetFile) -> list[pa.Field]:
-    """As the writer had them. Arrow's reader forgets that a column of numbers was categorical."""
+    """The fields as the writer had them. Arrow's reader forgets that a column of numbers was categorical."""
     found = list(file.schema_arrow)
     written = (file.metadata.metadata or {}).get(b"ARROW:schema")
     schema = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(written))) if written else ()
@@ -39,6 +39,6 @@ def _declared_fields(file: pq.ParquetFile) -> list[pa.Field]:
 
 
 def _column(file: pq.ParquetFile, name: str) -> pa.ChunkedArray:
-    """One at a time, so that the file is never held twice. A name with a dot may bring other columns along."""
+    """Reads one column, so that the file is never held twice. A name with a dot may bring other columns along."""
     table = file.read([name], use_threads=False)
     return table.column(table.column_names.index(name))

@@ -24,7 +24,7 @@ class ReadOptions:
         return hash(repr(self))
 
     def like(self, fitted: Table) -> ReadOptions:
-        """For new rows: where their cells are ambiguous, each column is read as its fitted namesake was."""
+        """The options for new rows, whose ambiguous cells are read as those of the fitted column of the same name."""
         given = {key.name: getattr(self, key.name) for key in fields(ReadOptions)}
         learned = {name.casefold(): column.convention for name, column in fitted.columns.items()}
         return _NewRowOptions(**given, learned=learned)

@@ -22,9 +22,9 @@ from bayesfit.data.table import MISSING_LABELS
 from bayesfit.errors import InputError
 
 LABELS = pa.dictionary(pa.int32(), pa.string())
-MOST_CHARACTERS = 2**17
-MOST_COLUMNS = 100_000
-MANY_LABELS = 10_000
+MOST_CHARACTERS = 2**17  # in a cell: a longer one is taken for a quote that never closes
+MOST_COLUMNS = 100_000  # Arrow is slow to set up each column
+MANY_LABELS = 10_000  # enough to repay importing pyarrow.compute
 WHOLE = r"-?(?:0|[1-9][0-9]{0,14})"
 # The apostrophe with which bayesfit, like other programs, keeps a spreadsheet from running text as a formula.
 _GUARDED = re.compile(r"'+\s*[=+\-@\t\r]")
@@ -33,7 +33,7 @@ Part: TypeAlias = Cells | Floats
 
 
 @dataclass(frozen=True)
-class Block:
+class RowBlock:
     """Rows that have the same number of cells. A quoted cell may make a row end on a later line than it starts."""
 
     columns: list[Part]
@@ -44,16 +44,12 @@ class Block:
         """The rows that have nothing in the columns from `start` on."""
         empty = np.ones(len(self.lines), bool)
         for part in self.columns[start:]:
-            empty &= (
-                np.array([v == "" for v in part.values], bool)[part.codes]
-                if isinstance(part, Cells)
-                else np.isnan(part)
-            )
+            empty &= part.are_empty() if isinstance(part, Cells) else np.isnan(part)
         return empty
 
-    def take(self, rows: Bools) -> Block:
+    def take(self, rows: Bools) -> RowBlock:
         columns = [Cells(p.codes[rows], p.values) if isinstance(p, Cells) else p[rows] for p in self.columns]
-        return Block(columns, self.lines[rows], self.ends[rows])
+        return RowBlock(columns, self.lines[rows], self.ends[rows])
 
     def rows(self) -> list[Row]:
         cells = [
@@ -64,7 +60,7 @@ class Block:
 
 @dataclass(frozen=True)
 class Records:
-    blocks: list[Block]  # without the empty rows
+    blocks: list[RowBlock]  # without the empty rows
     next_line: int
     unclosed: int | None = None  # the line of a row whose quote stays open. The blocks end above it.
 
@@ -111,7 +107,7 @@ def _cells(codes: Ints, labels: list[str]) -> Cells:
 
 
 def _many_whole_numbers(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Floats if no spelling is lost and there are enough labels to repay importing `pyarrow.compute`."""
+    """The column as floats, if no spelling is lost and it has many labels."""
     labels = column.chunk(0).dictionary
     if len(labels) < MANY_LABELS:
         return column
@@ -141,7 +137,7 @@ def split_plain(text: memoryview, separator: str, types: Sequence[pa.DataType], 
             return None
         columns.append(_cells(codes, labels))
     lines = np.arange(line, line + len(table))
-    block = Block(columns, lines, lines)
+    block = RowBlock(columns, lines, lines)
     # An empty row cannot be told from one of NA, nor be dropped, once its cells are numbers.
     return None if block.are_empty().any() else Records([block], line + len(table))
 
@@ -177,13 +173,13 @@ def split(content: bytes, separator: str, line: int = 1, width: int = 1) -> Reco
     lines = ends - heights + 1
     is_long[-1] |= heights[-1] > 1
     unclosed = int(lines[is_long][0]) if is_long.any() else None
-    blocks = [Block(list(cells), lines[places], ends[places]) for cells, places in groups]
+    blocks = [RowBlock(list(cells), lines[places], ends[places]) for cells, places in groups]
     blocks = [block.take(~block.are_empty() & (block.lines < (unclosed or np.inf))) for block in blocks]
     return Records([block for block in blocks if len(block.lines)], int(lines[-1]), unclosed)
 
 
 def _unpadded(content: bytes, separator: str) -> bytes:
-    """Without the spaces before a cell, where they would hide its quote or count as separators."""
+    """Removes the spaces before a cell, where they would hide its quote or count as separators."""
     if separator != " " and b' "' not in content:
         return content
     starts_cell = rb"(?<![^%s\r\n])" % re.escape(separator.encode())

@@ -43,7 +43,7 @@ def possible_columns(spec: Spec) -> set[str]:
 
 
 def respelled(table: Table, names: Collection[str]) -> Table:
-    """With each column spelled as in `names`, where only the case differs and nothing else could be meant."""
+    """Spells each column as in `names`, where only the case differs and nothing else could be meant."""
     wanted = {name.casefold(): name for name in names}
     uses = Counter(name.casefold() for name in (*set(names), *table.columns))
     new = {old: wanted.get(old.casefold(), old) for old in table.columns if uses[old.casefold()] == 2}

@@ -16,13 +16,14 @@ import numpy as np
 from bayesfit.data import clock
 from bayesfit.data.assemble import assemble
 from bayesfit.data.cells import Cells, categorical, cell, label, trim
+from bayesfit.data.dates import SECONDS_A_DAY
 from bayesfit.data.limits import check_cells
 from bayesfit.data.read_options import ReadOptions
 from bayesfit.data.table import Column, Table
 from bayesfit.data.typed import from_python
 from bayesfit.errors import InputError, Location, listing
 
-_SECONDS = {"secs": 1, "mins": 60, "hours": 3600, "days": 86400, "weeks": 604800}
+_SECONDS = {"secs": 1, "mins": 60, "hours": 3600, "days": SECONDS_A_DAY, "weeks": 7 * SECONDS_A_DAY}
 
 
 @contextmanager
@@ -148,7 +149,7 @@ _R_CLASSES = {
     "data.frame": _RFrame.of,
     "factor": _factor,
     "ordered": _factor,
-    "Date": lambda days, attributes: _moments(_floats(days) * 86400),
+    "Date": lambda days, attributes: _moments(_floats(days) * SECONDS_A_DAY),
     "POSIXct": lambda seconds, attributes: _moments(_floats(seconds)),
     "difftime": lambda counts, attributes: clock.counting_seconds(
         Column(_floats(counts) * _SECONDS[attributes["units"][0]])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import unicodedata
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,8 +15,9 @@ from bayesfit.data.evaluate import Columns
 from bayesfit.data.fitted_state import FittedState
 from bayesfit.data.table import Column, Table
 from bayesfit.errors import InputError, Mistakes, listing, plural, suggest
-from bayesfit.formula.functions import CONSTANTS, SUMMARIES
+from bayesfit.formula.functions import CONSTANTS, MISSING_TESTS, SUMMARIES
 from bayesfit.formula.tree import Binary, Call, Lagged, Name, Text, Tree, names_in, substitute, walk
+from bayesfit.frozen import Frozen
 from bayesfit.spec.document import Document
 
 
@@ -35,7 +36,7 @@ class Counts:
         )
 
 
-class Steps:
+class Steps(Frozen):
     def __init__(self, document: Document, fitted_state: FittedState) -> None:
         self.document, self.spec, self.fitted_state = document, document.spec.data, fitted_state
         self.notes: list[str] = []
@@ -49,16 +50,12 @@ class Steps:
         mistakes.check()
 
     def sources(self, names: Iterable[str | Name]) -> dict[str, Name]:
-        """The file's columns behind these, which may be derived."""
-        needed = names_in(*(Name(name) if isinstance(name, str) else name for name in names))
-        for name, tree in reversed(self.derived.items()):
-            if name in needed:
-                del needed[name]
-                needed = names_in(_unless_tested(self._unlearned(tree))) | needed
-        return needed
+        """The file's columns that new rows need for these, which may be derived."""
+        nodes = (Name(name) if isinstance(name, str) else name for name in names)
+        return self._behind(nodes, lambda tree: _unless_tested(self._unlearned(tree)))
 
     def _unlearned(self, tree: Tree) -> Tree:
-        """Without the summaries that are known by now, whose columns new rows need not have."""
+        """The tree without the summaries that are known by now, whose columns new rows need not have."""
         if isinstance(tree, Call) and tree.function in SUMMARIES and not tree.options and self.fitted_state.is_closed:
             return Text("")
         return tree.map(self._unlearned)
@@ -82,7 +79,7 @@ class Steps:
             table = table.take(np.flatnonzero(self._passing(table, self.filter)))
         passed = len(table)
         table = self._without_summaries(table)
-        table = self._with_earlier_rows(table, self._behind([*used, *optional]).values())
+        table = self._with_earlier_rows(table, (behind := self._behind([*used, *optional])).values())
         needed = {name: node for name, node in self.sources(used).items() if name in table}
         incomplete = self._incomplete(table, needed)
         if incomplete.any():
@@ -91,7 +88,7 @@ class Steps:
         table = table.take(slice(self.spec.head))
         if self.spec.summary_rows == "error":
             refuse_summary_rows(table)
-        table = self._checked(table, self._read_by([*used, *optional]))
+        table = self._checked(table, (names_in(self.filter) if self.filter else {}) | behind)
         counts = Counts(read, read - passed, passed - complete, complete - len(table), len(table))
         return _with_fitted_levels(table, scales), counts
 
@@ -121,15 +118,12 @@ class Steps:
         self.notes.append(f"Dropped {plural(int(are_first.sum()), 'row')} with no earlier row for lag().")
         return table.take(np.flatnonzero(~are_first))
 
-    def _read_by(self, names: Iterable[Name]) -> dict[str, Name]:
-        return (names_in(self.filter) if self.filter else {}) | self._behind(names)
-
-    def _behind(self, names: Iterable[Name]) -> dict[str, Name]:
-        """As `sources`, with the columns that are only tested for gaps or summarized."""
+    def _behind(self, names: Iterable[Name], part: Callable[[Tree], Tree] = lambda tree: tree) -> dict[str, Name]:
+        """The file's columns that these rest on, through the `part` of each derivation that counts."""
         found = names_in(*names)
         for name, tree in reversed(self.derived.items()):
             if found.pop(name, None):
-                found = names_in(tree) | found
+                found = names_in(part(tree)) | found
         return found
 
     def _check_coded_columns(self, table: Table) -> None:
@@ -239,7 +233,7 @@ def _unless_tested(tree: Tree) -> Tree:
     tested = {
         node.arguments[0]
         for node in walk(tree)
-        if isinstance(node, Call) and node.function in ("is_missing", "is.na") and node.arguments
+        if isinstance(node, Call) and node.function in MISSING_TESTS and node.arguments
     }
 
     def without(node: Tree) -> Tree:
@@ -283,7 +277,7 @@ def _absent_levels(test: Tree, table: Table) -> list[tuple[str, str]]:
 
 
 def loosely(label: str) -> str:
-    """Without what a slip of typing adds: case, spaces, a full stop, another form of the same letters."""
+    """The label without what a slip of typing adds: case, spaces, a full stop, another form of the same letters."""
     return "".join(unicodedata.normalize("NFKC", label).casefold().split()).rstrip(".")
 
 

@@ -68,11 +68,6 @@ def write_rows(table: Table, path: Path | str) -> None:
         )
 
 
-def read_rows(path: Path | str) -> Table:
-    with damaged(str(path), "Fit the model again."):
-        return stored_table(open_parquet(Path(path).read_bytes()))
-
-
 @contextmanager
 def damaged(name: str, remedy: str) -> Iterator[None]:
     try:

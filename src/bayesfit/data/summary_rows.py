@@ -15,9 +15,9 @@ import numpy as np
 from bayesfit.arrays import Bools, Floats, Ints
 from bayesfit.data.table import Column
 
-MOST_AT_AN_END = 8
-MOST_COLUMNS = 30
-ROWS_SAMPLED = 2000
+MOST_AT_AN_END = 8  # rows: room for a count, a mean, an sd, the quartiles and the range
+MOST_COLUMNS = 30  # so many settle it, and a wide file stays quick
+ROWS_SAMPLED = 2000  # to judge how often an ordinary row agrees
 # The chance of such an agreement in an ordinary row, below which it counts: alone, and with an odd label.
 UNLABELLED_CHANCE, LABELLED_CHANCE = 1e-4, 0.03
 # The rows of what `_statistics` gives.
@@ -31,7 +31,7 @@ _WHOLE_LABEL = r"n|count|min(imum)?|max(imum)?|sd|s\.d|std|st\.? ?dev|standard \
 
 
 def summary_rows(columns: Iterable[Column], count: int) -> Ints:
-    """Their positions."""
+    """The positions of the rows that sum up the others."""
     columns = list(columns)
     numeric = [c.numbers for c in columns if c.numbers is not None and not c.is_date and not c.levels][:MOST_COLUMNS]
     labelled = [column for column in columns if column.codes is not None][:MOST_COLUMNS]
@@ -129,7 +129,7 @@ class _Ends:
         return min(chances) < UNLABELLED_CHANCE or math.prod(chances) < UNLABELLED_CHANCE / 10
 
     def _chance(self, row: int, statistics: Floats, counts: Floats) -> float:
-        """That an ordinary row agrees so well. It is 1 if the row does not agree, and 0 if its label confirms it."""
+        """The chance that an ordinary row agrees so well: 1 if this one does not, and 0 if its label confirms it."""
         cells = self.cells[row]
         # The statistic may be rounded, and may come from the cells as they were before they were rounded.
         slack = np.tile(self.units[row] * (0.5 + counts**-0.5), (len(statistics), 1))
@@ -155,7 +155,7 @@ class _Ends:
 
 
 def _chance_of(value: float, slack: float, others: Floats, mean: float, sd: float) -> float:
-    """That a further row lies so near `value`: by the other rows, or by a Cauchy curve where they are sparse."""
+    """The chance that a further row lies so near `value`: by the other rows, or a Cauchy curve where those are few."""
     others = others[np.isfinite(others)]
     curve = 2 * slack * sd / (math.pi * (sd**2 + (value - mean) ** 2))
     # In a series that doubles, as dilutions do, each value is nearly the sum of those before it.

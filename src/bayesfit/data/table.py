@@ -18,7 +18,7 @@ MISSING_LABELS = frozenset({"NA", "NaN", "nan", "#N/A"})
 
 
 def in_order(labels: Sequence[str]) -> list[str]:
-    """As numbers if they all are, or else as text regardless of case."""
+    """Sorts labels as numbers if they all are, or else as text regardless of case."""
     try:
         return sorted(labels, key=lambda text: (float(text), text))
     except ValueError:
@@ -52,7 +52,7 @@ class Column:
         return replace(self, numbers=numbers, codes=None if self.codes is None else self.codes[rows])
 
     def compacted(self) -> Column:
-        """Without the labels and categories that only other rows had."""
+        """The column without the labels and categories that only other rows had."""
         if self.codes is None:
             return self
         is_used = np.bincount(self.codes + 1, minlength=len(self.labels) + 1)[1:] > 0
@@ -142,7 +142,7 @@ class Table:
         return replace(self, columns={**self.columns, **columns}, faults=faults)
 
     def compacted(self) -> Table:
-        """Without the labels and categories that only other rows had."""
+        """The table without the labels and categories that only other rows had."""
         return replace(self, columns={name: column.compacted() for name, column in self.columns.items()})
 
     def without(self, names: Collection[str]) -> Table:
@@ -152,7 +152,7 @@ class Table:
         """Names the marked rows for a message, as in `lines 4, 9 of heights.csv`."""
         lines = self.lines[rows]
         more = f" and {len(lines) - 6:,} more" if len(lines) > 6 else ""
-        return f"line{'s' * (len(lines) > 1)} {listing(lines[:6])}{more} of {self.source}"
+        return f"{'lines' if len(lines) > 1 else 'line'} {listing(lines[:6])}{more} of {self.source}"
 
     def numbers(self, name: str, where: Location | None = None) -> Floats:
         """A column's numbers, NaN where missing. Text or a stray cell is an error that names it."""

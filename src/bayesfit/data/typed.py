@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -12,13 +12,11 @@ import pyarrow as pa
 
 from bayesfit.data import buffers, clock
 from bayesfit.data.assemble import assemble
-from bayesfit.data.cells import Cell, Cells, categorical, cell, trim
+from bayesfit.data.cells import LARGEST_WHOLE, Cell, Cells, categorical, cell, trim
 from bayesfit.data.read_options import ReadOptions
 from bayesfit.data.table import Column, Table, in_order
 from bayesfit.errors import InputError, Location, listing
 
-# Past this, a float no longer tells whole numbers apart by their last digit.
-_LARGEST_WHOLE = 1e15
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 # Polars sorts a Categorical as text. The order of its dictionary is only that in which the labels were first met.
 _POLARS_CATEGORICAL = b"_PL_CATEGORICAL2"
@@ -27,7 +25,7 @@ _POLARS_CATEGORICAL = b"_PL_CATEGORICAL2"
 def table_from_columns(
     columns: Mapping[Any, Any] | Any, name: str = "the data", options: ReadOptions = ReadOptions()
 ) -> Table:
-    """From a pandas, Polars or Arrow table, or from a mapping of names to sequences. Rows count from 1."""
+    """Reads a pandas, Polars or Arrow table, or a mapping of names to sequences. Rows count from 1."""
     if hasattr(columns, "get_columns"):  # Polars, some of whose types Arrow lacks
         columns = {series.name: series for series in columns.get_columns()}
     if isinstance(columns, pa.Table | pa.RecordBatch):
@@ -81,7 +79,7 @@ def _from_arrow(column: pa.ChunkedArray, field: pa.Field) -> Cells | Column:
         return clock.counting_seconds(Column(buffers.floats(ticks) / _PER_SECOND[kind.unit]))
     if types.is_integer(kind):
         numbers = buffers.floats(column.cast(pa.float64(), safe=False))
-        if not (np.abs(numbers) >= _LARGEST_WHOLE).any():
+        if not (np.abs(numbers) >= LARGEST_WHOLE).any():
             return Column(numbers)
     if types.is_timestamp(kind):  # Stored in UTC, whatever its zone.
         column = column.cast(pa.timestamp("us"), safe=False)
@@ -116,21 +114,21 @@ def _categories(column: pa.ChunkedArray, field: pa.Field) -> Column:
 
 
 def from_python(values: Any) -> Cells | Column:
-    """One column of a frame or a mapping."""
+    """Reads one column of a frame or a mapping."""
     dtype = getattr(values, "dtype", None)
     if dtype is not None and hasattr(dtype, "ordered"):  # pandas
-        categories = [_cell(value) for value in _scalars(dtype.categories)]
+        index = dtype.categories  # Iterating over it would widen a float32.
+        categories = [*map(_cell, index.to_numpy() if index.dtype == np.float32 else index)]
         return categorical(np.asarray(getattr(values, "cat", values).codes), categories, bool(dtype.ordered))
     if isinstance(values, np.ma.MaskedArray):
         pairs = zip(values.data, np.ma.getmaskarray(values), strict=True)
         return Cells.of("" if is_masked else cell(value) for value, is_masked in pairs)
     if isinstance(dtype, np.dtype) and dtype.kind in "fiu":
         if dtype.kind == "f" and dtype.itemsize < 8:
-            return Column(
-                _as_written(pa.chunked_array([buffers.to_arrow(np.asarray(values, dtype.newbyteorder("=")))]))
-            )
+            native = np.asarray(values, dtype.newbyteorder("="))
+            return Column(_as_written(pa.chunked_array([buffers.to_arrow(native)])))
         numbers = np.array(values, np.float64)
-        if dtype.kind == "f" or not (np.abs(numbers) >= _LARGEST_WHOLE).any():
+        if dtype.kind == "f" or not (np.abs(numbers) >= LARGEST_WHOLE).any():
             return Column(numbers)
     elif isinstance(dtype, np.dtype) and dtype.kind == "m":
         return clock.counting_seconds(Column(np.asarray(values) / np.timedelta64(1, "s")))
@@ -145,11 +143,6 @@ def from_python(values: Any) -> Cells | Column:
                 table = pa.table(values.to_frame())
                 return _from_arrow(table.column(0), table.field(0))
     return Cells.of(map(_cell, values))
-
-
-def _scalars(index: Any) -> Sequence[Any]:
-    """Iterating over a pandas Index would widen a float32."""
-    return list(index.to_numpy() if index.dtype == np.float32 else index)
 
 
 def _cell(value: object) -> Cell:

@@ -8,8 +8,7 @@ from __future__ import annotations
 import numpy as np
 
 from bayesfit.arrays import Floats
-
-MAD_TO_SD = 1.4826  # for a normal
+from bayesfit.formula.functions import MAD_TO_SD
 
 
 def unit_of(weights: Floats | None) -> float:
@@ -28,17 +27,17 @@ def central_moment(values: Floats, weights: Floats | None, order: int) -> Floats
 
 
 def sd(values: Floats, weights: Floats | None) -> Floats:
-    """Zero for a single observation."""
+    """The standard deviation, which is zero for a single observation."""
     total = values.shape[-1] if weights is None else weights.sum()
     return np.sqrt(central_moment(values, weights, 2) * total / (total - unit_of(weights) or 1))
 
 
-def quantile(values: Floats, weights: Floats | None, share: float) -> Floats:
+def quantile(values: Floats, weights: Floats | None, prob: float) -> Floats:
     """The mean of one observation's worth of the sorted values, which for whole weights is R's and numpy's rule."""
     if weights is None or np.all(weights == 1):
-        return np.quantile(values, share, axis=-1)
+        return np.quantile(values, prob, axis=-1)
     order, unit = np.argsort(values, axis=-1), unit_of(weights)
-    ends, start = np.cumsum(weights[order], axis=-1), share * (weights.sum() - unit)
+    ends, start = np.cumsum(weights[order], axis=-1), prob * (weights.sum() - unit)
     parts = np.diff(np.clip(ends - start, 0, unit), prepend=0) / unit
     return np.sum(np.where(parts > 0, np.take_along_axis(values, order, -1), 0) * parts, axis=-1)
 

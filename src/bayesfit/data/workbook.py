@@ -21,7 +21,7 @@ from bayesfit.data.read_options import ReadOptions
 from bayesfit.data.table import Table
 from bayesfit.errors import InputError, Location, listing, suggest
 
-MOST_UNPACKED_BYTES = 2**30
+MOST_UNPACKED_BYTES = 2**30  # lower than for other files, since a workbook's parts are held at once
 # The library holds every cell up to the last row and the last column, at 32 bytes each, however few are filled.
 SMALL_GRID, MOST_CELLS = 2**15, 2**25
 _PLACE = re.compile(rb"(<(?:\w+:)?(?:c|row)\s[^>]*?\br=[\"'])([A-Z]*)(\d+)")
@@ -73,7 +73,7 @@ class _Book:
         return cls(CalamineWorkbook.from_filelike(io.BytesIO(packed.getvalue())), lines, columns)
 
     def rows(self, name: str) -> list[Row]:
-        """Those that are not empty."""
+        """The rows of a sheet that are not empty."""
         if self.last and self.last[0] == name:
             return self.last[1]
         sheet = self.workbook.get_sheet_by_name(name, load_merged_cells=False)

@@ -19,7 +19,7 @@ Ordinal = Callable[[Cdf, list[Tree]], list[Tree]]
 
 
 def log_sum(parts: Sequence[Tree]) -> Tree:
-    """In pairs, to keep the tree shallow."""
+    """The log of a sum of exponentials, added in pairs to keep the tree shallow."""
     half = len(parts) // 2
     return Call("log_sum_exp", (log_sum(parts[:half]), log_sum(parts[half:]))) if half else parts[0]
 

@@ -6,7 +6,7 @@ from bayesfit.families import links
 from bayesfit.families.family import (
     COUNTS,
     POSITIVE_MEAN,
-    SHARE_MEAN,
+    PROBABILITY_MEAN,
     SUCCESSES,
     DistributionalParameter,
     Support,
@@ -20,12 +20,12 @@ MOST_PRECISE = "1e8"
 counted = partial(stan_family, links=links.COUNT, support=COUNTS, rough="y + 0.5", valid=POSITIVE_MEAN)
 out_of_trials = partial(
     stan_family,
-    links=links.SHARE,
+    links=links.PROBABILITY,
     mean="trials * mu",
     support=SUCCESSES,
     rough="(y + 0.5) / (trials + 1)",
     has_trials=True,
-    valid=SHARE_MEAN,
+    valid=PROBABILITY_MEAN,
 )
 
 BINOMIAL = out_of_trials("binomial", "successes out of trials", "binomial(trials, mu)")
@@ -42,11 +42,11 @@ FAMILIES = [
         "bernoulli",
         "yes or no",
         "bernoulli(mu)",
-        links.SHARE,
+        links.PROBABILITY,
         support=Support("y == 0 | y == 1", "two levels, or 0 and 1", True),
         rough="(y + 0.5) / 2",
         response="binary",
-        valid=SHARE_MEAN,
+        valid=PROBABILITY_MEAN,
         lcdf=None,
         lccdf=None,
     ),

@@ -30,7 +30,7 @@ class DistributionalParameter:
     is_relative: bool = False  # only its ratios between rows can be estimated
 
 
-def share(name: str) -> DistributionalParameter:
+def probability(name: str) -> DistributionalParameter:
     return DistributionalParameter(name, "beta(1, 1)", "logit", high="1")
 
 
@@ -56,14 +56,14 @@ COUNTS = Support("y >= 0 & y == floor(y)", "whole numbers from 0 up", True, has_
 SUCCESSES = replace(
     COUNTS, test="y >= 0 & y == floor(y) & y <= trials", words="whole numbers from 0 to the trials", ceiling="trials"
 )
-SHARES = Support("y > 0 & y < 1", "numbers strictly between 0 and 1", ceiling="1")
+PROPORTIONS = Support("y > 0 & y < 1", "numbers strictly between 0 and 1", ceiling="1")
 # For `Family.valid`.
-POSITIVE_MEAN, SHARE_MEAN = Name("mu"), template("mu * (1 - mu)")
+POSITIVE_MEAN, PROBABILITY_MEAN = Name("mu"), template("mu * (1 - mu)")
 
 
 @dataclass(frozen=True)
 class Family:
-    """Expressions are in `y`, `mu`, the auxiliaries and `trials`. The quantile is at `u`."""
+    """Expressions are in `y`, `mu`, the distributional parameters and `trials`. The quantile is at `u`."""
 
     name: str
     about: str
@@ -83,6 +83,7 @@ class Family:
     takes_se: bool = False
     is_normal: bool = False  # `rough` is normal(mu, sigma), so cross-products suffice
     is_of_logarithm: bool = False  # mu is the mean of log(y)
+    is_of_times: bool = False  # it is for durations, so a ratio of its means is one of times
     has_heavy_tails: bool = False  # so that exp(y) has no mean
     response: Literal["number", "binary", "ordered", "unordered", "counts"] = "number"
     # A family of categories is completed once their number and the link are known.
@@ -96,8 +97,17 @@ class Family:
     parts: tuple[Family, ...] = ()
     log_weights: tuple[Tree, ...] = ()
 
+    @property
+    def has_categories(self) -> bool:
+        return self.response != "number"
+
+    @property
+    def is_nominal(self) -> bool:
+        """Whether its responses have no order."""
+        return self.response in ("unordered", "counts")
+
     def map(self, change: Callable[[Tree], Tree]) -> Family:
-        """With `change` applied to every expression."""
+        """The same family with `change` applied to every expression."""
         changed: dict[str, Any] = {}
         for key in ("density", "draw", "mean", "lcdf", "lccdf", "quantile", "truncated_mean", "valid"):
             changed[key] = getattr(self, key) and change(getattr(self, key))

@@ -1,4 +1,4 @@
-"""Families for positive responses and for shares."""
+"""Families for positive responses and for proportions."""
 
 from dataclasses import replace
 from functools import partial
@@ -7,8 +7,8 @@ from bayesfit.families import links
 from bayesfit.families.family import (
     POSITIVE,
     POSITIVE_MEAN,
-    SHARE_MEAN,
-    SHARES,
+    PROBABILITY_MEAN,
+    PROPORTIONS,
     SIGMA,
     DistributionalParameter,
     stan_family,
@@ -39,10 +39,10 @@ BETA = stan_family(
     "beta",
     "shares",
     "beta(mu * phi, (1 - mu) * phi)",
-    links.SHARE,
+    links.PROBABILITY,
     dpars=(DistributionalParameter("phi", "lognormal(2, 2.5)"),),
-    support=SHARES,
-    valid=SHARE_MEAN,
+    support=PROPORTIONS,
+    valid=PROBABILITY_MEAN,
 )
 
 FAMILIES = [
@@ -66,8 +66,9 @@ FAMILIES = [
         "survival times",
         "weibull(shape, mu / exp(lgamma(1 + 1 / shape)))",
         dpars=(DistributionalParameter("shape", "lognormal(0.5, 1.5)"),),
+        is_of_times=True,
     ),
-    amount("exponential", "waiting times", "exponential(1 / mu)"),
+    amount("exponential", "waiting times", "exponential(1 / mu)", is_of_times=True),
     amount(
         "inverse_gaussian",
         "first-passage times",

@@ -1,7 +1,7 @@
 """Families for a response that may be any number, or an angle."""
 
 from bayesfit.families import links
-from bayesfit.families.family import SIGMA, UNBOUNDED, DistributionalParameter, Support, share, stan_family
+from bayesfit.families.family import SIGMA, UNBOUNDED, DistributionalParameter, Support, probability, stan_family
 from bayesfit.formula.parse import template
 
 # In brms, mu and sigma are the skew normal's mean and sd.
@@ -53,7 +53,7 @@ FAMILIES = [
         "skew_double_exponential(mu, 2 * sigma, quantile)",
         links.REAL,
         mean="mu + sigma * (1 - 2 * quantile) / (quantile * (1 - quantile))",
-        dpars=(SIGMA, share("quantile")),
+        dpars=(SIGMA, probability("quantile")),
     ),
     stan_family(
         "von_mises",

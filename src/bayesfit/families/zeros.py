@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from bayesfit.families import counts, positive
-from bayesfit.families.family import NOT_NEGATIVE, Family, Support, share
+from bayesfit.families.family import NOT_NEGATIVE, Family, Support, probability
 from bayesfit.formula.parse import template
 from bayesfit.formula.tree import Name, Number, Tree, substitute
 
@@ -39,11 +39,11 @@ def _with_zeros(base: Family, kind: str, chance: str, replaces: bool, support: S
         about=f"{base.about} with extra zeros",
         density=template("pick(y > 0, zero, rest)", zero=zero, rest=rest(base.density)),
         lccdf=rest(template("pick(counted, 0, x)", counted=counted, x=base.lccdf)),
-        lcdf=template("log1p(exp(share) * lost)", share=rest(Number(0)), lost=lost),
+        lcdf=template("log1p(exp(scale) * lost)", scale=rest(Number(0)), lost=lost),
         quantile=template("ifelse(u <= p, 0, x)", p=p, x=above("(u - p) / (1 - p)")),
         draw=template("ifelse(bernoulli_rng(p), 0, x)", p=p, x=draw if cut else base.draw),
         mean=template("(1 - p) * x / exp(kept)" if cut else "(1 - p) * x", p=p, x=base.mean, kept=kept),
-        dpars=(*base.dpars, share(chance)),
+        dpars=(*base.dpars, probability(chance)),
         support=support or base.support,
         is_normal=False,
     )
@@ -74,7 +74,7 @@ FAMILIES = [
         ),
         draw=template("ifelse(bernoulli_rng(zoi), bernoulli_rng(coi), x)", x=positive.BETA.draw),
         mean=template("zoi * coi + (1 - zoi) * mu"),
-        dpars=(*positive.BETA.dpars, share("zoi"), share("coi")),
+        dpars=(*positive.BETA.dpars, probability("zoi"), probability("coi")),
         support=Support("y >= 0 & y <= 1", "numbers from 0 to 1"),
         lcdf=None,
         lccdf=None,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import UserDict
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,43 +12,34 @@ from bayesfit.formula.evaluate import Evaluator
 from bayesfit.formula.tree import Call, ListOf, Name, Text, Tree, show
 
 
-class Arguments:
-    """`names` lists what the function takes; the first `required` of them must be given."""
+class Arguments(UserDict[str, Tree]):
+    """The given arguments by name. `names` lists all that it takes, of which the first `required` must be given."""
 
     def __init__(self, call: Call, names: Sequence[str], required: int = 1) -> None:
         self.call = call
         usage = f"It takes {call.function}({', '.join(names)})."
-        self.given = dict(call.options)
+        super().__init__(call.options)
         for key, value in call.options:
             if key not in names:
                 remedy = suggest(key, names, "It takes")
                 raise InputError(f'{call.function}() has no argument "{key}"', value.where, remedy)
-        free = [name for name in names if name not in self.given]
+        free = [name for name in names if name not in self]
         if len(call.arguments) > len(free):
             raise InputError(f"too many arguments to {call.function}()", call.where, usage)
-        self.given.update(zip(free, call.arguments, strict=False))
+        self.update(zip(free, call.arguments, strict=False))
         for name in names[:required]:
-            if name not in self.given:
+            if name not in self:
                 raise InputError(f'{call.function}() needs "{name}"', call.where, usage)
 
-    def __getitem__(self, name: str) -> Tree:
-        return self.given[name]
-
-    def __contains__(self, name: str) -> bool:
-        return name in self.given
-
-    def get(self, name: str) -> Tree | None:
-        return self.given.get(name)
-
     def wrong(self, name: str, wanted: str) -> InputError:
-        tree = self.given[name]
+        tree = self[name]
         return InputError(f"{name} in {self.call.function}() must be {wanted}, not {show(tree)}", tree.where)
 
-    def number(self, name: str, default: float, evaluator: Evaluator | None = None) -> float:
-        return self._number(name, self.given[name], evaluator) if name in self.given else default
+    def number(self, name: str, default: float) -> float:
+        return self._number(name, self[name], None) if name in self else default
 
     def numbers(self, name: str, evaluator: Evaluator | None = None) -> list[float]:
-        tree = self.given[name]
+        tree = self[name]
         return [self._number(name, t, evaluator) for t in (tree.items if isinstance(tree, ListOf) else [tree])]
 
     def _number(self, name: str, tree: Tree, evaluator: Evaluator | None) -> float:
@@ -58,12 +50,12 @@ class Arguments:
 
     def whole(self, name: str, default: int, least: int, most: int) -> int:
         value = self.number(name, default)
-        if name in self.given and not (least <= value <= most and value == int(value)):
+        if name in self and not (least <= value <= most and value == int(value)):
             raise self.wrong(name, f"a whole number from {least} to {most:,}")
         return int(value)
 
     def flag(self, name: str, default: bool = False) -> bool:
-        tree = self.given.get(name)
+        tree = self.get(name)
         if tree is None:
             return default
         word = tree.name if isinstance(tree, Name) else tree.value if isinstance(tree, Text) else ""

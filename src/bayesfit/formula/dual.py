@@ -28,7 +28,8 @@ def slope_of(x: Numeric) -> Numeric:
     return x.slope if isinstance(x, Dual) else np.broadcast_to(0.0, np.shape(x))
 
 
-def _special(name: str, *arguments: Numeric) -> Numeric:
+def special(name: str, *arguments: Numeric) -> Numeric:
+    """Calls a function of `scipy.special`, whose slow import waits until then."""
     import scipy.special
 
     return getattr(scipy.special, name)(*arguments)
@@ -39,7 +40,7 @@ def _normal_log_density(x: Numeric) -> Numeric:
 
 
 def _gamma_density(shape: Numeric, x: Numeric) -> Numeric:
-    return np.exp((shape - 1) * np.log(x) - x - _special("gammaln", shape))
+    return np.exp((shape - 1) * np.log(x) - x - special("gammaln", shape))
 
 
 # The partial derivative in each argument, given the result z and the arguments. A number is a constant one.
@@ -74,15 +75,15 @@ PARTIALS: dict[str, tuple[Callable[..., Numeric] | int | None, ...]] = {
     "ndtr": (lambda z, x: np.exp(_normal_log_density(x)),),
     "log_ndtr": (lambda z, x: np.exp(_normal_log_density(x) - z),),
     "ndtri": (lambda z, x: np.exp(-_normal_log_density(z)),),
-    "gammaln": (lambda z, x: _special("digamma", x),),
+    "gammaln": (lambda z, x: special("digamma", x),),
     "betaln": (
-        lambda z, a, b: _special("digamma", a) - _special("digamma", a + b),
-        lambda z, a, b: _special("digamma", b) - _special("digamma", a + b),
+        lambda z, a, b: special("digamma", a) - special("digamma", a + b),
+        lambda z, a, b: special("digamma", b) - special("digamma", a + b),
     ),
     "gammainc": (None, lambda z, a, x: _gamma_density(a, x)),
     "gammaincc": (None, lambda z, a, x: -_gamma_density(a, x)),
     "owens_t": (
-        lambda z, h, a: np.exp(_normal_log_density(h)) * (0.5 - _special("ndtr", a * h)),
+        lambda z, h, a: np.exp(_normal_log_density(h)) * (0.5 - special("ndtr", a * h)),
         lambda z, h, a: np.exp(-(h**2) * (1 + a**2) / 2) / (2 * math.pi * (1 + a**2)),
     ),
 }

@@ -10,7 +10,7 @@ import numpy as np
 
 from bayesfit.arrays import Numeric
 from bayesfit.errors import InputError, plural, suggest
-from bayesfit.formula.functions import CONSTANTS, FUNCTIONS, SHORTHANDS, SUMMARIES
+from bayesfit.formula.functions import CONSTANTS, FUNCTIONS, MISSING_TESTS, SHORTHANDS, SUMMARIES
 from bayesfit.formula.parse import template
 from bayesfit.formula.tree import Binary, Call, ListOf, Name, Number, Sum, Text, Tree, Unary, show
 
@@ -30,6 +30,9 @@ COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
 }
 
 
+KNOWN_FUNCTIONS = (*FUNCTIONS, *SUMMARIES, *SHORTHANDS, "ifelse", *MISSING_TESTS, "cut", "lag")
+
+
 def is_text(value: Numeric) -> bool:
     return isinstance(value, str) or getattr(value, "dtype", None) == np.dtype(object)
 
@@ -46,7 +49,7 @@ def _arity(call: Call, count: int) -> None:
 
 
 def summary_of(call: Call, values: Numeric, arguments: list[Numeric]) -> float:
-    """Of the values that are not missing."""
+    """The summary that the call names, such as a mean, of the values that are not missing."""
     values = np.ravel(values)
     values = values[~np.isnan(values)]
     if arguments and not (np.ndim(arguments[0]) == 0 and 0 <= arguments[0] <= 1):
@@ -154,10 +157,10 @@ class Evaluator:
                 raise InputError("ifelse() mixes text and numbers", call.where, "Make both the same kind.")
             chosen = np.where(np.isnan(test), "" if is_text(a) else np.nan, np.where(test == 1, a, b))
             return chosen.astype(object) if is_text(a) else chosen
-        if name in ("is_missing", "is.na"):
+        if name in MISSING_TESTS:
             _arity(call, 1)
             return np.asarray(_unknown(self.value(arguments[0])), dtype=float)
-        known = [*FUNCTIONS, *SUMMARIES, *SHORTHANDS, "ifelse", "is_missing", "cut", "lag"]
+        known = [each for each in KNOWN_FUNCTIONS if each != "is.na"]  # R's spelling is accepted, not taught
         raise InputError(f'no function named "{name}"', call.where, suggest(name, known, "The functions are"))
 
     def summarize(self, call: Call) -> float:

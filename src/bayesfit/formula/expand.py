@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from bayesfit.errors import InputError
 from bayesfit.formula.tree import Binary, Call, Name, Number, Sum, Tree, Unary, label, show, summands
 
-MAX_TERMS = 5000
+MAX_TERMS = 5000  # far more than a model can estimate, so that (a + b + ...)^20 is refused quickly
+REPEATS = 20  # how many times more may be formed before the repeats among them are dropped
 # The variables that a term multiplies.
 Product = tuple[Tree, ...]
 
@@ -48,10 +49,11 @@ def product_label(product: Product) -> str:
 
 
 def split_formula(tree: Tree) -> Formula:
-    if not (isinstance(tree, Binary) and tree.op == "~") or getattr(tree.left, "op", "") == "~":
-        remedy = "Write it as response ~ predictors, for example height ~ 1 + weight."
-        raise InputError('a formula needs one "~" with a response on its left', tree.where, remedy)
-    return Formula(*split_response(tree.left), tree.right)
+    match tree:
+        case Binary("~", left, right) if not (isinstance(left, Binary | Unary) and left.op == "~"):
+            return Formula(*split_response(left), right)
+    remedy = "Write it as response ~ predictors, for example height ~ 1 + weight."
+    raise InputError('a formula needs one "~" with a response on its left', tree.where, remedy)
 
 
 def split_response(left: Tree) -> tuple[Tree, tuple[Tree, ...]]:
@@ -74,7 +76,7 @@ def _limit(count: int, tree: Tree) -> None:
 
 
 def _cross(left: list[Product], right: list[Product], tree: Tree) -> list[Product]:
-    _limit(len(left) * len(right) // 20, tree)
+    _limit(len(left) * len(right) // REPEATS, tree)
     return _distinct([tuple(dict.fromkeys(a + b)) for a in left for b in right], tree)
 
 
@@ -109,7 +111,7 @@ def _add(parts: list[tuple[str, Tree]], tree: Tree) -> list[Product]:
     for sign, part in parts:
         if sign == "+":
             result += _products(part)
-            _limit(len(result) // 20, tree)
+            _limit(len(result) // REPEATS, tree)
         else:
             removed = {frozenset(product) for product in _products(part)}
             result = [product for product in result if frozenset(product) not in removed]

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from bayesfit.arrays import Numeric
-from bayesfit.formula.dual import Dual
+from bayesfit.formula.dual import Dual, special
+
+MAD_TO_SD = 1.4826  # a normal's sd over its median absolute deviation
+MISSING_TESTS = ("is_missing", "is.na")
 
 
 @dataclass(frozen=True)
@@ -21,28 +24,19 @@ class Function:
     vectorised: bool = True  # Stan's takes vectors
 
 
-def _special(name: str) -> Callable[..., Numeric]:
-    def call(*arguments: Numeric) -> Numeric:
-        import scipy.special
-
-        return getattr(scipy.special, name)(*arguments)
-
-    return call
-
-
 def _lgamma(x: Numeric) -> Numeric:
     # A column of counts has few distinct values, which spares a fit the import of scipy.
     if np.ndim(x) < 2 and not isinstance(x, Dual) and len((found := np.unique(x, return_inverse=True))[0]) < 5000:
         values = [math.lgamma(v) if 0 < v < 1e300 else math.nan for v in found[0].tolist()]
         return np.array(values)[found[1]].reshape(np.shape(x))
-    return _special("gammaln")(x)
+    return special("gammaln", x)
 
 
 def _lbeta(a: Numeric, b: Numeric) -> Numeric:
     # Differences of lgamma are several times quicker, but lose digits as an argument grows.
     if np.all(a < 1e6) and np.all(b < 1e6):
         return _lgamma(a) + _lgamma(b) - _lgamma(a + b)
-    return _special("betaln")(a, b)
+    return special("betaln", a, b)
 
 
 def _log_sum_exp(a: Numeric, b: Numeric) -> Numeric:
@@ -74,12 +68,12 @@ FUNCTIONS: dict[str, Function] = {
     "logit": Function(lambda p: np.log(p) - np.log1p(-p), "logit({})"),
     "inv_logit": Function(_inv_logit, "inv_logit({})"),
     "inv_cloglog": Function(lambda x: -np.expm1(-np.exp(x)), "inv_cloglog({})"),
-    "Phi": Function(_special("ndtr"), "Phi({})"),
-    "inv_Phi": Function(_special("ndtri"), "inv_Phi({})"),
-    "log_Phi": Function(_special("log_ndtr"), "std_normal_lcdf({} |)", vectorised=False),
-    "owens_t": Function(_special("owens_t"), "owens_t({}, {})", 2),
-    "gamma_p": Function(_special("gammainc"), "gamma_p({}, {})", 2),
-    "gamma_q": Function(_special("gammaincc"), "gamma_q({}, {})", 2),
+    "Phi": Function(partial(special, "ndtr"), "Phi({})"),
+    "inv_Phi": Function(partial(special, "ndtri"), "inv_Phi({})"),
+    "log_Phi": Function(partial(special, "log_ndtr"), "std_normal_lcdf({} |)", vectorised=False),
+    "owens_t": Function(partial(special, "owens_t"), "owens_t({}, {})", 2),
+    "gamma_p": Function(partial(special, "gammainc"), "gamma_p({}, {})", 2),
+    "gamma_q": Function(partial(special, "gammaincc"), "gamma_q({}, {})", 2),
     "lgamma": Function(_lgamma, "lgamma({})"),
     "lbeta": Function(_lbeta, "lbeta({}, {})", 2),
     "log1m": Function(lambda x: np.log1p(-x), "log1m({})"),
@@ -105,15 +99,15 @@ for _alias, _name in {
 
 def mad(values: Numeric) -> float:
     """The median absolute deviation, scaled as in R to match the sd of a normal."""
-    return float(1.4826 * np.median(np.abs(values - np.median(values))))
+    return float(MAD_TO_SD * np.median(np.abs(values - np.median(values))))
 
 
 # Functions of a whole column. They are computed once, from the fitted rows.
 SUMMARIES: dict[str, Callable[..., Numeric]] = {
     "mean": np.mean,
     "median": np.median,
-    "sd": functools.partial(np.std, ddof=1),
-    "var": functools.partial(np.var, ddof=1),
+    "sd": partial(np.std, ddof=1),
+    "var": partial(np.var, ddof=1),
     "mad": mad,
     "min": np.min,
     "max": np.max,

@@ -28,8 +28,8 @@ from bayesfit.formula.tree import (
 )
 from bayesfit.formula.unsupported import not_supported, refuse_call
 
-MAX_DEPTH = 100
-MAX_LENGTH = 200_000
+MAX_DEPTH = 100  # trees are walked recursively, within Python's stack
+MAX_LENGTH = 200_000  # in characters: room for thousands of terms
 # Brackets that touch a name belong to it, as in the result name b_wool[B]:tension[M].
 INDEXED = r"\[[^\[\]`]*\]"
 TOKEN = re.compile(
@@ -208,5 +208,5 @@ _parsed = functools.cache(parse)
 
 
 def template(text: str, **values: Tree) -> Tree:
-    """One of the package's own expressions, with trees put in place of names."""
+    """Parses one of the package's own expressions, and puts trees in place of names."""
     return substitute(_parsed(text), values)

@@ -16,12 +16,12 @@ from bayesfit.formula.tree import Binary, Call, Name, Number, Sum, Tree, names_i
 
 # An operand stands for any value on its side of zero. These lie on both sides of 1, at which a power turns.
 POSITIVE = np.array([0.3, 0.7, 1.7, 2.6])
-ROOTS = ("sqrt", "cbrt")  # finite at zero, with an infinite slope
-MAX_CASES = 64
+POWERS = ("pow", "sqrt", "cbrt")  # like ^, they can be finite at zero, with an infinite slope
+MAX_CASES = 64  # each split by sign can double the expression
 
 
 def delicate_names(tree: Tree) -> set[str]:
-    """Those in a denominator, a base or a logarithm, where a zero may matter."""
+    """The names in a denominator, a base or a logarithm, where a zero may matter."""
     parts = []
     for node in walk(tree):
         match node:
@@ -30,6 +30,10 @@ def delicate_names(tree: Tree) -> set[str]:
             case Call("log" | "log2" | "log10" | "logit" | "inv_Phi" | "sqrt" | "cbrt", (part,)):
                 parts.append(part)
     return set(names_in(*parts))
+
+
+def _is_power(tree: Tree) -> bool:
+    return tree.op == "^" if isinstance(tree, Binary) else isinstance(tree, Call) and tree.function in POWERS
 
 
 def _is_cases(tree: Tree) -> bool:
@@ -47,7 +51,7 @@ def _with(tree: Tree, old: Tree, new: Tree) -> Tree:
 
 
 def _given(tree: Tree, test: Tree, side: int) -> Tree:
-    """Without the cases that this outcome of a test settles."""
+    """The tree without the cases that this outcome of a test settles."""
     if not _is_cases(tree):
         return tree
     own, *sides = tree.children()
@@ -70,7 +74,7 @@ class Limit:
 
     @property
     def is_finite(self) -> bool:
-        """For some signs of the parameters."""
+        """Whether the limit is finite for some signs of the parameters."""
 
         def can_be_finite(tree: Tree) -> bool:
             if _is_cases(tree):
@@ -95,7 +99,7 @@ class Limit:
         return self._step(tree.map(self._fold)) if tree.children() else tree
 
     def _step(self, tree: Tree) -> Tree:
-        """One operation, whose operands are folded."""
+        """Folds one operation, whose operands are folded already."""
         operands = tree.children()
         if (split := next(filter(_is_cases, operands), None)) and self.splits < MAX_CASES:
             test, self.splits = split.children()[0], self.splits + 1
@@ -103,8 +107,7 @@ class Limit:
             return _cases(test, yes, no)
         numbers = [operand.value for operand in operands if isinstance(operand, Number)]
         moving = [operand for operand in operands if not isinstance(operand, Number)]
-        is_power = getattr(tree, "op", "") == "^" or getattr(tree, "function", "") in (*ROOTS, "pow")
-        is_power = is_power and Number(2) not in operands[1:]  # a square is smooth
+        is_power = _is_power(tree) and Number(2) not in operands[1:]  # a square is smooth
         if not moving:
             value = float(Evaluator()(tree))
             self.is_singular |= not np.isfinite([value, *numbers]).all() or (is_power and numbers[0] == 0)

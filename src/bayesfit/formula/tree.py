@@ -22,7 +22,7 @@ PRECEDENCE = {
     "sign": 10,
     "^": 11,
 }
-ATOM = 12
+ATOM = 12  # the precedence of a name, a number or a call, which never needs brackets
 PLAIN_NAME = r"[^\W\d][\w.]*"
 WORDS = {"and": "&", "or": "|", "not": "!", "in": "%in%"}
 
@@ -93,7 +93,7 @@ class Binary(Tree):
 
 @dataclass(frozen=True)
 class Sum(Tree):
-    """Flat, so that a formula of thousands of terms is not thousands deep. The first sign is `+`."""
+    """A sum is flat, so that a formula of thousands of terms is not thousands deep. The first sign is `+`."""
 
     signs: tuple[str, ...]
     parts: tuple[Tree, ...]
@@ -210,8 +210,10 @@ def show(tree: Tree, space: str = " ") -> str:
             return show(call, space)
         case Name(name):
             return quoted(name)
+        case Unary("~", operand):
+            return f"~{space}{part(operand, level + 1)}"
         case Unary(op, operand):
-            return op + space * (op == "~") + part(operand, level + (op == "~"))
+            return op + part(operand, level)
         case Binary("^", left, right):
             return f"{part(left, ATOM)}^{part(right, PRECEDENCE['sign'])}"
         case Binary(op, left, right):

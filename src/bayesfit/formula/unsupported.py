@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bayesfit.errors import InputError, Location
-from bayesfit.formula.tree import Call
+from bayesfit.formula.tree import Call, Name
 
 EXPORT = "bayesfit stan --export writes the nearest model's program, to extend by hand."
 IMPUTE = "Set data.missing: drop to fit the complete rows. For a predictor with a known error, write me(x, se)."
@@ -74,7 +74,7 @@ def refuse_call(call: Call) -> None:
     if call.function in FUNCTIONS:
         raise not_supported(f"{call.function}()", call.where, FUNCTIONS[call.function])
     if call.function in SMOOTHS:
-        if len(call.arguments) > 1 and all(hasattr(argument, "name") for argument in call.arguments):
+        if len(call.arguments) > 1 and all(isinstance(argument, Name) for argument in call.arguments):
             raise not_supported(f"{call.function}() of several predictors", call.where, SURFACE)
         for option, value in call.options:
             if nearest := SMOOTHS[call.function].get(option):

@@ -23,13 +23,8 @@ from bayesfit.formula.tree import (
     spell,
 )
 
-GREEK = dict(
-    zip(
-        "alpha beta gamma delta epsilon eta theta kappa lambda mu nu xi pi rho sigma tau phi psi omega".split(),  # noqa: SIM905
-        "αβγδεηθκλμνξπρστφψω",
-        strict=True,
-    )
-)
+_GREEK_NAMES = "alpha beta gamma delta epsilon eta theta kappa lambda mu nu xi pi rho sigma tau phi psi omega"
+GREEK = dict(zip(_GREEK_NAMES.split(), "αβγδεηθκλμνξπρστφψω", strict=True))
 SIGNS = {"-": "−", "*": "⋅", "<=": "≤", ">=": "≥", "==": "=", "!=": "≠", "&": "∧", "|": "∨", "!": "¬", "%in%": "∈"}
 SIGNS |= {"%%": "mod"}
 

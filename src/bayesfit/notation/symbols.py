@@ -63,7 +63,7 @@ class Notation:
         return expression(tree, self.symbol)
 
     def whole(self, node: Notated) -> Markup:
-        """In brackets if it is a sum."""
+        """The node's notation, in brackets if it is a sum."""
         parts = added(node.notation(self))
         return bracketed(row(*parts)) if parts[1:] else parts[0]
 

@@ -7,8 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from bayesfit.arrays import Ints
-from bayesfit.data.factors import in_order
-from bayesfit.data.table import Table
+from bayesfit.data.table import Table, in_order
 
 
 def split(table: Table, names: Sequence[str]) -> dict[tuple[str, ...], Ints]:

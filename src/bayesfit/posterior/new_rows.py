@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import csv
 import math
 from collections.abc import Collection, Mapping, Sequence
@@ -16,10 +15,9 @@ from bayesfit.arrays import Frame
 from bayesfit.data.across_rows import with_group_summaries
 from bayesfit.data.dates import EPOCH, iso
 from bayesfit.data.doubts import refuse_new_codes
-from bayesfit.data.factors import in_order
 from bayesfit.data.spelling import respelled
 from bayesfit.data.steps import Steps
-from bayesfit.data.table import Column, Table
+from bayesfit.data.table import Column, Table, in_order
 from bayesfit.data.typed import table_from_columns
 from bayesfit.errors import InputError, Location, listing, located, suggest
 from bayesfit.formula.tree import Binary, Name, Tree, label, names_in
@@ -109,9 +107,8 @@ def _check_column(model: Model, table: Table, name: str) -> None:
 
 def steps_without(model: Model, pinned: Collection[str]) -> Steps:
     """The data steps, which leave these derived columns as they are given."""
-    steps = copy.copy(model.steps)
-    steps.derived = {name: tree for name, tree in steps.derived.items() if name not in pinned}
-    return steps
+    kept = {name: tree for name, tree in model.steps.derived.items() if name not in pinned}
+    return model.steps.replaced(derived=kept)
 
 
 def is_derived(model: Model, name: str) -> bool:

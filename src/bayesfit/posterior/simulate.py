@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import itertools
 from dataclasses import dataclass
 
@@ -97,8 +96,8 @@ def _consequences(model: Model, columns: dict[str, Column]) -> dict[str, Column]
     for likelihood in model.likelihoods:
         if (transform := transform_of(likelihood.response)) and transform.name in read:
             found[transform.name] = Column(transform.undo(columns[likelihood.name].numbers))
-    steps = copy.copy(model.steps)
-    steps.derived = {name: steps.derived[name] for name in downstream(steps, [*columns, *found]) if name in read}
+    changed = (name for name in downstream(model.steps, [*columns, *found]) if name in read)
+    steps = model.steps.replaced(derived={name: model.steps.derived[name] for name in changed})
     derived = steps.derive(model.rows.with_columns(columns | found))
     return found | {name: derived.column(name) for name in steps.derived}
 

@@ -100,7 +100,7 @@ def _plain(value: Any) -> Any:
 
 
 def split_setting(setting: str, option: str = "--set") -> tuple[str, str]:
-    """At the first = outside brackets, since a key may be `priors.b_bs(x,df=5)`."""
+    """The key and the value, split at the first = outside brackets, since a key may be `priors.b_bs(x,df=5)`."""
     match = re.fullmatch(r"((?:[^=(]|\([^)]*\))+)=(.*)", setting, re.DOTALL)
     if not match:
         raise InputError("this needs the form KEY=VALUE", Location.of_option(option, setting))
@@ -108,7 +108,7 @@ def split_setting(setting: str, option: str = "--set") -> tuple[str, str]:
 
 
 def refuse_repeats(settings: Sequence[str]) -> None:
-    """Of one list of settings. The later would silently replace the earlier."""
+    """Refuses a key that is set twice in one list, where the later would silently replace the earlier."""
     keys = [split_setting(setting)[0] for setting in settings]
     for index, key in enumerate(keys):
         if key in keys[:index]:

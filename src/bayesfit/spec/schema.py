@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema, model_validator
 
-MAX_SEED = 2**31 - 1
+MAX_SEED = 2**31 - 1  # the largest integer in Stan
 
 
 def _as_list(value: Any) -> Any:
@@ -22,13 +22,14 @@ def _on_off(value: Any) -> Any:
     return words.get(str(value).lower(), value)
 
 
-Auto = BeforeValidator(_is_auto)
-AUTO_TYPE = Literal["auto"]
+# These read `auto` as None, and tell the JSON schema that it is allowed.
+IntOrAuto = BeforeValidator(_is_auto, int | Literal["auto"])
+FloatOrAuto = BeforeValidator(_is_auto, float | Literal["auto"])
 Written = Annotated[str, WithJsonSchema({"type": ["string", "number", "boolean"]})]
 Lines = Annotated[list[str], BeforeValidator(_as_list, json_schema_input_type=str | list[str])]
 Codes = Annotated[list[Written], BeforeValidator(_as_list, json_schema_input_type=Written | list[Written])]
 Coding = Literal["treatment", "sum", "half", "helmert", "successive", "poly"]
-Count = Annotated[Annotated[int, Field(ge=1, le=10**8)] | None, BeforeValidator(_is_auto, int | AUTO_TYPE)]
+Count = Annotated[Annotated[int, Field(ge=1, le=10**8)] | None, IntOrAuto]
 
 
 class Section(BaseModel):
@@ -104,18 +105,14 @@ class ClassSpec(Section):
 class SamplerSpec(Section):
     method: Literal["nuts", "grid", "laplace", "importance", "pathfinder"] = "nuts"
     engine: Literal["auto", "embedded", "cmdstan"] = "auto"
-    seed: Annotated[Annotated[int, Field(ge=0, le=MAX_SEED)] | None, Auto] = None
+    seed: Annotated[Annotated[int, Field(ge=0, le=MAX_SEED)] | None, BeforeValidator(_is_auto)] = None
     chains: Count = None
-    warmup: Annotated[Annotated[int, Field(ge=0, le=10**8)] | None, BeforeValidator(_is_auto, int | AUTO_TYPE)] = None
+    warmup: Annotated[Annotated[int, Field(ge=0, le=10**8)] | None, IntOrAuto] = None
     draws: Count = Field(default=None, description="Draws kept per chain.")
     thin: Count = None
     cores: Count = None
-    adapt_delta: Annotated[Annotated[float, Field(gt=0, lt=1)] | None, BeforeValidator(_is_auto, float | AUTO_TYPE)] = (
-        None
-    )
-    max_treedepth: Annotated[Annotated[int, Field(ge=1, le=20)] | None, BeforeValidator(_is_auto, int | AUTO_TYPE)] = (
-        None
-    )
+    adapt_delta: Annotated[Annotated[float, Field(gt=0, lt=1)] | None, FloatOrAuto] = None
+    max_treedepth: Annotated[Annotated[int, Field(ge=1, le=20)] | None, IntOrAuto] = None
     metric: Literal["auto", "diag", "dense", "unit"] = "auto"
     init: dict[str, float] = Field(default={}, description="Starting values, by result name.")
     tuning: Annotated[Literal["on", "off"], BeforeValidator(_on_off, Literal["on", "off"] | bool)] = "on"

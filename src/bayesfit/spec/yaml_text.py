@@ -9,9 +9,9 @@ import yaml
 
 from bayesfit.errors import InputError, Location
 
-MAX_BYTES = 1_000_000
+MAX_BYTES = 1_000_000  # a longer file is likelier data than a spec
 MAX_NODES = 50_000  # aliases count in full
-MAX_DEPTH = 20
+MAX_DEPTH = 20  # a spec needs six levels
 KeyPath = tuple[str | int, ...]
 Loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 QUOTE = 'Put a value in quotes if it starts with ` or holds ": ", " #" or, inside { } or [ ], a comma.'
@@ -74,7 +74,7 @@ class Reader:
         return None if node is None else self.plain(node, path)
 
     def check_depth(self) -> None:
-        """On the event stream, since composing a deep document overflows the stack."""
+        """Checks the stream of events, since composing a deep document overflows the stack."""
         depth = 0
         for count, event in enumerate(yaml.parse(self.text, Loader)):
             depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)

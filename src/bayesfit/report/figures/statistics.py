@@ -15,7 +15,7 @@ Statistic = Callable[[Floats, Floats], Floats]
 STATISTICS: dict[str, Statistic] = {
     "mean": weighted.mean,
     "sd": weighted.sd,
-    "median": partial(weighted.quantile, share=0.5),
+    "median": partial(weighted.quantile, prob=0.5),
     "min": lambda y, weights: y.min(axis=-1),
     "max": lambda y, weights: y.max(axis=-1),
     "skew": lambda y, weights: weighted.central_moment(y, weights, 3) / weighted.central_moment(y, weights, 2) ** 1.5,
@@ -32,7 +32,7 @@ def statistic(name: str, is_angle: bool = False) -> Statistic:
             raise InputError("angles have no order, and so no such statistic", where, "Choose mean or sd.")
         return CIRCULAR[name]
     if match := re.fullmatch(r"q(\d\d?(\.\d+)?)", name):
-        return partial(weighted.quantile, share=float(match[1]) / 100)
+        return partial(weighted.quantile, prob=float(match[1]) / 100)
     if name not in STATISTICS:
         raise InputError("no such statistic", where, suggest(name, [*STATISTICS, "q90"]))
     return STATISTICS[name]
