@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import numpy as np
 from markupsafe import Markup
 
-from bayesfit.arrays import Floats, Numeric
+from bayesfit.arrays import Floats, Ints, Numeric
 from bayesfit.data.factors import Grouping
 from bayesfit.data.table import Table
 from bayesfit.errors import InputError, located
@@ -13,9 +12,8 @@ from bayesfit.formula.tree import Indexed
 from bayesfit.notation.mathml import parameter
 from bayesfit.notation.symbols import Notation, subscript
 from bayesfit.parameters.scalar import Scalar
-from bayesfit.parameters.stan import declare_bounded, prior_code, state_prior
 from bayesfit.stancode.code import Code
-from bayesfit.stancode.writer import Geometry, Writer
+from bayesfit.stancode.writer import Planned
 from bayesfit.terms.context import Context, Naming, Units
 from bayesfit.terms.node import Node, Scope
 from bayesfit.terms.predictor import Predictor
@@ -23,7 +21,7 @@ from bayesfit.terms.predictor import Predictor
 MAX_LEVELS = 2000  # each is a line of the summary; beyond that, a group term is the tool
 
 
-class Levels(Node):
+class Levels(Planned[Code], Node):
     is_rowwise = True
 
     def __init__(self, written: Indexed, context: Context) -> None:
@@ -53,7 +51,7 @@ class Levels(Node):
         centre, width = self.scalars[0].typical()
         return Units(centre, width, min(width, abs(centre) or width), width)
 
-    def codes(self, rows: Table) -> Numeric:
+    def codes(self, rows: Table) -> Ints:
         codes, unseen = self.by.match(rows)
         if unseen:
             for factor in self.by.factors:
@@ -63,79 +61,6 @@ class Levels(Node):
 
     def value(self, scope: Scope) -> Numeric:
         return scope.stacked(self.scalars)[:, self.codes(scope.rows)]
-
-    def stan(self, writer: Writer) -> Code:
-        program, by_prior = writer.program, dict[object, list[int]]()
-        for level, scalar in enumerate(self.scalars):
-            is_alone = scalar.is_fixed or scalar.is_needed or scalar.circle
-            by_prior.setdefault(scalar if is_alone else scalar.prior, []).append(level)
-        groups = [levels for levels in by_prior.values() if len(levels) > 1]
-        alone = [levels[0] for levels in by_prior.values() if len(levels) == 1]
-        parts = [self._declare(levels, writer) for levels in groups]
-        parts += ["[" + ", ".join(program.of(self.scalars[level]) for level in alone) + "]'"] if alone else []
-        vector = parts[0]
-        for part in parts[1:]:
-            vector = f"append_row({vector}, {part})"
-        places = np.argsort([*(level for levels in groups for level in levels), *alone])
-        index = program.indexes("level", places[self.codes(writer.rows)], writer.row_count, about=self.by.name)
-        return Code(vector, True).at(index, True)
-
-    def _declare(self, levels: list[int], writer: Writer) -> str:
-        scalars = [self.scalars[level] for level in levels]
-        first, program = scalars[0], writer.program
-        is_log = first.prior.kind == "lognormal"
-        is_shifted = not first.limits(1) and len(first.limits(0)) == is_log
-        if first.referents and is_shifted and writer.tuning.latents != "centred":
-            return self._noncentred(levels, writer, is_log)
-        # With a learned spread, the joint mode lies in the neck of a funnel.
-        if first.referents:
-            writer.geometry |= Geometry.MISLEADING_MODE | Geometry.HIERARCHY
-        from bayesfit.compiler.small_probabilities import is_far_below_one  # TRANSITIONAL
-
-        name = declare_bounded(program, scalars, self.about, writer.tuning.enabled and is_far_below_one(first))
-        for place, scalar in enumerate(scalars):
-            writer.once(scalar, f"{name}[{place + 1}]".__str__)
-        return name
-
-    def _evidence(self, levels: list[int], writer: Writer, is_log: bool) -> tuple[Floats, Floats]:
-        """Each level's log likelihood as a parabola: its precision, and that times its peak."""
-        found = (
-            writer.pilot.point
-            and writer.tuning.latents == "partially non-centred"
-            and writer.pilot.curvature(self.predictor)
-        )
-        if not found:
-            return np.zeros(len(levels)), np.zeros(len(levels))
-        at, slope = (np.log(found.at), found.at) if is_log else (found.at, 1.0)
-        weight, codes = found.weight * slope**2, self.codes(writer.all_rows)
-        precision, pull = (
-            np.bincount(codes, w, len(self.scalars)) for w in (weight, weight * at + found.score * slope)
-        )
-        return precision[levels], np.where(precision > 0, pull, 0)[levels]
-
-    def _noncentred(self, levels: list[int], writer: Writer, is_log: bool) -> str:
-        """Each level about its rough conditional posterior, which leaves no funnel however much its rows say."""
-        scalars, program = [self.scalars[level] for level in levels], writer.program
-        first, size = scalars[0], program.size("n_levels", len(levels))
-        law = first.prior.distribution
-        writer.geometry |= Geometry.HIERARCHY
-        centre, width = (
-            prior_code(program, first, first.prior.derived(text), "levels_prior")
-            for text in (("mu", "sigma") if is_log else (law.centre, law.width))
-        )
-        precision, pull = (program.data("levels_evidence", v, size) for v in self._evidence(levels, writer, is_log))
-        raw, kind = program.standard("levels_raw", {size: len(levels)}), f"vector[{size}]"
-        sd = program.define("transformed parameters", kind, "levels_sd", f"inv_sqrt({precision} + inv_square({width}))")
-        value = f"square({sd}) .* ({pull} + ({centre}) / square({width})) + {sd} .* {raw}"
-        name = program.define(
-            "transformed parameters", kind, "levels", f"exp({value})" if is_log else value, self.about
-        )
-        program.add("model", f"target += sum(log({f'{sd} .* {name}' if is_log else sd}));")
-        state_prior(program, first, name)
-        for place, scalar in enumerate(scalars):
-            writer.results[scalar.name] = (name, (place,))
-            writer.once(scalar, f"{name}[{place + 1}]".__str__)
-        return name
 
     def notation(self, notation: Notation) -> list[Markup]:
         return [parameter(self.stem, subscript(self.by.name))]
