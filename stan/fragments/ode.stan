@@ -1,7 +1,8 @@
 functions {
-  // States and time are rescaled, so that the tolerances mean the same in any units.
-  vector rates(real t, vector y, data vector unit, data vector gain, data real start, data real pace$constants) {
+  // States and time are rescaled, so that the tolerances mean the same in any units.$meanings
+  vector rates(real t, vector y, data vector unit, data vector gain, data real start, data real pace$inputs) {
     $body
+    return [$slopes]';
   }
 }
 transformed data {

@@ -6,7 +6,8 @@ model {
     for (k in 1:$K) {
       rates[k] = $lengths[k] * [$coefficients];
     }
-    matrix[$M, $E] passage = each_exp(rates, $identity, $halvings, $product)[$interval];
+    matrix[$K, $E] across = each_exp(rates, $identity, $halvings, $product);
+    matrix[$M, $E] passage = across[$interval];
     // Each round doubles the number of intervals that a passage spans, back to its series' start.
     for (k in 1:$R) {
       passage = each_product(passage, passage[$earlier[k]], $product);

@@ -139,7 +139,9 @@ class Formulas(Outline):
         is_line = family.support.is_circular and not (self.nonlinear or self.classes)
         trends = numeric_terms(formula.right, context.columns) if is_line else []
         response = Response(formula.response, formula.additions, family, context, bool(self.equations), trends)
-        return Binding(response, family, link, (response.name,) if len(self.responses) > 1 else ())
+        if len(self.responses) == 1:
+            return Binding(response, family, link)
+        return Binding(response, family, link, (response.name,), role=f"response{index + 1}")
 
     def _graph(self, context: Context) -> Graph:
         if not self.nonlinear:

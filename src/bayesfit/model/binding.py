@@ -24,6 +24,7 @@ class Binding:
     link: Link
     tags: tuple[str, ...] = ()  # the response and the class, where there are several
     suffix: str = ""  # keeps the inputs of a mixture's classes apart
+    role: str = ""  # the same as `tags` in the package's own words, such as response2_class1
     nodes: dict[str, Node] = field(default_factory=dict)
     natural: dict[str, Tree] = field(default_factory=dict)  # by the family's names
     quantities: dict[str, Tree] = field(default_factory=dict)  # by the user's
@@ -42,6 +43,10 @@ class Binding:
     def names_of(self, parameter: str) -> list[str]:
         """A parameter's names from general to specific: sigma, sigma_Hare."""
         return [parameter, *(f"{parameter}_{tag}" for tag in self.tags)]
+
+    def stem(self, word: str, part: str = "") -> str:
+        """A name for Stan: the word, followed by what sets this binding and this part of it apart."""
+        return "_".join(filter(None, (word, self.role, part)))
 
     def bind(self, parameter: str, node: Node, link: Link | None = None, shown: str = "") -> None:
         key = Name(parameter + self.suffix)

@@ -61,18 +61,21 @@ class Graph:
         thresholds = self._thresholds(binding)
         for number, mean in enumerate(family.means, 1):
             tags, shown, own = binding.tags, "", None
+            stem = binding.stem("mu", f"category{number + 1}" if len(family.means) > 1 else "")
             if family.response in ("unordered", "counts"):
                 names = binding.names_of(f"mu[{levels[number]}]")
                 tags, shown, own = (*tags, *names), names[-1], self.line(names)
-            node = self._mean(binding, own.right if own and not self.is_nonlinear else right, Naming(tags), thresholds)
+            node = self._mean(
+                binding, own.right if own and not self.is_nonlinear else right, Naming(tags), stem, thresholds
+            )
             binding.bind(mean, node, None if family.log_probabilities else binding.link, shown)
             if binding.circle:
                 put_on_circle(self._turning(node, right), binding.circle, self.context.columns.fitted_state)
             elif binding.response.circle:
                 refuse_wall(binding.response, self.context.rows)
 
-    def _mean(self, binding: Binding, right: Tree, naming: Naming, thresholds: list[Scalar]) -> Node:
-        return self.predictor(right, naming, self.mean_units(binding), "mu", thresholds)
+    def _mean(self, binding: Binding, right: Tree, naming: Naming, stem: str, thresholds: list[Scalar]) -> Node:
+        return self.predictor(right, naming, self.mean_units(binding), stem, thresholds)
 
     def _turning(self, mean: Node, right: Tree) -> Node:
         """The part of an angle's mean whose intercepts may take a full turn and change nothing."""
@@ -89,7 +92,8 @@ class Graph:
                 naming.tagged(f"Intercept[{k}]"),
             ]
             default = f"student_t(3, 0, {units.LINK_SCALE})"
-            scalar = Scalar(f"b_{naming.tagged('Intercept')}[{k}]", keys, default, stem="threshold", rank=-1)
+            stem = binding.stem(f"threshold{k}")
+            scalar = Scalar(f"b_{naming.tagged('Intercept')}[{k}]", keys, default, stem=stem, rank=-1)
             if binding.family.thresholds_rise:
                 scalar.above = scalars[-1] if scalars else None
                 below = np.sum(observed < k)
@@ -110,28 +114,28 @@ class Graph:
     def _bind_dpar(
         self, binding: Binding, dpar: DistributionalParameter, lines: Mapping[str, Formula] | None = None
     ) -> None:
-        names, figures = binding.names_of(dpar.name), self.figures(binding)
+        names, figures, stem = binding.names_of(dpar.name), self.figures(binding), binding.stem(dpar.name)
         if line := self.line(names, lines):
             right, naming, anchors = line.right, Naming(tuple(names), is_mean=False), list[Scalar]()
             if dpar.is_relative and (found := without_constant(line, naming, self.context)):
                 # Like thresholds, the anchor takes the intercept's place. It is no parameter of the model.
                 (right, naming), anchors = found, [Scalar(naming.tagged("anchor"), [], None)]
-            node = self.predictor(right, naming, lambda _: units.dpar_units(dpar, figures()), "eta", anchors)
+            node = self.predictor(right, naming, lambda _: units.dpar_units(dpar, figures()), stem, anchors)
             binding.bind(dpar.name, node, LINKS[dpar.link])
         elif dpar.unless_asked is not None and not self.context.parameters.matches(names):
             binding.natural[dpar.name] = Number(dpar.unless_asked)
         else:
-            binding.bind(dpar.name, Value(self.dpar_scalar(dpar, names, figures)))
+            binding.bind(dpar.name, Value(self.dpar_scalar(dpar, names, figures, stem)))
 
     def dpar_scalar(
-        self, dpar: DistributionalParameter, names: list[str], figures: Callable[[], dict[str, float]]
+        self, dpar: DistributionalParameter, names: list[str], figures: Callable[[], dict[str, float]], stem: str = ""
     ) -> Scalar:
         def default() -> str | None:
             prior = units.dpar_prior(dpar, figures())
             return str(prior) if prior else None
 
         high = figures().get("least", np.inf) if dpar.high == "least" else float(dpar.high)
-        scalar = Scalar(names[-1], names, default, stem=dpar.name, rank=3, low=dpar.low, high=high)
+        scalar = Scalar(names[-1], names, default, stem=stem or dpar.name, rank=3, low=dpar.low, high=high)
         return self.context.parameters.add(scalar)
 
     def bind(self, binding: Binding, right: Tree, lines: Mapping[str, Formula] | None = None) -> Binding:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Mapping, Sequence
 
 from bayesfit.errors import InputError, suggest
@@ -30,6 +31,7 @@ class NonlinearGraph(Graph):
         super().__init__(context, lines)
         self.expressions = expressions
         self.named: dict[str, Node] = {}  # parameters and states, by the user's names
+        self._ordinals = itertools.count(1)
 
     def lookup(self, written: Name) -> Node | None:
         """What a name in a non-linear expression stands for."""
@@ -42,7 +44,9 @@ class NonlinearGraph(Graph):
             self._check_index(written)
             self.named[name] = Levels(written, self.context).predictor
         elif parameters.matches([name]):
-            scalar = parameters.scalars.get(name) or parameters.add(Scalar(name, [], None), written.where)
+            scalar = parameters.scalars.get(name) or parameters.add(
+                Scalar(name, [], None, stem=self._next_stem()), written.where
+            )
             self.named[name] = Value(scalar)
         elif name not in CONSTANTS:
             known = [*self.context.rows.columns, *parameters.given, *self.lines, *self.named]
@@ -50,6 +54,9 @@ class NonlinearGraph(Graph):
             cause = f'"{name}" is neither a column nor a parameter with a prior'
             raise InputError(cause, written.where, remedy + suggest(name, known, "The known names are"))
         return self.named.get(name)
+
+    def _next_stem(self) -> str:
+        return f"nlpar{next(self._ordinals)}"
 
     def _check_index(self, written: Indexed) -> None:
         rows = self.context.rows
@@ -69,7 +76,7 @@ class NonlinearGraph(Graph):
             remedy = "A parameter's formula takes columns only. Combine them in the non-linear expression."
             raise InputError(f"{show(unknown)} cannot be a predictor", unknown.where, remedy)
         found = units.parameter_units(parameters.given[keys[-1]] if keys else None)
-        return super().predictor(line.right, naming, lambda _: found, "varying")
+        return super().predictor(line.right, naming, lambda _: found, self._next_stem())
 
     def _first_unknown(self, tree: Tree) -> Name | None:
         """The first name in the tree that is a state or a parameter."""
@@ -79,11 +86,11 @@ class NonlinearGraph(Graph):
                 return node
         return None
 
-    def _mean(self, binding: Binding, right: Tree, naming: Naming, thresholds: list[Scalar]) -> Node:
+    def _mean(self, binding: Binding, right: Tree, naming: Naming, stem: str, thresholds: list[Scalar]) -> Node:
         family = binding.family
         if len(family.means) > 1:
             raise InputError(f"{family.name} cannot take a non-linear formula", right.where, "Remove nonlinear.")
-        node = Expression(right, self.lookup, self.context.columns)
+        node = Expression(right, self.lookup, self.context.columns, stem)
         if (binding.link.name != "identity" or family.is_of_logarithm) and not thresholds:
             self.context.notes.append(understood.of_expression(binding.response.name, family, binding.link))
         return node
@@ -109,5 +116,5 @@ class NonlinearGraph(Graph):
             signs, trees = zip(("+", Number(1)), *parts, strict=True)
             right = Sum(signs, trees, where=right.where)
         predictor = super().predictor(right, naming, units_for, stem, thresholds)
-        predictor.terms += [Expression(tree, self.lookup, self.context.columns, "shift") for tree in offsets]
+        predictor.terms += [Expression(tree, self.lookup, self.context.columns, f"offset_{stem}") for tree in offsets]
         return predictor

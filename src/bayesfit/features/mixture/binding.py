@@ -84,7 +84,8 @@ def _bind_classes(
         where = document.key_at("mixture", latent.name)
         family, link = latent.family or top.family, latent.link or top.link
         tags = (*top.tags, latent.name, *(f"{tag}_{latent.name}" for tag in top.tags))
-        binding = Binding(top.response, family, link, tags, f" of class {number}")
+        role = "_".join(filter(None, (top.role, f"class{number + 1}")))
+        binding = Binding(top.response, family, link, tags, f" of class {number}", role)
         if (family.response, family.support.discrete) != (top.family.response, top.family.support.discrete):
             remedy = "Classes must all be continuous, all counts, or all of categories, like the top-level family."
             raise InputError(f"{family.name} cannot be mixed with {top.family.name}", where, remedy)
@@ -134,8 +135,12 @@ def _unordered(terms: Terms) -> object:
 def _mixtures(graph: Graph, responses: list[Mixed], labels: list[str], where: Location | None) -> list[Likelihood]:
     """The likelihoods of responses that share a row's class."""
     alike, leading = order_classes(graph, responses, where)
-    names = ["theta"] if len(responses) > 1 else responses[0].top.names_of("theta")
-    (log_weights, nodes), rising = _log_weights(graph, names, labels), tuple(each.top.response for each in leading)
+    top = responses[0].top
+    names, stem = (["theta"], "theta") if len(responses) > 1 else (top.names_of("theta"), top.stem("theta"))
+    (log_weights, nodes), rising = (
+        _log_weights(graph, names, labels, stem),
+        tuple(each.top.response for each in leading),
+    )
     shared = Classes(
         labels=tuple(labels),
         weights=tuple(f"{names[-1]}[{text}]" for text in labels),
@@ -157,16 +162,17 @@ def _mixtures(graph: Graph, responses: list[Mixed], labels: list[str], where: Lo
     return [SharingResponse(joint, index) for index in range(len(responses))]
 
 
-def _log_weights(graph: Graph, names: list[str], labels: list[str]) -> tuple[list[Tree], dict[str, Node]]:
+def _log_weights(graph: Graph, names: list[str], labels: list[str], stem: str) -> tuple[list[Tree], dict[str, Node]]:
     """The classes' log weights and the nodes that those name: a simplex, or log odds against the first class."""
     keys, nodes = [Name(f"theta {k}") for k in range(len(labels))], dict[str, Node]()
     if (line := graph.line(names)) is None:
-        simplex = graph.context.parameters.add(Simplex(names[-1], labels, names))
+        simplex = graph.context.parameters.add(Simplex(names[-1], labels, names, stem=stem))
         nodes |= {key.name: ClassWeight(simplex, k) for k, key in enumerate(keys)}
         return [Call("log", (key,)) for key in keys], nodes
-    for key, text in zip(keys[1:], labels[1:], strict=True):
+    units = replace(unitless(0.0), weight=0)
+    for number, (key, text) in enumerate(zip(keys[1:], labels[1:], strict=True), 2):
         naming = Naming((*names, f"{names[-1]}[{text}]"), is_mean=False, rank=4)
-        nodes[key.name] = graph.predictor(line.right, naming, lambda _: replace(unitless(0.0), weight=0), "odds")
+        nodes[key.name] = graph.predictor(line.right, naming, lambda _: units, f"{stem}_class{number}")
     return softmax([Number(0), *keys[1:]]), nodes
 
 
@@ -198,7 +204,7 @@ def _bind_probs(binding: Binding, probs: list[Tree], graph: Graph) -> None:
     probabilities(graph.context.rows)
     logs = []
     for k, tree in enumerate(probs):
-        key = f"chance {k}{binding.suffix}"
-        binding.nodes[key] = Data(lambda rows, k=k: probabilities(rows)[k], "chance", show(tree))  # type: ignore[misc]
+        key, stem = f"probability {k}{binding.suffix}", binding.stem("prob", f"category{k + 1}")
+        binding.nodes[key] = Data(lambda rows, k=k: probabilities(rows)[k], stem, show(tree))  # type: ignore[misc]
         logs.append(Call("log", (Name(key),)))
     binding.family = with_probabilities(binding.family, logs)

@@ -32,15 +32,18 @@ STARTS_PER_CLASS = 4  # more classes have more false modes
 class ClassDensity(Node):
     """The log density of all of a row's responses, were it in this class."""
 
-    def __init__(self, parts: list[Likelihood]) -> None:
-        self.parts = parts
+    def __init__(self, parts: list[Likelihood], number: int) -> None:
+        self.parts, self.role = parts, f"class{number + 1}"
 
     def value(self, scope: Scope) -> Numeric:
         return sum(part.full(scope, part.density) for part in self.parts)
 
     def stan(self, writer: Writer) -> Code:
-        codes = [RowSum(writer, part.inputs).by_row(part.density, is_operand=True) for part in self.parts]
-        return writer.local("in_class", Code(" + ".join(map(str, codes)), True))
+        codes = []
+        for number, part in enumerate(self.parts, 1):
+            with writer.in_role(f"response{number}_{self.role}"):
+                codes.append(RowSum(writer, part.inputs).by_row(part.density, is_operand=True))
+        return writer.local("log_lik", Code(" + ".join(map(str, codes)), True))
 
 
 @dataclass(frozen=True)
@@ -54,7 +57,7 @@ class SummedOverClasses:
         inputs, logs = dict(first.inputs), []
         for number, weight in enumerate(first.family.log_weights):
             key = f"density in class {number}"
-            inputs[key] = ClassDensity([parts[number] for parts in self.joint.parts])
+            inputs[key] = ClassDensity([parts[number] for parts in self.joint.parts], number)
             logs.append(template("w + x", w=weight, x=Name(key)))
         RowSum(writer, inputs, first.weights).add(log_sum(logs))
 

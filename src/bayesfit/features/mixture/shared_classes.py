@@ -12,6 +12,8 @@ from bayesfit.terms.node import Scope
 
 
 class SharedClasses(Joint):
+    role = ""  # it belongs to no one response
+
     def __init__(self, mixtures: list[Mixture]) -> None:
         super().__init__(mixtures)
         self.log_weights = mixtures[0].class_log_weights

@@ -13,6 +13,7 @@ from bayesfit.features.ode.system import System
 from bayesfit.formula.tree import names_in
 from bayesfit.stancode.code import Code
 from bayesfit.stancode.expressions import with_names
+from bayesfit.stancode.program import harmless
 from bayesfit.stancode.writer import Geometry, Writer
 
 # Cash-Karp was a sixth quicker than Dormand-Prince on the predator-prey model, and BDF ten times slower.
@@ -25,17 +26,16 @@ class Solution(ABC):
     survey: Survey
     stiffness: str
 
-    def stan(self, writer: Writer) -> dict[str, Code]:
+    def stan(self, writer: Writer) -> list[str]:
         writer.geometry |= Geometry.NEEDS_PILOT
-        layout, (rates, held) = self.survey.layout, self.system.held
+        layout, (_, held) = self.survey.layout, self.system.held
         switches = {name: layout.at(tree, layout.stops.series, layout.stops.middles) for name, tree in held.items()}
-        states = self._at_stops(writer, switches)
-        stop = writer.indexes("stop", layout.stops.of_rows, writer.row_count)
-        return {name: Code(f"{state}[{stop}]", True) for name, state in zip(rates, states, strict=True)}
+        row_stop = writer.indexes("row_stop", layout.stops.of_rows, writer.row_count, about="each row's stop")
+        return self._states(writer, switches, row_stop)
 
     @abstractmethod
-    def _at_stops(self, writer: Writer, switches: Mapping[str, Floats]) -> list[str]:
-        """Each state's vector of values at the stops. `switches` hold over the interval that ends at each stop."""
+    def _states(self, writer: Writer, switches: Mapping[str, Floats], row_stop: str) -> list[str]:
+        """Each state's values at these stops. `switches` hold over the interval that ends at each stop."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,38 +43,48 @@ class Integrated(Solution):
     absolute_tolerance: float
     step_limit: int
 
-    def _function(self) -> tuple[str, str]:
-        """The rates in Stan, with states and time in the survey's units. Returns its body and further arguments."""
+    def _function(self) -> dict[str, str]:
+        """The slots of the function of rates, whose states and time are in the survey's units."""
         rates, held = self.system.held
-        names = {name: f"c{k}" for k, name in enumerate([*self.system.constants, *held], 1)}
-        codes = {TIME: "time"} | {name: f"y{k}" for k, name in enumerate(rates, 1)} | names
-        body = [f"real y{k} = unit[{k}] * y[{k}];" for k in range(1, len(rates) + 1)]
-        if TIME in names_in(*rates.values()):
-            body.append("real time = start + pace * t;")
-        named = {name: Code(code) for name, code in codes.items()}
-        slopes = [f"gain[{k}] * ({with_names(rate, named)})" for k, rate in enumerate(rates.values(), 1)]
-        body.append("return [" + ",\n          ".join(slopes) + "]';")
-        return "\n  ".join(body), "".join(f", real {c}" for c in names.values())
+        states = {name: f"state{k}" for k, name in enumerate(rates, 1)}
+        given = {name: f"input{k}" for k, name in enumerate(self.system.constants, 1)}
+        given |= {name: f"switch{k}" for k, name in enumerate(held, 1)}
+        codes = {name: Code(code) for name, code in ({TIME: "time"} | states | given).items()}
+        body = ["real time = start + pace * t;"] if TIME in names_in(*rates.values()) else []
+        body += [f"real state{k} = unit[{k}] * y[{k}];  // {harmless(name)}" for k, name in enumerate(rates, 1)]
+        body += [f"real rate{k} = {with_names(rate, codes)};" for k, rate in enumerate(rates.values(), 1)]
+        meanings = (f"{given[name]} is {node.about}" for name, node in self.system.constants.items())
+        return {
+            "meanings": "".join(f"\n// {harmless(text)}" for text in meanings),
+            "inputs": "".join(f", real {code}" for code in given.values()),
+            "body": "\n  ".join(body),
+            "slopes": ", ".join(f"gain[{k}] * rate{k}" for k in range(1, len(rates) + 1)),
+        }
 
-    def _at_stops(self, writer: Writer, switches: Mapping[str, Floats]) -> list[str]:
+    def _states(self, writer: Writer, switches: Mapping[str, Floats], row_stop: str) -> list[str]:
         writer.used(f"the {self.stiffness} solver")
         system, layout, units, pace = self.system, self.survey.layout, self.survey.state_units, self.survey.time_unit
-        stops, held = layout.stops, switches.values()
-        begins, ends = stops.pieces()
+        stops, (begins, ends) = layout.stops, layout.stops.pieces()
         series = writer.size("n_series", len(layout.rows))
         pieces = writer.size("n_pieces", len(begins), "stretches over which the rates are smooth")
         count = writer.size("n_stops", len(stops.elapsed), "times at which the solver stops")
-        unit = writer.data("state_unit", units, str(len(units)))
-        row = writer.indexes("series_row", layout.rows, series)
-        initial = "[" + ", ".join(str(writer.of(node).at(f"{row}[s]")) for node in system.initial) + f"]' ./ {unit}"
-        arguments = "".join(f", {writer.of(node).at(f'{row}[s]')}" for node in system.constants.values())
-        arguments += "".join(f", {writer.data('switch_value', values[ends], pieces)}[k]" for values in held)
-        (body, constants), solution = self._function(), writer.name("solution")
+        unit, solution = writer.data("state_unit", units, str(len(units))), writer.name("solution")
+        row = writer.indexes("series_row", layout.rows, series) + "[s]"
+        initial = f"[{', '.join(str(writer.of(node).at(row)) for node in system.initial)}]' ./ {unit}"
+        arguments = [str(writer.of(node).at(row)) for node in system.constants.values()]
+        arguments += [f"{writer.data('switch#', values[ends], pieces)}[k]" for values in switches.values()]
         writer.fragment(
             "ode",
-            f"The states {', '.join(system.rates)}",
-            **{"body": body, "constants": constants, "arguments": arguments, "solver": SOLVERS[self.stiffness]},
-            **{"S": len(units), "J": series, "K": pieces, "M": count, "unit": unit, "solution": solution},
+            f"The states: {', '.join(system.rates)}",
+            **self._function(),
+            S=len(units),
+            J=series,
+            K=pieces,
+            M=count,
+            unit=unit,
+            solution=solution,
+            solver=SOLVERS[self.stiffness],
+            arguments="".join(f", {argument}" for argument in arguments),
             initial=initial,
             # Without jumps, an initial value that is data stays data, and the solver tracks no derivative in it.
             resumed=f"{solution}[first]" if stops.restarts.sum() > len(layout.rows) else initial,
@@ -89,4 +99,4 @@ class Integrated(Solution):
             floor=writer.data("absolute_tolerance", self.absolute_tolerance),
             limit=writer.data("step_limit", self.step_limit),
         )
-        return [f"{unit}[{k}] * to_vector({solution}[:, {k}])" for k in range(1, len(units) + 1)]
+        return [f"{unit}[{k}] * to_vector({solution}[{row_stop}, {k}])" for k in range(1, len(units) + 1)]

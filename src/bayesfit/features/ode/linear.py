@@ -69,7 +69,7 @@ class LinearSystem:
 class MatrixExponential(Solution):
     linear: LinearSystem
 
-    def _at_stops(self, writer: Writer, switches: Mapping[str, Floats]) -> list[str]:
+    def _states(self, writer: Writer, switches: Mapping[str, Floats], row_stop: str) -> list[str]:
         writer.used("the matrix exponential")
         linear, stops, series_rows = self.linear, self.survey.layout.stops, self.survey.layout.rows
         constants = {name: writer.of(node) for name, node in self.system.constants.items()}
@@ -83,11 +83,12 @@ class MatrixExponential(Solution):
 
         count = writer.size("n_stops", len(first), "times at which the states are found")
         intervals = writer.size("n_intervals", len(distinct), "between two stops, without repeats")
-        entries, rounds = writer.size("n_entries", len(linear.rows)), writer.size("n_rounds", len(reaches))
+        entries = writer.size("n_entries", len(linear.rows), "of the matrix that are not always zero")
+        rounds = writer.size("n_rounds", len(reaches))
         row = writer.indexes("interval_row", series_rows[stops.series[distinct]], intervals)
         codes = {name: code.at(f"{row}[k]") for name, code in constants.items()}
         for name, values in switches.items():
-            codes[name] = Code(f"{writer.data('switch_value', values[distinct], intervals)}[k]")
+            codes[name] = Code(f"{writer.data('switch#', values[distinct], intervals)}[k]")
         matrix = (with_names(tree, codes) for tree in linear.coefficients)
         stop_row = writer.indexes("stop_row", series_rows[stops.series], count)
         extended = [*initial, Code("1.0")] if linear.has_inputs else initial
@@ -104,8 +105,8 @@ class MatrixExponential(Solution):
             halvings=writer.data("halvings", HALVINGS[self.stiffness]),
             interval=writer.indexes("interval", interval.ravel(), count),
             earlier=writer.indexes("earlier_stop", earlier, rounds, count),
-            initial=", ".join(f"{code}'" for code in starts),
+            initial=", ".join(f"{code.operand()}'" for code in starts),
             column=writer.indexes("entry_column", linear.columns, entries),
             to_state=writer.data("entry_state", np.eye(len(starts))[linear.rows], entries, str(len(starts))),
         )
-        return [f"{states}[:, {k}]" for k in range(1, len(initial) + 1)]
+        return [f"{states}[{row_stop}, {k}]" for k in range(1, len(initial) + 1)]

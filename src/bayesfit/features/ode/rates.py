@@ -30,7 +30,7 @@ def row_by_row(tree: Tree, changes: dict[str, Tree] | None = None) -> Tree:
 
 def constant(tree: Tree, graph: NonlinearGraph) -> Node:
     """The node of an expression that does not change within a series."""
-    node = Expression(tree, graph.lookup, graph.context.columns, "constant")
+    node = Expression(tree, graph.lookup, graph.context.columns, "constant#")
     return node.nodes[node.tree.name] if isinstance(node.tree, Name) else node
 
 

@@ -18,6 +18,7 @@ from bayesfit.terms.node import Node, Scope
 
 class State(Traceable):
     is_rowwise = False  # a new series may start at its first row
+    role = ""
 
     def __init__(self, system: System, name: str) -> None:
         self.system, self.name, self.about = system, name, name
@@ -47,7 +48,9 @@ class State(Traceable):
         return next(filter(None, at_start), Fault(system.rates[self.name], np.isnan(scope.of(self)[0]), words))
 
     def stan(self, writer: Writer) -> Code:
-        return writer.local("state", writer.of(self.system)[self.name], self.about)
+        # Always named, since a loop over the rows would otherwise index the whole solution on each.
+        value, kind = writer.of(self.system)[self.index], f"vector[{writer.row_count}]"
+        return Code(writer.define("model", kind, f"state{self.index + 1}", value, self.about), True)
 
     def definitions(self, notation: Notation) -> list[Line]:
         """The first observed state gives the equations of all, since a model's graph need not reach the others."""

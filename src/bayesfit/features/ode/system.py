@@ -20,7 +20,6 @@ from bayesfit.formula.tree import Tree, names_in
 from bayesfit.frozen import Frozen
 from bayesfit.parameters.table import ParameterTable
 from bayesfit.parameters.typical import typical_values
-from bayesfit.stancode.code import Code
 from bayesfit.stancode.writer import Planned
 from bayesfit.terms.node import Node, Scope
 
@@ -40,7 +39,7 @@ class Layout:
 
 
 @dataclass(eq=False, repr=False)
-class System(Frozen, Planned[dict[str, Code]]):
+class System(Frozen, Planned[list[str]]):
     """The rates name the states, `TIME` and the `constants`, which like `initial` do not change within a series.
 
     Its form in Stan gives each state's value on every row.
@@ -56,6 +55,7 @@ class System(Frozen, Planned[dict[str, Code]]):
     parameters: ParameterTable
     solver: str
     tolerance: float
+    role = ""  # all responses share it
 
     @property
     def inputs(self) -> list[Node]:
