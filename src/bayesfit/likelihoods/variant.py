@@ -60,6 +60,8 @@ class Variant(Likelihood):
 class Joint(Frozen, Planned[None]):
     """Several responses with one density, which Stan is given as a whole. `margins` are their own likelihoods."""
 
+    role = ""
+
     def __init__(self, margins: Sequence[Likelihood]) -> None:
         self.margins = tuple(margins)
 

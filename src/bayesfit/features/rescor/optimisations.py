@@ -13,21 +13,18 @@ from bayesfit.compiler.plan import Plan, Stage, optimisation, planning
 from bayesfit.compiler.reduced_residuals import reduced_residuals
 from bayesfit.compiler.row_sum import RowSum
 from bayesfit.features.rescor.likelihood import Correlated, JointNormal, scale_of, standardised
+from bayesfit.formula.simplify import simplify
 from bayesfit.formula.tree import Call, names_in
 from bayesfit.model.model import Model
+from bayesfit.stancode.code import Code
 from bayesfit.stancode.writer import Writer
 from bayesfit.terms.expression import rowwise_code
 
 
-def _add_density(writer: Writer, joint: JointNormal, columns: Sequence[str], count: str) -> None:
+def _add_density(writer: Writer, joint: JointNormal, columns: Sequence[Code], count: str) -> None:
     """Adds the density of `count` rows of standardised residuals, which have the cross-products of the columns."""
-    factor, stacked = writer.of(joint.correlation), ", ".join(f"({column})'" for column in columns)
-    writer.add(
-        "model",
-        f"target += -0.5 * dot_self(to_vector(mdivide_left_tri_low({factor}, [{stacked}])))\n"
-        f"          - {count} * sum(log(diagonal({factor})));",
-        "Correlated residuals",
-    )
+    stacked = ", ".join(f"{column.operand()}'" for column in columns)
+    writer.fragment("rescor", L=writer.of(joint.correlation), residuals=f"[{stacked}]", count=count)
 
 
 @dataclass(frozen=True)
@@ -35,13 +32,20 @@ class CorrelatedRows:
     joint: JointNormal
 
     def stan(self, writer: Writer) -> None:
-        count, columns = writer.size("n_joint", len(writer.all_rows), "rows"), []
-        times = "" if writer.counts is None else f"{writer.column('root_count', np.sqrt(writer.counts))} .* "
-        for margin in self.joint.margins:
-            tree = standardised(margin)
-            codes = {name: writer.of(margin.inputs[name]) for name in names_in(tree)}
-            RowSum(writer, margin.inputs).add(Call("log", (scale_of(margin),)), sign="-")  # the Jacobian
-            columns.append(f"{times}{rowwise_code(tree, codes, writer, 'standardised', margin.name)}")
+        columns = []
+        for number, margin in enumerate(self.joint.margins, 1):
+            with writer.in_role(f"response{number}"):
+                tree = standardised(margin)
+                codes = {name: writer.of(margin.inputs[name]) for name in names_in(tree)}
+                RowSum(writer, margin.inputs).add(simplify(Call("log", (scale_of(margin),))), sign="-")  # the Jacobian
+                columns.append(rowwise_code(tree, codes, writer, "standardised", margin.name))
+        count = writer.row_count
+        if writer.counts is not None:
+            count, root = (
+                writer.data("n_joint", writer.counts.sum()),
+                writer.column("root_count", np.sqrt(writer.counts)),
+            )
+            columns = [Code.of("{} .* {}", root, column) for column in columns]
         _add_density(writer, self.joint, columns, count)
 
 
@@ -54,7 +58,7 @@ class CorrelatedSums:
         residuals = reduced_residuals(writer, [(each, np.arange(len(writer.all_rows))) for each in self.sums])
         count, sigmas = writer.size("n_joint", len(writer.all_rows), "rows"), [writer.of(s.sigma) for s in self.sums]
         writer.add("model", f"target += -{count} * ({' + '.join(f'log({sigma})' for sigma in sigmas)});")
-        _add_density(writer, self.joint, list(map("{} / {}".format, residuals, sigmas)), count)
+        _add_density(writer, self.joint, [Code(f"{a} / {b}") for a, b in zip(residuals, sigmas, strict=True)], count)
 
 
 def reduction_pays(sums: Sequence[NormalSums], count: int) -> bool:  # TRANSITIONAL: from reduced_residuals

@@ -18,9 +18,9 @@ from bayesfit.formula.tree import spell
 from bayesfit.frozen import Frozen
 from bayesfit.parameters.base import Values
 from bayesfit.parameters.scalar import Scalar
-from bayesfit.parameters.stan import state_prior
+from bayesfit.parameters.stan import declare_scalar, state_prior
 from bayesfit.priors.prior import Prior
-from bayesfit.stancode.writer import Writer, declaration
+from bayesfit.stancode.writer import Vector, Writer, declaration
 
 T = TypeVar("T")
 # Moving-average coefficients are invertible where their negatives are stationary.
@@ -57,6 +57,8 @@ def from_partials(partials: Floats) -> Floats:
 class LagPolynomial(Frozen):
     """One term's coefficients. Those of a process in continuous time are `positive`."""
 
+    role = ""
+
     def __init__(self, kind: str, names: list[str], keys: list[str], positive: bool) -> None:
         self.kind, self.sign, self.order, self.positive = kind, SIGNS[kind], len(names), positive
         self.scalars = [Lag(self, lag, name, keys) for lag, name in enumerate(names, 1)]
@@ -92,29 +94,27 @@ class LagPolynomial(Frozen):
         partials = 2 * rng.beta(a, b, (self.order, count)) - 1
         return dict(zip((scalar.name for scalar in self.scalars), self.sign * from_partials(partials), strict=True))
 
-    def stan(self, writer: Writer) -> list[str]:
+    def stan(self, writer: Writer) -> Vector:
         """Declares the partial autocorrelations if the priors are open. Otherwise the region's edge is a wall."""
         writer.include("partials")
-        about, minus = ", ".join(scalar.name for scalar in self.scalars), "-" if self.sign < 0 else ""
+        about, sign = ", ".join(scalar.name for scalar in self.scalars), "-" if self.sign < 0 else ""
+        kind, order = self.kind, writer.size(f"n_{self.kind}", self.order, "lags")
         if not self.is_open:
-            names = [scalar.declare_alone(writer) for scalar in self.scalars]
-            partials = f"diagonal(lower_orders({minus}[{', '.join(names)}]'))"
-            writer.add("model", f"target += log(step(1 - max(abs({partials}))));", f"{about} are {REGIONS[self.kind]}")
-            return names
-        size = writer.size(f"n_{self.kind}", self.order)
-        partials = writer.define("parameters", f"vector<lower=-1, upper=1>[{size}]", "partial", about=about)
-        vector = writer.define(
-            "transformed parameters", f"vector[{size}]", self.kind, f"{minus}from_partials({partials})"
-        )
-        plus, less = (writer.data("partial_power", powers, size) for powers in self.powers.T)
-        jacobian = f"dot_product({plus}, log1p({partials})) + dot_product({less}, log1m({partials}))"
-        writer.add("model", f"target += {jacobian};", "the Jacobian of from_partials")
+            each = ", ".join(scalar.declare_alone(writer) for scalar in self.scalars)
+            lags = writer.define("transformed parameters", f"vector[{order}]", kind, f"[{each}]'", about)
+            wall = f"target += log(step(1 - max(abs(diagonal(lower_orders({sign}{lags}))))));"
+            writer.add("model", wall, f"the series is {REGIONS[kind]}")
+            return Vector(lags, order)
+        lags, partial = writer.name(kind), writer.name(f"{kind}_partial")
+        sides = zip(("power_plus", "power_minus"), self.powers.T, strict=True)
+        powers = {side: writer.data(f"{kind}_{side}", values, order) for side, values in sides}
+        writer.fragment("ar_partials", about, order=order, partial=partial, lags=lags, sign=sign, **powers)
         for i, scalar in enumerate(self.scalars):
-            writer.results[scalar.name] = (vector, (i,))
+            writer.results[scalar.name] = (lags, (i,))
             if scalar.prior.kind != "uniform":
-                state_prior(writer, scalar, writer.define("model", "real", f"{self.kind}{i + 1}", f"{vector}[{i + 1}]"))
-        writer.starters.append(lambda known: {partials: self._partials_at(known)})
-        return [f"{vector}[{i + 1}]" for i in range(self.order)]
+                state_prior(writer, scalar, writer.define("model", "real", scalar.stem, f"{lags}[{i + 1}]"))
+        writer.starters.append(lambda known: {partial: self._partials_at(known)})
+        return Vector(lags, order)
 
     def _partials_at(self, known: Values) -> Floats:
         lags = self.sign * np.array([known.get(scalar.name, 0.0) for scalar in self.scalars])
@@ -122,12 +122,16 @@ class LagPolynomial(Frozen):
 
 
 class Lag(Scalar):
+    """One coefficient. Where a term has several, a pass makes each an element of its polynomial's vector."""
+
     def __init__(self, lags: LagPolynomial, lag: int, name: str, keys: list[str]) -> None:
         self.lags, self.index, self.reach = lags, lag - 1, float(math.comb(lags.order, lag))
         low = 0.0 if lags.positive else -self.reach
         default = f"uniform({spell(low)}, {spell(self.reach)})"
         limits = {"low": low, "high": self.reach} if lags.order == 1 else {}
-        super().__init__(name, keys, default, stem=lags.kind, rank=2, **limits)
+        super().__init__(
+            name, keys, default, stem=lags.kind if lags.order == 1 else f"{lags.kind}{lag}", rank=2, **limits
+        )
         self.guess = 0.5 if lags.positive else 0.0
 
     def uncut(self) -> Scalar:
@@ -166,13 +170,8 @@ class Lag(Scalar):
 
     @declaration
     def declare_alone(self, writer: Writer) -> str:
-        return super().stan(writer)
+        return declare_scalar(writer, self)
 
     def operand(self, writer: Writer) -> str:
         """Another lag of the term may name it, while the term is being declared."""
-        return super().operand(writer) if self.is_fixed else self.declare_alone(writer)
-
-    def stan(self, writer: Writer) -> str:
-        if self.lags.order == 1:
-            return self.declare_alone(writer)
-        return writer.of(self.lags)[self.index]
+        return super().operand(writer) if self.is_fixed or self.lags.order == 1 else self.declare_alone(writer)

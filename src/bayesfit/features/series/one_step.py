@@ -67,9 +67,15 @@ class OneStepMean(Node):
     """A mean plus multiples of the residuals of earlier fitted rows. Each lag's is about its own of `means`."""
 
     def __init__(
-        self, y: Node, mean: Node, series: Series, weights: Sequence[Node], means: Sequence[Node] = ()
+        self,
+        y: Node,
+        mean: Node,
+        series: Series,
+        weights: Sequence[Node],
+        means: Sequence[Node] = (),
+        stem: str = "mu_next",
     ) -> None:
-        self.y, self.mean, self.series = y, mean, series
+        self.y, self.mean, self.series, self.stem = y, mean, series, stem
         self.lags = list(zip(weights, means or [mean] * len(weights), strict=True))
 
     def value(self, scope: Scope) -> Numeric:
@@ -84,9 +90,9 @@ class OneStepMean(Node):
     def stan(self, writer: Writer) -> Code:
         parts = [str(writer.of(self.mean))]
         for lag, (weight, lagged) in enumerate(self.lags, 1):
-            code, index = writer.local("weight", writer.of(weight)), self.series.index_before(lag, writer)
+            code, index = writer.local(f"weight_lag{lag}", writer.of(weight)), self.series.index_before(lag, writer)
             parts.append(f"{code} {'.*' if code.is_vector else '*'} {_errors(self.y, lagged, writer)}[{index}]")
-        return writer.local("mu_next", Code(" + ".join(parts), True))
+        return writer.local(self.stem, Code(" + ".join(parts), True))
 
 
 class Filtered(Node):
@@ -116,12 +122,12 @@ class Filtered(Node):
 
 def regular_mean(process: Process) -> Node:
     """Returns the mean of a row that has a row at each of its lags."""
-    return OneStepMean(process.y, process.mean, process.series, process.ar)
+    return OneStepMean(process.y, process.mean, process.series, process.ar, stem="mu_regular")
 
 
 def given_earlier(plain: Likelihood, ahead: Node, spread: Node) -> Likelihood:
     """Returns the likelihood with the mean `ahead`, and the scale times `spread`. The family must have the two."""
-    location = Rule("location", "y - (y - ahead) / spread", y=plain.response.data["y"], ahead=ahead, spread=spread)
+    location = Rule("mu_scaled", "y - (y - ahead) / spread", y=plain.response.data["y"], ahead=ahead, spread=spread)
     inputs = plain.inputs | {"mu": location, "spread": spread}
     return plain.replaced(inputs=inputs, density=total(plain.density, template("-log(spread)")))
 
@@ -166,20 +172,21 @@ def first_order(series: Series, ar: Node) -> tuple[list[Node], Node]:
 
 
 def approximated(series: Series, ar: Sequence[Node], ma: Sequence[Node], order: int) -> tuple[list[Node], Node]:
-    """As `first_order`, for the autoregression of this order. A row that lacks a lag goes by the previous row alone."""
+    """Returns the weights and spread of an autoregression. A row that lacks a lag goes by the previous row alone."""
     weights = list[Node]()
     for lag in range(order):
         named = {f"a{k}": nodes[lag] for k, nodes in enumerate((ar, ma)) if lag < len(nodes)}
         form = " + ".join(named) or "0"
         for k, (moving, weight) in enumerate(zip(ma, reversed(weights), strict=False)):
             form, named = f"{form} - m{k} * w{k}", named | {f"m{k}": moving, f"w{k}": weight}
-        weights.append(Rule("weight", form, **named))
+        weights.append(Rule(f"ar{lag + 1}_approximate", form, **named))
     partials, full = partial_nodes(weights, NEARLY_ONE), SeriesColumn("has_lags", series, series.unbroken() >= order)
     rest = reduce(lambda a, k: Rule("unexplained", "a * (1 - k^2)", a=a, k=k), partials, Rule("unexplained", "1"))
     decay = _decay(series, partials[0])
-    first = Rule("weight", "full * w + (1 - full) * decay", full=full, w=weights[0], decay=decay)
+    first = Rule("weight_lag1", "full * w + (1 - full) * decay", full=full, w=weights[0], decay=decay)
+    others = [Rule(f"weight_lag{lag}", "full * w", full=full, w=weight) for lag, weight in enumerate(weights[1:], 2)]
     spread = Rule("spread", "sqrt(full + (1 - full) * (1 - decay^2) / rest)", full=full, decay=decay, rest=rest)
-    return [first, *(Rule("weight", "full * w", full=full, w=weight) for weight in weights[1:])], spread
+    return [first, *others], spread
 
 
 def across_change(

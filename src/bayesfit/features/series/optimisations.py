@@ -13,11 +13,12 @@ from bayesfit.compiler.pilot import Pilot
 from bayesfit.compiler.plan import Plan, Stage, optimisation, planning
 from bayesfit.compiler.reduced_residuals import reduced_residuals
 from bayesfit.features.groups.term import GroupTerm
+from bayesfit.features.series.lags import Lag
 from bayesfit.features.series.likelihood import Autocorrelated
 from bayesfit.features.series.process import Process
 from bayesfit.features.series.stan_filter import StanFilter
 from bayesfit.model.model import Model
-from bayesfit.stancode.writer import Geometry, Writer
+from bayesfit.stancode.writer import Element, Geometry, Writer
 from bayesfit.terms.node import reachable
 
 # A step of the filter's loop costs about as much as this many rows in closed form.
@@ -55,20 +56,17 @@ class LaggedSums:
         lags = [np.arange(len(writer.all_rows)), *process.earlier]
         reduced = reduced_residuals(writer, [(sums, np.where(process.is_regular, at, -1)) for at in lags])
         weights = ["", *(f"{writer.of(node)} * " for node in process.ar)]
-        shocks = " - ".join(weight + vector for weight, vector in zip(weights, reduced, strict=True))
+        innovations = " - ".join(weight + vector for weight, vector in zip(weights, reduced, strict=True))
         size, rows = self.filter.size(writer), writer.all_rows.take(chosen)
         value = writer.data("y_filtered", sums.less_offsets(writer.all_rows)[chosen], size)
         for term in sums.predictor.dense:
             vector, count = term.stan_vector(writer)
             value += f" - {writer.data('X_filtered', term.matrix(rows), size, count)} * {vector}"
-        residuals = writer.define("model", f"vector[{size}]", "residual", value)
+        residuals = writer.define("model", f"vector[{size}]", "residual_filtered", value)
         carried, spread = self.filter.run(writer, residuals)
-        spread = writer.define("model", f"vector[{size}]", "spread", spread)
-        counts = writer.data("is_irregular", (~process.is_regular[chosen]).astype(float), size)
-        squares = f"dot_self({shocks}) + dot_self({counts} .* ({residuals} - {carried}) ./ {spread})"
-        sigma = writer.of(sums.sigma)
-        writer.add("model", f"target += -{writer.row_count} * log({sigma}) - dot_product({counts}, log({spread}));")
-        writer.add("model", f"target += -0.5 * ({squares}) / square({sigma});")
+        is_irregular = writer.data("is_irregular", (~process.is_regular[chosen]).astype(float), size)
+        slots = {"n": size, "N": writer.row_count, "sigma": writer.of(sums.sigma), "is_irregular": is_irregular}
+        writer.fragment("ar_sums", innovations=innovations, residual=residuals, carried=carried, spread=spread, **slots)
 
 
 def reduction_pays(sums: Sequence[NormalSums], count: int) -> bool:  # TRANSITIONAL: from reduced_residuals
@@ -79,6 +77,12 @@ def reduction_pays(sums: Sequence[NormalSums], count: int) -> bool:  # TRANSITIO
 
 def _autocorrelated(model: Model) -> list[Autocorrelated]:
     return [each for each in model.likelihoods if isinstance(each, Autocorrelated)]
+
+
+@planning(Stage.PARAMETERS)
+def declare_lags_together(model: Model, pilot: Pilot, plan: Plan) -> Plan:
+    lags = (each for each in model.parameters.scalars.values() if isinstance(each, Lag) and each.lags.order > 1)
+    return plan.with_forms({each: Element(each.lags, each.index) for each in lags})
 
 
 @planning(Stage.LIKELIHOODS)

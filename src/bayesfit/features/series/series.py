@@ -125,7 +125,7 @@ class Series(Frozen):
     @declaration
     def index_before(self, lag: int, writer: Writer) -> str:
         """Declares `before` as indexes into a vector with a zero put in front, which is where -1 points."""
-        return writer.indexes("earlier", self.before(lag) + 1, writer.row_count)
+        return writer.indexes(f"lag{lag}", self.before(lag) + 1, writer.row_count, about="1 + the earlier row, if any")
 
     def by_row(self, by_stop: Floats) -> Floats:
         found = np.empty_like(by_stop)

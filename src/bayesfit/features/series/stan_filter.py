@@ -43,7 +43,12 @@ class StanFilter:
 
     @declaration
     def size(self, writer: Writer) -> str:
-        return writer.size("n_filtered", len(self.rows), "rows")
+        return writer.size("n_filtered", len(self.rows), "rows that go through the Kalman filter")
+
+    def _declare_gaps(self, writer: Writer) -> str:
+        digits = _binary(self.gaps)
+        sizes = map(writer.size, ("n_run_gaps", "n_gap_digits"), digits.shape)
+        return writer.data("run_gaps", digits, *sizes, about="steps since the row before, in binary")
 
     def run(self, writer: Writer, residuals: str, index: str = "") -> tuple[str, str]:
         """Returns the means and spreads of the `residuals` of `rows`. Coefficients that vary need their `index`."""
@@ -59,29 +64,26 @@ class StanFilter:
         # Every argument is named, since the embedded engine works an expression out again at each use.
         kind = f"matrix[{1 if process.is_constant else size}, {max(process.size, 2)}]"
         ar = writer.define("model", kind, "ar_rows", matrix([], process.ar))
-        patterns = writer.size("n_patterns", len(self.shapes), "of gaps")
+        patterns = writer.size("n_patterns", len(self.shapes), "patterns of gaps")
         shapes = writer.data("run_shapes", self.shapes, patterns, "4", about="length, runs, gaps and rows before")
         if process.is_constant and not process.ma and (process.series.fitted.gaps == 1).all():
             function, arguments = "ar_start", [shapes]
         else:
             loading = writer.define("model", kind, "loading", matrix([Code("1.0")], process.ma))
             function = "arma_unbroken" if self.is_unbroken else "arma_filter"
-            last = str(len(process.ma)) if self.is_unbroken else writer.data("run_gaps", _binary(self.gaps))
-            arguments = [loading, shapes, last]
+            arguments = [loading, shapes, str(len(process.ma)) if self.is_unbroken else self._declare_gaps(writer)]
         for name in ("partials", "stationary_covariance", function):
             writer.include(name)
         value = f"{function}({', '.join([residuals, ar, *arguments])})"
-        found = writer.define("model", f"vector[2 * {size}]", "filtered", value)
+        found = writer.define("model", f"vector[2 * {size}]", "filtered", value, "the means, then the variances")
         return f"head({found}, {size})", f"sqrt(tail({found}, {size}))"
 
     def stan(self, writer: Writer) -> tuple[Code, Code]:
         process, size = self.process, self.size(writer)
-        index, mean = (
-            writer.indexes("filtered_rows", self.rows, size),
-            writer.of(process.mean).spread(writer.row_count),
-        )
-        own = writer.define("model", f"vector[{size}]", "mu_filtered", mean.at(index, True))
-        residuals = writer.define("model", f"vector[{size}]", "residual", f"{writer.of(process.y)}[{index}] - {own}")
+        index, mean = writer.indexes("filtered_rows", self.rows, size), writer.of(process.mean)
+        own = writer.define("model", f"vector[{size}]", "mu_filtered", mean.at(index, True).spread(size))
+        residuals = f"{writer.of(process.y)}[{index}] - {own}"
+        residuals = writer.define("model", f"vector[{size}]", "residual_filtered", residuals)
         carried, spread = self.run(writer, residuals, index)
         places = np.zeros(len(writer.rows), dtype=np.int64)
         places[self.rows] = np.arange(len(self.rows))
@@ -91,5 +93,7 @@ class StanFilter:
             regular = writer.of(regular_mean(process)), f"rep_vector(1, {writer.row_count})"
             found = [f"append_row({a}, {b})" for a, b in zip(found, regular, strict=True)]
         back = writer.indexes("filtered_place", places, writer.row_count)
-        ahead, spreads = (Code(f"({each})[{back}]", True) for each in found)
-        return writer.local("mu_next", ahead), writer.local("spread", spreads)
+        ahead, spreads = (Code(each, True).at(back, True) for each in found)
+        return writer.local("mu_next", ahead, "given the earlier rows"), writer.local(
+            "spread", spreads, "the sd given them, over sigma"
+        )
