@@ -32,7 +32,7 @@ def applies(addition: str, family: Family) -> bool:
 
 
 def optional_trees(additions: tuple[Tree, ...]) -> list[Tree]:
-    """The far end of a censoring interval, which only some rows have."""
+    """Returns the far end of a censoring interval, which only some rows have."""
     calls = (Arguments(a, TAKES["cens"]) for a in additions if isinstance(a, Call) and a.function == "cens")
     return [call["y2"] for call in calls if "y2" in call]
 
@@ -97,7 +97,7 @@ class Additions(Frozen):
             self.data[name] = Data(read, name, show(tree))
 
     def _limit(self, tree: Tree | None, absent: float, rows: Table) -> Numeric:
-        """One number if it is the same by construction, which may spare Stan a value per row."""
+        """Returns a bound. It is one number if it names no column, which may spare Stan a value per row."""
         if tree is None:
             return np.float64(absent)
         values = self.columns.on(rows).finite(tree, np.isinf)

@@ -13,7 +13,7 @@ T = TypeVar("T")
 
 
 def joint_draws(scope: Scope, key: Hashable, user: Hashable, draw: Callable[[Scope], T]) -> T:
-    """What `draw` made for the whole scope. It is made afresh once a `user` asks for the same row again."""
+    """Returns what `draw` made for the whole scope. It is made afresh once a `user` asks for the same row again."""
     whole, key = scope.whole, (key, "draws")
     served = whole.known[key][1] if key in whole.known else None
     if served is None or (user in served and served[user][scope.positions].any()):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,7 +25,7 @@ from bayesfit.terms.node import Node, Scope
 
 
 def guards(family: Family) -> list[Tree]:
-    """Zero, or NaN where mu is out of range. Stan's densities check that, but their formulas do not."""
+    """Returns terms that are zero, or NaN where mu is out of range, which a density's formula would not check."""
     if family.parts:
         return [guard for part in family.parts for guard in guards(part)]
     match family.valid:
@@ -54,9 +54,6 @@ class Likelihood(Frozen, Planned[None]):
     given: Sequence[Likelihood] = ()  # the other responses on which its density is conditional
     time_order: TimeOrder | None = None  # if a row's density is conditional on the earlier rows of its series
     classes: Sequence[str] = ()  # the labels of the latent classes that a row may be in
-    # TRANSITIONAL: these go with the methods for mixtures, once those are in features/mixture
-    other_starts: Callable[[], list[dict[str, float]]] = list
-    repeats_classes = False
 
     def __init__(
         self,
@@ -92,7 +89,7 @@ class Likelihood(Frozen, Planned[None]):
         return self.inputs.get("mu")
 
     def evaluate(self, scope: Scope, tree: Tree, rng: np.random.Generator | None = None, **given: Numeric) -> Numeric:
-        """Reads only the columns that the tree needs."""
+        """Returns the value of an expression in the inputs. It reads only the columns that the tree needs."""
         return DistributionEvaluator(self._values(scope, [tree], given), scope.shape, rng)(tree)
 
     def _values(self, scope: Scope, trees: Sequence[Tree], given: Mapping[str, Numeric]) -> dict[str, Numeric]:
@@ -114,34 +111,25 @@ class Likelihood(Frozen, Planned[None]):
         return self.full(scope, template("weights * x", x=self.density) if self.weights else self.density)
 
     def probabilities(self, scope: Scope) -> Floats:
-        """With a last axis of categories."""
+        """Returns the probability of each category, along a last axis."""
         return np.exp(self._stacked(scope, self.family.log_probabilities))
 
     def mean(self, scope: Scope) -> Floats:
-        """For categories, the probability or the expected count of each, along a last axis."""
+        """Returns the expected response: for categories, the probability or count of each, along a last axis."""
         if self.family.log_probabilities:
             trials = self.full(scope, Name("trials"))[..., None] if self.family.has_trials else 1
             return trials * self.probabilities(scope)
         if self.is_truncated:
             with np.errstate(all="ignore"):
                 return np.broadcast_to(self._truncation(scope).mean(), scope.shape)
-        if self.family.parts and all(part.support.is_circular for part in self.family.parts):
-            return self._mean_direction(scope)
         return self.full(scope, self.family.mean)
-
-    def _mean_direction(self, scope: Scope) -> Floats:
-        """Of a mixture of angles, in which a class pulls as hard as it is concentrated."""
-        from scipy.special import i0e, i1e
-
-        mu, kappa = (self._stacked(scope, [part.density.children()[i] for part in self.family.parts]) for i in (1, 2))
-        return np.angle((np.exp(self.class_log_weights(scope) + 1j * mu) * i1e(kappa) / i0e(kappa)).sum(axis=-1))
 
     def sd(self, scope: Scope) -> Numeric:
         """Returns the standard deviation of a normal response about its `mean`."""
         return self.evaluate(scope, self.family.density.children()[-1])
 
     def simulate(self, scope: Scope, rng: np.random.Generator) -> Floats:
-        """Shaped as `Response.observed`. Draws keep within truncation bounds, and are never censored."""
+        """Returns draws shaped as `Response.observed`, which keep within truncation bounds and are never censored."""
         if self.family.log_probabilities:
             chances = self.probabilities(scope)
             if self.family.has_trials:
@@ -154,15 +142,8 @@ class Likelihood(Frozen, Planned[None]):
         return self.full(scope, self.family.draw, rng)
 
     def class_probabilities(self, scope: Scope) -> Floats:
-        """Of each class of a mixture given the row's response if it has one, along a last axis."""
-        if not self.response.is_in(scope.rows):
-            return np.exp(self.class_log_weights(scope))
-        parts = [limited(part, "cens" in self.response.additions.calls, False).density for part in self.family.parts]
-        logs = np.stack([self.full(scope, part) for part in parts], axis=-1) + self.class_log_weights(scope)
-        return np.exp(logs - np.logaddexp.reduce(logs, axis=-1, keepdims=True))
-
-    def class_log_weights(self, scope: Scope) -> Floats:
-        return self._stacked(scope, self.family.log_weights)
+        """Returns the probability of each of `classes`, along a last axis."""
+        return np.empty((*scope.shape, 0))
 
     def distribution(self, given: list[Markup], symbols: dict[str, Markup]) -> list[Markup]:
         """Returns the report's right side, as parts to be added, from the symbols of the trials and the parameters."""

@@ -16,8 +16,10 @@ from bayesfit.formula.simplify import simplify
 from bayesfit.formula.tree import Name, Number, Tree, substitute, walk
 from bayesfit.priors.calls import DistributionEvaluator, distribution_of, on_link_scale, spelled_out
 
-MAX_SUMMED = 1000
-BISECTIONS = 64
+MAX_SUMMED = 1000  # counts spread more widely are smooth enough to integrate
+BISECTIONS = 64  # one for each bit of a float
+REJECTIONS = 4  # rounds of plain draws, after which what is left lies in a tail
+LEAST_MASS = 1e-6  # a difference of probabilities below this has lost too many digits
 LOW, HIGH = Name("`low"), Name("`high")
 
 
@@ -38,11 +40,11 @@ def _between(below_low: Tree, below_high: Tree, above_low: Tree, above_high: Tre
     # Stan's own tails are slow, and a bound far from the data would underflow them and spoil the gradient.
     # The two large ones are enough unless the interval holds almost nothing.
     plain = template("exp(a) + expm1(b)", a=above_low, b=below_high)
-    return template("pick(plain > 1e-6, exact, log(plain))", plain=plain, exact=exact)
+    return template(f"pick(plain > {LEAST_MASS}, exact, log(plain))", plain=plain, exact=exact)
 
 
 def _mass(family: Family, above: Tree, up_to: Tree) -> Tree:
-    """The log probability of above < y <= up_to. Either end may be infinite."""
+    """Returns the log probability of above < y <= up_to. Either end may be infinite."""
     if family.parts:  # whose supports may differ
         masses = zip(family.log_weights, (_mass(part, above, up_to) for part in family.parts), strict=True)
         return log_sum([template("w + x", w=weight, x=mass) for weight, mass in masses])
@@ -85,7 +87,7 @@ def is_impossible(family: Family, truncated: bool) -> Tree:
 
 
 def limited(family: Family, censored: bool, truncated: bool) -> Family:
-    """With the density of what was observed."""
+    """Returns the family with the density of what was observed."""
     density = family.density
     if censored:
         span = _mass(family, *_censored_ends(family, truncated))
@@ -104,7 +106,7 @@ class Truncation:
 
     @classmethod
     def of(cls, family: Family, values: Mapping[str, Numeric], shape: tuple[int, ...]) -> Truncation:
-        """Between `lb` and `ub`."""
+        """Returns the family's truncation between the values `lb` and `ub`."""
         low, high = DistributionEvaluator(values, shape).each(_ends(family))
         return cls(family, {**values, LOW.name: low, HIGH.name: high}, shape)
 
@@ -119,8 +121,8 @@ class Truncation:
     def log_mass(self) -> Numeric:
         return self._at(_mass(self.family, LOW, HIGH))
 
-    def draw(self, rng: np.random.Generator, tries: int = 4) -> Floats:
-        """By rejection, and for the cells that are left by the slower quantile function."""
+    def draw(self, rng: np.random.Generator, tries: int = REJECTIONS) -> Floats:
+        """Draws by rejection, and for the cells that are left by the slower quantile function."""
         if not tries:
             return self.quantile(rng.random(self.shape))
         drawn = np.array(
@@ -130,21 +132,21 @@ class Truncation:
             drawn[outside] = self._on(outside).draw(rng, tries - 1)
         return drawn
 
-    def quantile(self, share: Numeric) -> Floats:
-        found, share = np.full(self.shape, np.nan), np.broadcast_to(share, self.shape)
+    def quantile(self, probability: Numeric) -> Floats:
+        found, probability = np.full(self.shape, np.nan), np.broadcast_to(probability, self.shape)
         if self.family.quantile:
-            level = np.exp(self._at(_mass(self.family, Number(-np.inf), LOW))) + share * np.exp(self.log_mass)
-            has_digits = (self.log_mass > np.log(1e-6)) & (level < 1)
+            level = np.exp(self._at(_mass(self.family, Number(-np.inf), LOW))) + probability * np.exp(self.log_mass)
+            has_digits = (self.log_mass > np.log(LEAST_MASS)) & (level < 1)
             found = np.where(has_digits, self._at(self.family.quantile, u=np.where(has_digits, level, 0.5)), found)
         if (far := np.isnan(found) & np.isfinite(self.log_mass)).any():
-            found[far] = self._on(far)._bisect(share[far])
+            found[far] = self._on(far)._bisect(probability[far])
         return np.clip(found, self.low + self.family.support.discrete, self.high)
 
-    def _bisect(self, share: Floats) -> Floats:
-        """On the scale of asinh, which covers every float, and with log probabilities, which reach any tail."""
+    def _bisect(self, probability: Floats) -> Floats:
+        """Finds quantiles on the scale of asinh, which covers every float, by log probabilities, for any tail."""
         is_discrete, mass = self.family.support.discrete, _mass(self.family, LOW, Y)
         value = (lambda x: np.floor(np.sinh(x))) if is_discrete else np.sinh
-        widest, wanted = 1e15 if is_discrete else 1e100, self.log_mass + np.log(share)
+        widest, wanted = 1e15 if is_discrete else 1e100, self.log_mass + np.log(probability)
         low, high = np.arcsinh(np.maximum(self.low, -widest)), np.arcsinh(np.minimum(self.high + is_discrete, widest))
         for _ in range(BISECTIONS):
             middle = (low + high) / 2
@@ -158,8 +160,8 @@ class Truncation:
         if self.family.parts:
             parts = [Truncation(part, self.values, self.shape) for part in self.family.parts]
             logs = (self._at(w) + part.log_mass for w, part in zip(self.family.log_weights, parts, strict=True))
-            shares = (np.exp(log - self.log_mass) for log in logs)
-            return sum(np.where(s == 0, 0, s * part.mean()) for s, part in zip(shares, parts, strict=True))
+            weights = (np.exp(log - self.log_mass) for log in logs)
+            return sum(np.where(w == 0, 0, w * part.mean()) for w, part in zip(weights, parts, strict=True))
         if self.family.truncated_mean:
             return self._at(self.family.truncated_mean, low=self.low, high=self.high, log_mass=self.log_mass)
         # Zeros add nothing to the mean, and what is left has a smooth density.
@@ -167,8 +169,8 @@ class Truncation:
         ends = {LOW.name: np.maximum(self.low, support.floor)}
         ends[HIGH.name] = np.minimum(self.high, self._at(template(support.ceiling)))
         rest = Truncation(self.family, {**self.values, **ends}, self.shape)
-        share = np.exp(rest.log_mass - self.log_mass)
-        return np.where(share == 0, 0, share * (rest._summed() if support.discrete else rest._integrated()))
+        probability = np.exp(rest.log_mass - self.log_mass)
+        return np.where(probability == 0, 0, probability * (rest._summed() if support.discrete else rest._integrated()))
 
     def _density(self, y: Numeric) -> Numeric:
         log = self._at(self._log_density, y=y)
@@ -190,7 +192,7 @@ class Truncation:
         return mean
 
     def _integrated(self) -> Numeric:
-        """Outwards from the median on each side, by the double-exponential rule (Takahasi and Mori, 1974)."""
+        """Returns the mean by the double-exponential rule (Takahasi and Mori, 1974) on each side of the median."""
         centre, half = self.quantile(0.5), self.family.support.discrete / 2
         width = np.maximum(self.quantile(0.75) - centre, 1e-300)
         mass, moment = 0.0, 0.0

@@ -8,30 +8,22 @@ from markupsafe import Markup
 
 from bayesfit.families.links import LINKS
 from bayesfit.formula.tree import Name, names_in, show
-from bayesfit.notation.mathml import applied, expression, listed, number, parameter, row, sign, tag, words
-from bayesfit.notation.symbols import ROW, Line, Notation, added, distribution, product
+from bayesfit.notation.mathml import applied, expression, listed, number, parameter, row, sign, tag
+from bayesfit.notation.symbols import ROW, Line, Notation, added
 
 if TYPE_CHECKING:
     from bayesfit.likelihoods.likelihood import Likelihood
 
 
-def _distribution(likelihood: Likelihood, notation: Notation, symbols: dict[str, Markup]) -> list[Markup]:
-    calls, family = likelihood.response.additions.calls, likelihood.family
+def _right_side(likelihood: Likelihood, notation: Notation, symbols: dict[str, Markup]) -> list[Markup]:
+    calls = likelihood.response.additions.calls
     given = [notation.written(calls["trials"]["n"])] if "trials" in calls else []
     if "se" in calls:
         error = notation.written(calls["se"]["x"])
         noise = [name for name, tree in likelihood.quantities.items() if "sigma" in names_in(tree)]
         squares = [tag("msup", part, number(2)) for part in (*(symbols[name] for name in noise), error)]
         symbols = symbols | ({noise[0]: tag("msqrt", listed(squares, "+"))} if noise else {"se": error})
-    if not family.parts:
-        return likelihood.distribution(given, symbols)
-    weights, classes = list(symbols)[-len(family.parts) :], []
-    for weight, part in zip(weights, family.parts, strict=True):
-        read = names_in(part.density).keys()
-        own = [symbols[name] for name, tree in likelihood.quantities.items() if names_in(tree).keys() & read]
-        own = own or [words("fixed probabilities")]
-        classes.append(product(symbols[weight], distribution(part.name, *given, *own)))
-    return added(classes)
+    return likelihood.distribution(given, symbols)
 
 
 def likelihood_lines(likelihood: Likelihood, notation: Notation, shift: Markup | None = None) -> list[Line]:
@@ -52,5 +44,5 @@ def likelihood_lines(likelihood: Likelihood, notation: Notation, shift: Markup |
         mean = next(iter(symbols))
         symbols[mean] = row(symbols[mean], sign("+"), shift)
     notes = [show(call.call) for kind, call in response.additions.calls.items() if kind not in ("trials", "se")]
-    right = _distribution(likelihood, notation, symbols)
+    right = _right_side(likelihood, notation, symbols)
     return [Line(notation.written(response.tree), "∼", right, ", ".join(notes)), *equations]

@@ -65,7 +65,7 @@ class Response(Frozen):
         context.weights = self.weights(context.rows)
 
     def weights(self, rows: Table) -> Floats | None:
-        """None if every row counts once, or none counts."""
+        """Returns each row's weight, or None if every row counts once or none counts."""
         found = np.broadcast_to(self.data["weights"].read(rows), len(rows)) if "weights" in self.data else None
         return found if found is not None and found.any() else None
 
@@ -136,7 +136,7 @@ class Response(Frozen):
             raise InputError(cause, self.tree.where, remedy)
 
     def _implied(self, family: Family) -> list[str] | None:
-        """Levels that the values imply, though some may not occur."""
+        """Returns the levels that the values imply, though some may not occur."""
         column, where = self.columns.column(self.tree), self.tree.where
         if column.numbers is None:
             seen = sorted(set(column.texts()))
@@ -166,18 +166,18 @@ class Response(Frozen):
         return self._factor.codes(rows).astype(float) if self._factor else self._numbers(rows, self.tree)
 
     def observed(self, rows: Table) -> Floats:
-        """Shape (rows,), with categories numbered from 0; or (rows, kinds) for a multinomial."""
+        """Returns a value for each row, with categories numbered from 0; or for a multinomial a count of each kind."""
         return np.column_stack([self._numbers(rows, p) for p in self.parts]) if self.parts else self._read(rows)
 
     def evaluate(self, tree: Tree, rows: Table) -> Numeric:
-        """An expression in the data, such as a family's `rough`."""
+        """Returns the value of an expression in the data, such as a family's `rough`."""
         given = {name: self.data[name].read(rows) for name in names_in(tree) if name in self.data}
         if UNWOUND in names_in(tree):
             given[UNWOUND] = self._unwound(rows)
         return np.broadcast_to(Evaluator(given)(tree), len(rows))
 
     def least(self, rows: Table) -> float:
-        """A value that some row is known not to exceed."""
+        """Returns a value that some row is known not to exceed."""
         tree = f"ifelse(censoring == {RIGHT}, inf, ifelse(censoring == {INTERVAL}, y2, y))"
         return float(np.nanmin(self.evaluate(template(tree if "censoring" in self.data else "y"), rows)))
 
@@ -188,7 +188,7 @@ class Response(Frozen):
             raise InputError(cause, self.additions.calls["cens"].call.where, remedy)
 
     def check(self, family: Family, rows: Table) -> None:
-        """That every value is one that the family can give."""
+        """Refuses any value that the family cannot give."""
         if self.parts:
             counts = self.observed(rows)
             valid = np.all((counts >= 0) & (counts % 1 == 0), axis=1)

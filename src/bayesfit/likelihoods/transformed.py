@@ -57,14 +57,14 @@ class Transform:
         return len(self.bends) == 1 and self.bends[0] in ROOTS
 
     def undo(self, values: Numeric) -> Numeric:
-        """Right for draws and quantiles. The mean of y is not this of the mean."""
+        """Returns y for values of the left side. That is right for draws and quantiles, but not for a mean."""
         return Evaluator({"z": values})(self.inverse)
 
     def observed(self, rows: Table) -> Floats:
         return np.broadcast_to(self.columns.on(rows)(self.original), len(rows))
 
     def log_jacobian(self, rows: Table) -> Floats:
-        """Added to a row's log density, it gives that of y. A censored row's probability needs none."""
+        """Returns what turns a row's log density into that of y. A censored row's probability needs none."""
         with np.errstate(divide="ignore"):
             return np.asarray(np.log(np.abs(Evaluator({"x": Dual(self.observed(rows), 1.0)})(self.forward).slope)))
 
@@ -77,7 +77,7 @@ def _varies(tree: Tree, rows: Table) -> bool:
 
 
 def _outermost(tree: Tree, rows: Table) -> tuple[str, Tree, Tree] | None:
-    """The step that was applied last, what it was applied to, and its constant."""
+    """Returns the step that was applied last, what it was applied to, and its constant."""
     varying = [child for child in tree.children() if _varies(child, rows)]
     if len(varying) != 1:
         return None
@@ -102,7 +102,7 @@ def _outermost(tree: Tree, rows: Table) -> tuple[str, Tree, Tree] | None:
 
 
 def transform_of(response: Response) -> Transform | None:
-    """None if the left side is a plain column or categories, or if the fitted values cannot be had back from it."""
+    """Returns None if the left side is a plain column or categories, or if y cannot be had back from it."""
     if response.levels:
         return None
     columns, tree, bends, has_pole = response.columns, response.tree, [], False

@@ -10,7 +10,7 @@ import numpy as np
 from bayesfit.compiler.normal_sums import NormalSums
 from bayesfit.compiler.pilot import Pilot
 from bayesfit.compiler.plan import Plan, Stage, optimisation, planning
-from bayesfit.compiler.reduced_residuals import reduced_residuals
+from bayesfit.compiler.reduced_residuals import reduced_residuals, reduction_pays
 from bayesfit.compiler.row_sum import RowSum
 from bayesfit.features.rescor.likelihood import Correlated, JointNormal, scale_of, standardised
 from bayesfit.formula.simplify import simplify
@@ -59,12 +59,6 @@ class CorrelatedSums:
         count, sigmas = writer.size("n_joint", len(writer.all_rows), "rows"), [writer.of(s.sigma) for s in self.sums]
         writer.add("model", f"target += -{count} * ({' + '.join(f'log({sigma})' for sigma in sigmas)});")
         _add_density(writer, self.joint, [Code(f"{a} / {b}") for a, b in zip(residuals, sigmas, strict=True)], count)
-
-
-def reduction_pays(sums: Sequence[NormalSums], count: int) -> bool:  # TRANSITIONAL: from reduced_residuals
-    terms = [(each.predictor, term) for each in sums for term in each.predictor.terms]
-    width = sum(term.width for each in sums for term in each.predictor.dense) + len(sums)
-    return width <= count and all(term.is_data or term in mean.dense for mean, term in terms)
 
 
 def _joints(model: Model) -> set[JointNormal]:

@@ -58,7 +58,7 @@ def _shifted(values: Floats, ar: Floats) -> Floats:
 
 
 def _far_ahead(mean: Floats, covariance: Floats, steps: int, ar: Floats) -> Forecast:
-    """With the draws first, as products of matrices need them."""
+    """Squares the transition. It puts the draws first, as products of matrices need them."""
     size, draws = mean.shape
     transition, noise = np.tile(np.eye(size, k=-1), (draws, 1, 1)), np.zeros((draws, size, size))
     transition[:, 0], noise[:, 0, 0] = ar.T, 1
@@ -78,7 +78,7 @@ class Forecast:
     covariance: Floats | None  # None if only the latest innovation is unknown
 
     def residual(self, loading: Floats) -> tuple[Floats, Numeric]:
-        """Its mean and variance."""
+        """Returns the mean and variance of the row's residual."""
         variance = 1.0 if self.covariance is None else _dot(loading, _dot(loading, self.covariance))
         return _dot(loading, self.mean), variance
 
@@ -90,7 +90,7 @@ class Forecast:
         return FilterState(self.mean, covariance)
 
     def given(self, error: Floats, variance: Numeric, loading: Floats) -> FilterState:
-        """`error` is the residual less its mean."""
+        """Returns the state once the residual is seen. `error` is the residual less its mean."""
         if self.covariance is None:
             return FilterState(np.concatenate([self.mean[:1] + error, self.mean[1:]]), None)
         shared = _dot(loading, self.covariance)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,14 +10,14 @@ from bayesfit.compiler.likelihoods import RowByRow
 from bayesfit.compiler.normal_sums import NormalSums
 from bayesfit.compiler.pilot import Pilot
 from bayesfit.compiler.plan import Plan, Stage, optimisation, planning
-from bayesfit.compiler.reduced_residuals import reduced_residuals
-from bayesfit.features.groups.term import GroupTerm
+from bayesfit.compiler.reduced_residuals import reduced_residuals, reduction_pays
 from bayesfit.features.series.lags import Lag
 from bayesfit.features.series.likelihood import Autocorrelated
 from bayesfit.features.series.process import Process
 from bayesfit.features.series.stan_filter import StanFilter
 from bayesfit.model.model import Model
 from bayesfit.stancode.writer import Element, Geometry, Writer
+from bayesfit.terms.latent import sparse_terms
 from bayesfit.terms.node import reachable
 
 # A step of the filter's loop costs about as much as this many rows in closed form.
@@ -27,7 +26,8 @@ LOOP_COST = 10
 
 def _has_spike(process: Process) -> bool:
     """Whether deviations can cancel every error of a series, so that the density peaks at the edge of the region."""
-    width = sum(len(node.design.columns) for node in reachable(process.mean) if isinstance(node, GroupTerm))
+    one_row = process.series.rows.take(slice(1))
+    width = sum(len(term.loading(one_row).positions) for term in sparse_terms(reachable(process.mean)))
     return bool(width and np.diff(process.series.firsts).max() <= width + max(len(process.ar), len(process.ma)))
 
 
@@ -67,12 +67,6 @@ class LaggedSums:
         is_irregular = writer.data("is_irregular", (~process.is_regular[chosen]).astype(float), size)
         slots = {"n": size, "N": writer.row_count, "sigma": writer.of(sums.sigma), "is_irregular": is_irregular}
         writer.fragment("ar_sums", innovations=innovations, residual=residuals, carried=carried, spread=spread, **slots)
-
-
-def reduction_pays(sums: Sequence[NormalSums], count: int) -> bool:  # TRANSITIONAL: from reduced_residuals
-    terms = [(each.predictor, term) for each in sums for term in each.predictor.terms]
-    width = sum(term.width for each in sums for term in each.predictor.dense) + len(sums)
-    return width <= count and all(term.is_data or term in mean.dense for mean, term in terms)
 
 
 def _autocorrelated(model: Model) -> list[Autocorrelated]:

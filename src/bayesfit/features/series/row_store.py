@@ -10,11 +10,11 @@ import numpy as np
 
 from bayesfit.arrays import Floats, Ints, Numeric
 
-HELD_CELLS = 2**24
+HELD_CELLS = 2**24  # 128 MB, the most that is kept in memory
 
 
 class RowFile:
-    """As an array of zeros (rows, draws), written a row at a time. Mapped memory would count as the process's."""
+    """Acts as an array of zeros (rows, draws), written a row at a time. Mapped memory would count as the process's."""
 
     def __init__(self, rows: int, draws: int) -> None:
         self.offsets, self.draws = np.arange(rows) * draws * 8, draws

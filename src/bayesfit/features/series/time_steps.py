@@ -10,11 +10,11 @@ import numpy as np
 from bayesfit.arrays import Bools, Floats, Ints
 from bayesfit.formula.tree import Tree, label
 
-# A gap may miss a whole number of steps by this much of a step, as months do, or by this share of its length.
+# A gap may miss a whole number of steps by this much of a step, as months do, or by this fraction of its length.
 STEP_SLACK, GAP_SLACK = 0.15, 0.01
 # A step shorter than the usual short gap must divide the gaps this closely, or any times would fit one.
 FINE_SLACK, FINEST = 0.02, 4
-# Gaps are too few to decide the step if they are under this share of all.
+# Gaps are too few to decide the step if they are under this fraction of all.
 RARE = 0.1
 MONTH = 365.25 / 12
 # Round lengths of time in days, none over ten times the one before.
@@ -40,13 +40,13 @@ class Step:
 
 
 def misfits(gaps: Floats, length: float, slack: float = STEP_SLACK) -> Bools:
-    """The gaps that are no whole number of such steps."""
+    """Marks the gaps that are no whole number of such steps."""
     steps = gaps / length
     return np.abs(steps - np.rint(steps).clip(1)) > np.maximum(slack, GAP_SLACK * steps)
 
 
 def short_gap(gaps: Floats) -> float:
-    """The mean of the shortest gaps that are common, so that months come to 30.4 days."""
+    """Returns the mean of the shortest gaps that are common, so that months come to 30.4 days."""
     near = gaps / np.quantile(gaps, RARE, method="lower")
     return float(gaps[np.abs(near - 1) <= 2 * STEP_SLACK].mean())
 
@@ -60,7 +60,7 @@ def _refined(gaps: Floats, length: float) -> float:
 
 
 def find_step(gaps: Floats, is_date: bool) -> Step:
-    """The longest step of which all gaps are multiples. Failing that, a round length near the median gap."""
+    """Returns the longest step of which all gaps are multiples. Failing that, a round length near the median gap."""
     short = short_gap(gaps)
     is_finer = np.mean(misfits(gaps, short)) >= RARE
     for parts in range(1, FINEST + 1 if is_finer else 2):
@@ -74,17 +74,17 @@ def find_step(gaps: Floats, is_date: bool) -> Step:
 
 
 def usual_gap(gaps: Floats) -> float:
-    """The step of runs of format 1, whose rows count as one step apart whatever their times."""
+    """Returns the step of runs of format 1, whose rows count as one step apart whatever their times."""
     return float(gaps[np.abs(gaps / np.quantile(gaps, 0.5, method="lower") - 1) < 0.5].mean())
 
 
 def place_column(groups: Sequence[Tree]) -> str:
-    """The column that stands in for time once rows have been left out of series in the file's order."""
+    """Names the column that stands in for time once rows have been left out of series in the file's order."""
     return f"place in {':'.join(map(label, groups)) or 'series'}"
 
 
 def places(codes: Ints) -> Floats:
-    """Each row's place among the rows of its code, from 1."""
+    """Returns each row's place among the rows of its code, from 1."""
     order = np.argsort(codes, kind="stable")
     found = np.empty(len(codes))
     found[order] = 1 + np.arange(len(codes)) - np.searchsorted(codes[order], codes[order])
