@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from bayesfit.data.table import Table
 from bayesfit.errors import InputError, Location, suggest
 from bayesfit.families.family import Family
 from bayesfit.formula.arguments import Arguments
+from bayesfit.formula.expand import Formula
 from bayesfit.formula.tree import Call, Tree, names_in, show
 from bayesfit.frozen import Frozen
 from bayesfit.terms.node import Data
@@ -35,6 +37,16 @@ def optional_trees(additions: tuple[Tree, ...]) -> list[Tree]:
     """Returns the far end of a censoring interval, which only some rows have."""
     calls = (Arguments(a, TAKES["cens"]) for a in additions if isinstance(a, Call) and a.function == "cens")
     return [call["y2"] for call in calls if "y2" in call]
+
+
+def with_shared_weights(formulas: list[Formula]) -> list[Formula]:
+    """Gives weights() on any of these formulas to all. Their responses have one density, so it is the row's."""
+    calls = (each for formula in formulas for each in formula.additions if isinstance(each, Call))
+    weights = list(dict.fromkeys(call for call in calls if call.function == "weights"))
+    if len(weights) > 1:
+        cause = "responses that are joined within a row share its weight"
+        raise InputError(cause, weights[1].where, f"Give {show(weights[0])} alone.")
+    return [replace(f, additions=(*f.additions, *(w for w in weights if w not in f.additions))) for f in formulas]
 
 
 class Additions(Frozen):

@@ -102,6 +102,11 @@ def test_stan_has_the_same_density(formula, keys):
     assert_twin_matches_stan(model_of(GAPPY, formula, **keys), spread=1)
 
 
+def test_a_lag_with_a_small_probability_as_prior_is_declared_once():
+    compiled = compile_model(model_of(GAPPY, "y ~ ar(t, g, p = 2)", priors={"ar[2]": "beta(1, 200)"}), Tuning())
+    assert len(compiled.start({})) == 4  # the intercept, two lags and sigma
+
+
 @pytest.mark.parametrize(("p", "q"), [(0, 1), (1, 1), (3, 1), (1, 3)])
 def test_long_series_without_gaps_have_the_same_density(p, q):
     data = {"g": np.repeat(["a", "b"], [45, 60]), "y": np.random.default_rng(0).normal(size=105)}

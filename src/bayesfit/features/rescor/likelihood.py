@@ -47,7 +47,8 @@ class Correlated(Member[JointNormal]):
         inverse = np.linalg.inv(self.joint.factor(scope))[:, self.index, :, None]
         margins = enumerate([*self.given, self.inner])
         shock = sum(inverse[:, k] * margin.full(scope, standardised(margin)) for k, margin in margins)
-        return np.log(inverse[:, self.index] / self.sd(scope) / np.sqrt(2 * np.pi)) - shock**2 / 2
+        given = np.log(inverse[:, self.index] / self.sd(scope) / np.sqrt(2 * np.pi)) - shock**2 / 2
+        return given * self.full(scope, self.weights) if self.weights else given
 
     def simulate(self, scope: Scope, rng: np.random.Generator) -> Floats:
         """Draws jointly with the other responses on the same scope and chunk of rows."""
@@ -57,10 +58,12 @@ class Correlated(Member[JointNormal]):
 
     def notation(self, notation: Notation) -> list[Line]:
         first, *others = self.inner.notation(notation)
-        return [replace(first, note="residuals correlated across responses"), *others]
+        notes = filter(None, [first.note, "residuals correlated across responses"])
+        return [replace(first, note=", ".join(notes)), *others]
 
 
 def correlate(likelihoods: list[Likelihood], context: Context, where: Location | None) -> list[Likelihood]:
+    """Returns the likelihoods with their residuals correlated. All must have the same weights, or none."""
     if not 2 <= len(likelihoods) <= MAX_RESPONSES:
         raise InputError(
             f"rescor needs 2 to {MAX_RESPONSES} responses", where, "List a formula for each, or remove it."
@@ -71,7 +74,11 @@ def correlate(likelihoods: list[Likelihood], context: Context, where: Location |
             cause = f"rescor is for gaussian responses, and {each.name} is {each.family.name}"
             raise InputError(cause, where, "Remove it. (1 | p | g) correlates responses of any family by group.")
         for name, arguments in each.response.additions.calls.items():
-            raise InputError(f"rescor cannot be combined with {name}()", arguments.call.where, "Remove one.")
+            if (
+                name != "weights" or len({str(o.weights and o.response.data["weights"].about) for o in likelihoods}) > 1
+            ):  # TRANSITIONAL
+                raise InputError(f"rescor cannot be combined with {name}()", arguments.call.where, "Remove one.")
+        # Series with different lags have a stationary cross-covariance that only a filter over them all would give.
         if each.time_order:
             raise InputError("rescor cannot be combined with autocorrelation", where, "Remove one.")
         if each.response.is_measured and np.isnan(each.response.observed(context.rows)).any():

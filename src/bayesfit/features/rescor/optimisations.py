@@ -29,6 +29,8 @@ def _add_density(writer: Writer, joint: JointNormal, columns: Sequence[Code], co
 
 @dataclass(frozen=True)
 class CorrelatedRows:
+    """The form that standardises every row. The log of each scale is the Jacobian of that."""
+
     joint: JointNormal
 
     def stan(self, writer: Writer) -> None:
@@ -37,14 +39,13 @@ class CorrelatedRows:
             with writer.in_role(f"response{number}"):
                 tree = standardised(margin)
                 codes = {name: writer.of(margin.inputs[name]) for name in names_in(tree)}
-                RowSum(writer, margin.inputs).add(simplify(Call("log", (scale_of(margin),))), sign="-")  # the Jacobian
+                RowSum(writer, margin.inputs, margin.weights).add(simplify(Call("log", (scale_of(margin),))), sign="-")
                 columns.append(rowwise_code(tree, codes, writer, "standardised", margin.name))
-        count = writer.row_count
-        if writer.counts is not None:
-            count, root = (
-                writer.data("n_joint", writer.counts.sum()),
-                writer.column("root_count", np.sqrt(writer.counts)),
-            )
+        count, copies = writer.row_count, writer.counts
+        if weights := self.joint.margins[0].response.data.get("weights"):
+            copies = weights.read(writer.rows) * (np.ones(len(writer.rows)) if copies is None else copies)
+        if copies is not None:
+            count, root = writer.data("n_joint", copies.sum()), writer.column("root_weight", np.sqrt(copies))
             columns = [Code.of("{} .* {}", root, column) for column in columns]
         _add_density(writer, self.joint, columns, count)
 
