@@ -200,10 +200,12 @@ class RowSum:
             raise InputError(cause, remedy="Use negbinomial, or a continuous family such as lognormal.")
         if not by_row and names_in(tree).keys() <= CONSTANTS.keys():
             return Code(str(int(value))) if whole else Code(repr(float(value)))
+        node = self.inputs.get(tree.name) if isinstance(tree, Name) else None
+        if node and case.rows is None and np.ndim(value) and not whole:
+            return self.writer.of(node)
         key = tree, whole, by_row or np.ndim(value) > 0
         if key not in case.codes:
             value = np.broadcast_to(value, self.count(case)) if by_row else value
-            node = self.inputs.get(tree.name) if isinstance(tree, Name) else None
             stem, about = (
                 (node.stem, node.about) if isinstance(node, Data) else (_stem(tree), show(tree).replace("`", ""))
             )

@@ -32,6 +32,11 @@ def harmless(text: str) -> str:
     return textwrap.shorten(re.sub(r"[^ -~]|[#\\{}]|/\*|\*/", "?", text), 90, placeholder=" ...")
 
 
+def role_of(stem: str) -> str:
+    """Gives the role of the names behind a quantity. Those of the mean leave out its word, as b and X do in brms."""
+    return stem.removeprefix("mu").lstrip("_")
+
+
 class Program:
     def __init__(self, title: str = "") -> None:
         self.title = title
@@ -47,7 +52,7 @@ class Program:
 
         Stems and roles are the package's own words and never the user's.
         """
-        stem = f"{stem}_{self.role}" if self.role and stem != self.role else stem
+        stem = f"{stem}_{self.role}" if self.role and not stem.endswith(self.role) else stem
         self._uses[stem] = count = self._uses.get(stem, 0) + 1
         if "#" in stem:
             return self._unique(stem.replace("#", str(count)))

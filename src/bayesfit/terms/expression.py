@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from markupsafe import Markup
 
+from bayesfit.stancode.program import role_of
 from bayesfit.arrays import Bools, Ints, Numeric
 from bayesfit.data.evaluate import Columns
 from bayesfit.data.table import Table
@@ -142,6 +143,7 @@ class Expression(Traceable):
 
     def __init__(self, written: Tree, lookup: Lookup, columns: Columns, stem: str = "mu") -> None:
         self.written, self.stem, self.about = written, stem, show(written)
+        self.role = role_of(stem)
         self.tree, self.nodes = separate(written, lookup, columns, allows_infinite=True)
         Evaluator(dict.fromkeys(self.nodes, np.float64(1)))(self.tree)  # finds unknown functions now
         check_printable(self.tree)

@@ -8,6 +8,7 @@ from functools import cache, reduce
 import numpy as np
 from markupsafe import Markup
 
+from bayesfit.stancode.program import role_of
 from bayesfit.arrays import Numeric
 from bayesfit.notation.symbols import Notation
 from bayesfit.stancode.code import Code
@@ -24,7 +25,7 @@ class Predictor(Node):
 
     def __init__(self, naming: Naming, units: UnitsFor, fitted: Scope, stem: str = "mu") -> None:
         self.naming, self.stem, self.about = naming, stem, naming.tag
-        self.role = "" if stem == "mu" else stem  # the one mean goes without, as in brms
+        self.role = role_of(stem)
         self.terms: list[Node] = []
         self.units: Callable[[], Units] = cache(lambda: units(self.offset(fitted)))
 
@@ -48,7 +49,7 @@ class Predictor(Node):
         return Code.of(" + ".join(["{}"] * len(codes)), *codes)
 
     def stan(self, writer: Writer) -> Code:
-        return writer.local("eta" if self.role else "mu", self.sum_of(self.terms, writer), self.about)
+        return writer.local("mu" if self.naming.is_mean else "eta", self.sum_of(self.terms, writer), self.about)
 
     def notation(self, notation: Notation) -> list[Markup]:
         nested = dict.fromkeys(tuple(term.notation(notation)) for term in self.terms)  # a smooth has a node per level
