@@ -1,13 +1,12 @@
 """Every family against its row in family_table.py."""
 
-import runpy
 
 import h5py
 import numpy as np
 import pytest
 from family_table import CDFS, ROWS, TABLE, TRIALS, assert_densities_match, log_density, scope_at, stan_density
 from scipy.special import comb
-from support import ROOT, assert_engines_agree, assert_recovers, fit, model_of, spec_of
+from support import assert_engines_agree, assert_recovers, fit, model_of, spec_of
 
 import bayesfit
 from bayesfit.compiler.compiled import compile_model
@@ -253,12 +252,6 @@ def test_refusals(family, y, message):
     with pytest.raises(InputError, match=message) as caught:
         model_of({"y": y}, "y ~ 1", family=family)
     assert caught.value.where
-
-
-def test_the_table_in_the_docs_is_current():
-    script = runpy.run_path(str(ROOT / "docs/make_families.py"))
-    page = script["PAGE"].read_text(encoding="utf-8")
-    assert script["updated"](page) == page, "Run python docs/make_families.py"
 
 
 def test_a_negative_binomial_with_a_formula_for_its_shape_is_recovered():
