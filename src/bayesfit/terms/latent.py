@@ -46,6 +46,7 @@ class LatentGaussian(Frozen, Planned[str], ABC):
     """
 
     about: str  # for comments, as in "deviations by site"
+    role = "latent"  # see Program.name
     size: int
     width: int
     terms: Sequence[LatentTerm]

@@ -20,12 +20,12 @@ def declare(writer: Writer, latent: LatentGaussian, form: str, **slots: str) -> 
     """Writes the fragment that has this form for the latent's shape, and returns the name of its values."""
     size, width, factor = latent.stan_covariance(writer)
     if latent.is_vector:
-        shape, stem, sizes = "basis", "weights", {width: latent.width}
+        shape, stem, sizes = "vector", "weights", {width: latent.width}
     else:
-        shape, stem, sizes = "groups", "r", {size: latent.size, width: latent.width}
+        shape, stem, sizes = "matrix", "r", {size: latent.size, width: latent.width}
     raw, name = writer.standard(f"{stem}_raw", sizes), writer.name(stem)
-    slots |= {"J": size, "K": width, "L": factor, "sds": factor, "log_prior": writer.name(f"{stem}_log_prior")}
-    writer.fragment(f"{shape}_{form}", latent.about, z=raw, r=name, weights=name, **slots)
+    slots |= {"J": size, "K": width, "L": factor, "log_prior": writer.name("log_prior")}
+    writer.fragment(f"latent_{shape}_{form}", latent.about, raw=raw, values=name, **slots)
     writer.geometry |= Geometry.HIERARCHY
     writer.results |= {array.name: (name, () if latent.is_vector else array.index) for array in latent.arrays}
     if latent.covariances:

@@ -52,15 +52,18 @@ class Crossing:
         row_starts = np.searchsorted(rows.ravel()[order], np.arange(size * own.latent.width + 1))
         return cls(other.latent, entries.ravel()[order], columns.ravel()[order], row_starts)
 
-    def times_values(self, writer: Writer, size: str) -> str:
+    def times_values(self, writer: Writer, size: str, left: str) -> str:
+        """Stan's code for this matrix, which has `size` rows, times the other latent's values."""
+        name, about = writer.name(f"{left}Z_{self.other.role}"), f"cross-products with the {self.other.about}"
+        with writer.in_role(""):
+            count = writer.size(f"n_{name}", len(self.entries))
+            arguments = [
+                writer.data(f"{name}_entry", self.entries, count, about=about),
+                writer.indexes(f"{name}_column", self.columns, count),
+                writer.indexes(f"{name}_first", self.row_starts[:-1], size),
+                writer.indexes(f"{name}_next", self.row_starts[1:], size),
+            ]
         writer.include("sparse_times")
-        count = writer.size("n_pairs", len(self.entries))
-        arguments = [
-            writer.data("pair_weight", self.entries, count, about=f"cross-products with the {self.other.about}"),
-            writer.indexes("pair_column", self.columns, count),
-            writer.indexes("pair_first", self.row_starts[:-1], size),
-            writer.indexes("pair_next", self.row_starts[1:], size),
-        ]
         return f"sparse_times({', '.join(arguments)}, to_vector({writer.of(self.other)}))"
 
 
@@ -93,18 +96,25 @@ class NormalEquations:
                 cross[own.positions] += _by_level(own.codes[part], size, weighted[part], term.matrix(rows.take(part)))
         self.crossings.extend(Crossing.of(own, weight, other) for other in earlier)
 
-    def right_side(self, writer: Writer, size: str) -> str:
-        """Stan's code for h, as a vector of this size that is stacked by column."""
-        parts = [writer.data("Zy", self.ZtWy.ravel(), size)]
+    def right_side(self, writer: Writer, size: str, left: str) -> str:
+        """Stan's code for h, as a vector of this size that is stacked by column. `left` begins the data's names."""
+        parts, stem = [writer.data(f"{left}y", self.ZtWy.ravel(), size)], "X#" if len(self.ZtWX) > 1 else "X"
         for term, cross in self.ZtWX.items():
             vector, count = term.stan_vector(writer)
-            parts.append(f"{writer.data('ZX', cross.reshape(-1, term.width), size, count)} * {vector}")
-        return " - ".join(parts + [crossing.times_values(writer, size) for crossing in self.crossings])
+            parts.append(f"{writer.data(left + stem, cross.reshape(-1, term.width), size, count)} * {vector}")
+        return " - ".join(parts + [crossing.times_values(writer, size, left) for crossing in self.crossings])
 
-    def slots(self, writer: Writer, latent: LatentGaussian) -> dict[str, str]:
+    def slots(self, writer: Writer, latent: LatentGaussian, left: str) -> dict[str, str]:
         """What a fragment needs to solve them for a matrix of values."""
         size, width, factor = latent.stan_covariance(writer)
-        by_level = self.ZtWZ.reshape(latent.size, -1)
-        gram = writer.data("ZZ", by_level, size, f"{width} * {width}", about=f"cross-products of the {latent.about}")
-        right_side = f"to_matrix({self.right_side(writer, f'{size} * {width}')}, {size}, {width})"
-        return {"J": size, "K": width, "L": factor, "A": gram, "pull": right_side}
+        by_level, about = self.ZtWZ.reshape(latent.size, -1), f"each level's cross-products, for the {latent.about}"
+        with writer.in_role(latent.role):
+            ZtWZ = writer.data(f"{left}Z", by_level, size, f"{width} * {width}", about=about)
+            stacked = self.right_side(writer, f"{size} * {width}", left)
+        return {
+            "J": size,
+            "K": width,
+            "L": factor,
+            "ZtWZ": ZtWZ,
+            "right_side": f"to_matrix({stacked}, {size}, {width})",
+        }

@@ -25,7 +25,7 @@ class NonCentred:
     latent: LatentGaussian
 
     def stan(self, writer: Writer) -> str:
-        return declare(writer, self.latent, "noncentred")
+        return declare(writer, self.latent, "non_centred")
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +37,7 @@ class Centred:
 
     def stan(self, writer: Writer) -> str:
         width = self.latent.stan_covariance(writer).width
-        return declare(writer, self.latent, "centred", unit=writer.data("r_unit", self.units, width))
+        return declare(writer, self.latent, "centred", units=writer.data("r_unit", self.units, width))
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,9 +53,9 @@ class PartiallyNonCentred:
         for working in dict.fromkeys(self.working.values()):
             working.add_to(equations, self.latent)
         writer.include("groups")
-        slots = equations.slots(writer, self.latent)
+        slots = equations.slots(writer, self.latent, "ZtW")
         writer.used("groups centred by their information")
-        return declare(writer, self.latent, "guided", **slots)
+        return declare(writer, self.latent, "partial", **slots)
 
 
 @planning(Stage.PARAMETERS)

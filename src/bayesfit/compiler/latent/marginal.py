@@ -29,18 +29,15 @@ def subtract_latents(writer: Writer, predictor: Predictor, y: Floats, sigma: Val
         equations = NormalEquations.zeros(latent.size, latent.width)
         equations.add_predictor(own, rows, np.ones(len(y)), y, predictor.dense, loadings[:place])
         is_whole = len(own.terms) == len(latent.terms) and latent.arrays[0].shape == (latent.size, latent.width)
+        slots = equations.slots(writer, latent, "Zt") | {"squares": squares}
         if own is loadings[-1] and is_whole:
             writer.include("groups")
-            slots = equations.slots(writer, latent)
-            writer.fragment("gaussian_integral", latent.about, squares=squares, sigma=writer.of(sigma), **slots)
+            writer.fragment("latent_integral", latent.about, sigma=writer.of(sigma), **slots)
             writer.recoveries.append(partial(_recover, latent, equations, sigma))
             writer.used("group deviations integrated out")
         else:
             writer.include("group_quadratic")
-            values = writer.of(latent)
-            writer.fragment(
-                "gaussian_groups", latent.about, squares=squares, r=values, **equations.slots(writer, latent)
-            )
+            writer.fragment("latent_squares", latent.about, values=writer.of(latent), **slots)
 
 
 def _recover(

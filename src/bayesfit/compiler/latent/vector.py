@@ -37,11 +37,14 @@ class PartiallyNonCentredVector:
     def stan(self, writer: Writer) -> str:
         width = self.latent.stan_covariance(writer).width
         slots = {slot: writer.data(slot, value, *[width] * value.ndim) for slot, value in self.constants.items()}
-        name = declare(writer, self.latent, self.fragment, pull=self.equations.right_side(writer, width), **slots)
+        if self.latent.shared_sd:
+            slots["sd"] = writer.of(self.latent.shared_sd)
+        slots["right_side"] = self.equations.right_side(writer, width, "ZtW")
+        name = declare(writer, self.latent, self.fragment, **slots)
         for term, shear in self.shears.items():
             vector, count = term.stan_vector(writer)
             moved = f"{writer.data('b_shear', shear, count, width)} * {name}"
-            writer.add("transformed parameters", f"{vector} -= {moved};", "they give way to the weights")
+            writer.add("transformed parameters", f"{vector} -= {moved};", "the coefficients give way to the weights")
         writer.used("basis weights centred by their information")
         return name
 
@@ -86,7 +89,7 @@ def with_partially_non_centred_vector(plan: Plan, pilot: Pilot, latent: LatentGa
         information, axes = np.linalg.eigh(ZtWZ)
         ZtWX = {other: np.tensordot(axes.T, cross, 1) for other, cross in equations.ZtWX.items()}
         equations = NormalEquations(np.diag(information)[None], axes.T @ equations.ZtWy, ZtWX)
-        fragment, constants = "guided_alike", {"information": information, "axes": axes}
+        fragment, constants = "partial_shared_sd", {"information": information, "axes": axes}
         if (middle := np.median(information)) > 0:
             # A fast wave has a mode of its own, which no search from a nearly straight line would reach.
             plan = replace(plan, other_starts=(*plan.other_starts, {latent.shared_sd.name: LOOSE / np.sqrt(middle)}))
@@ -94,8 +97,8 @@ def with_partially_non_centred_vector(plan: Plan, pilot: Pilot, latent: LatentGa
         sds = rough_sds(latent, pilot)
         precision = np.eye(latent.width) + sds * ZtWZ * sds[:, None]
         scales = np.sqrt(np.diag(precision))
-        mixing = np.linalg.inv(np.linalg.cholesky(precision / scales / scales[:, None])).T
-        fragment, constants = "guided_large", {"information": np.diag(ZtWZ), "root": mixing}
+        inverse = np.linalg.inv(np.linalg.cholesky(precision / scales / scales[:, None])).T
+        fragment, constants = "partial_large", {"information": np.diag(ZtWZ), "inverse_factor": inverse}
     else:
-        fragment, constants = "guided", {"A": ZtWZ}
+        fragment, constants = "partial", {"ZtWZ": ZtWZ}
     return plan.with_forms({latent: PartiallyNonCentredVector(latent, fragment, constants, equations, shears)})

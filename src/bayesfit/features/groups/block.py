@@ -28,7 +28,8 @@ class GroupColumn:
 
 
 class GroupBlock(LatentGaussian):
-    def __init__(self, grouping: Grouping) -> None:
+    def __init__(self, grouping: Grouping, number: int) -> None:
+        self.role = f"group{number}"
         self.grouping, self.size, self.about = grouping, len(grouping.levels), f"deviations by {grouping.name}"
         self.columns: list[GroupColumn] = []
         self.terms: list[LatentTerm] = []
@@ -54,6 +55,8 @@ class GroupBlock(LatentGaussian):
                     self.covariances.append(CentredCovariance(sds, correlation, change))
         parameters.covariances += self.covariances
         self.hyperparameters = [*(column.sd for column in self.columns), *(each for each, _ in self.correlations)]
+        for parameter in self.hyperparameters:
+            parameter.role = self.role
         self.arrays = [parameters.add(self._array(each)) for each in dict.fromkeys(c.array for c in self.columns)]
 
     def _array(self, name: str) -> LatentArray:
@@ -85,7 +88,7 @@ class GroupBlock(LatentGaussian):
     def stan_index(self, writer: Writer) -> str:
         """The name of the array that has each row's group."""
         codes = self.grouping.match(writer.rows)[0]
-        return writer.indexes("group", codes, writer.row_count, about=self.grouping.name)
+        return writer.indexes("level", codes, writer.row_count, about=self.grouping.name)
 
     @declaration
     def stan_covariance(self, writer: Writer) -> StanCovariance:

@@ -42,15 +42,16 @@ class GroupTerm(LatentTerm):
         self.design = design or Design(written.terms.intercept, written.terms.products, context.columns)
         key = frozenset(written.grouping)
         if key not in context.blocks:
-            context.blocks[key] = GroupBlock(Grouping(written.grouping, context.columns))
+            earlier = sum(isinstance(block, GroupBlock) for block in context.blocks.values())
+            context.blocks[key] = GroupBlock(Grouping(written.grouping, context.columns), earlier + 1)
         self.block: GroupBlock = context.blocks[key]
         grouping, first = self.block.grouping.name, len(self.block.columns)
-        self.latent, self.about = self.block, self.block.about
+        self.latent, self.about, self.role = self.block, self.block.about, self.block.role
         self.positions = list(range(first, first + len(self.design.columns)))
         self._check(written)
         for index, column in enumerate(self.design.columns):
             name, keys = naming.spread(grouping, column)
-            sd = Spread(name, keys, partial(self._default, index), stem="sd", rank=1, low=0)
+            sd = Spread(name, keys, partial(self._default, index), stem="sd#", rank=1, low=0)
             context.parameters.add(sd, written.tree.where)
             if self.block.size <= FEW_VALUES:
                 context.parameters.never_widened.add(sd)
@@ -163,7 +164,7 @@ class GroupTerm(LatentTerm):
         own = dict(zip(self.positions, self.design.columns, strict=True))
         for at, z in zip(positions, matrix.T, strict=True):
             part, about = f"{deviations}[:, {at + 1}][{index}]", own[at].label if at in own else "centring"
-            parts.append(part if at in own and not own[at].product else f"{writer.column('z', z, about)} .* {part}")
+            parts.append(part if at in own and not own[at].product else f"{writer.column('z#', z, about)} .* {part}")
         return Code(" + ".join(parts), True)
 
     def _symbol(self, position: int, group: Markup) -> Markup:

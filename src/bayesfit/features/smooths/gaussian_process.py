@@ -103,8 +103,8 @@ class HilbertTerm(Penalised):
 
     def stan_sds(self, writer: Writer, size: str) -> str:
         sd, length = writer.of(self.sd), writer.of(self.length)
-        decay = writer.data("gp_decay", -(self.process.rates**2) / 4, size)
-        return f"({sd} * sqrt(sqrt(2 * pi()) * {length}) * exp(square({length}) * {decay}))"
+        decay = writer.data("decay", -(self.process.rates**2) / 4, size, about="of the spectral density's square root")
+        return f"{sd} * sqrt(sqrt(2 * pi()) * {length}) * exp(square({length}) * {decay})"
 
     def unbounded(self, values: Values) -> list[Scalar]:
         """A few length scales, like a few groups, bound neither spread nor level. Nor does a basis too coarse."""

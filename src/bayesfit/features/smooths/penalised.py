@@ -23,6 +23,10 @@ class BasisWeights(LatentGaussian):
     def __init__(self, name: str, term: Penalised, hyperparameters: list[Scalar], context: Context) -> None:
         self.term, self.terms, self.width, self.hyperparameters = term, [term], term.width, hyperparameters
         self.about, self.shared_sd = f"weights of {name}", term.shared_sd
+        earlier = sum(isinstance(latent, LatentArray) for latent in context.parameters.latents)
+        self.role = f"smooth{earlier + 1}"
+        for scalar in hyperparameters:
+            scalar.role = self.role
         coordinates = {f"{name}_basis": [str(k) for k in range(1, term.width + 1)]}
         self.arrays = [context.parameters.add(LatentArray(name, coordinates, self, (0, ALL)))]
 
@@ -41,7 +45,7 @@ class BasisWeights(LatentGaussian):
 
     @declaration
     def stan_covariance(self, writer: Writer) -> StanCovariance:
-        width = writer.size("K_basis", self.width)
+        width = writer.size("K", self.width, f"basis functions of {self.term.about}")
         return StanCovariance("1", width, self.term.stan_sds(writer, width))
 
 
@@ -53,6 +57,7 @@ class Penalised(DenseTerm, LatentTerm):
     ) -> None:
         self.about, self.width, self.predictor = name, width, predictor
         self.latent = BasisWeights(name, self, hyperparameters, context)
+        self.role = self.latent.role
 
     @abstractmethod
     def sds(self, values: Values) -> Floats:
@@ -60,7 +65,7 @@ class Penalised(DenseTerm, LatentTerm):
 
     @abstractmethod
     def stan_sds(self, writer: Writer, size: str) -> str:
-        """Stan's code for `sds`, as a vector of this size."""
+        """Stan's code for `sds`, as a product that is a vector of this size."""
 
     def loading(self, rows: Table) -> Loading:
         return Loading((self,), np.zeros(len(rows), dtype=int), self.matrix(rows), list(range(self.width)))

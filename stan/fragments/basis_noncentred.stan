@@ -1,6 +1,0 @@
-transformed parameters {
-  vector[$K] $weights = $sds .* $z;  // $about
-}
-model {
-  $z ~ std_normal();
-}

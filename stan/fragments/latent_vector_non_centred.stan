@@ -1,0 +1,6 @@
+transformed parameters {
+  vector[$K] $values = $L .* $raw;  // $about
+}
+model {
+  $raw ~ std_normal();
+}
