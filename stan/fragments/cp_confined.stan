@@ -4,6 +4,7 @@ transformed parameters {
   vector[$J] $over = ($wanted - $low) ./ $softness;
   vector[$J] $under = ($high - $wanted) ./ $softness;
   vector[$J] $places = $low + $softness .* (log1p_exp($over) - log1p_exp(-$under));
+  vector[$J] $shifts = $places - mean($places);
 }
 model {
   target += sum(log_inv_logit($over) + log_inv_logit($under) + log1m_exp(-($over + $under)));

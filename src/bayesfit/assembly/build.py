@@ -28,7 +28,7 @@ from bayesfit.terms.node import Scope
 
 def _outline(document: Document, mistakes: Mistakes) -> Outline:
     if document.spec.segments:
-        from bayesfit.features.changepoints.outline import Segments
+        from bayesfit.features.changepoints import Segments
 
         return Segments(document, mistakes)
     return Formulas(document, mistakes)

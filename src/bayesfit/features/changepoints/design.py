@@ -4,14 +4,11 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, field
 
 import numpy as np
 from markupsafe import Markup
 
 from bayesfit.arrays import Floats, Numeric
-from bayesfit.compiler.coefficients import Stretch, with_coefficients
-from bayesfit.compiler.plan import Plan
 from bayesfit.data.design import Design
 from bayesfit.data.evaluate import Columns
 from bayesfit.data.table import Table
@@ -22,10 +19,9 @@ from bayesfit.notation.symbols import Notation
 from bayesfit.parameters.base import Values
 from bayesfit.parameters.scalar import Scalar
 from bayesfit.stancode.code import Code
-from bayesfit.stancode.writer import Writer, declaration
-from bayesfit.terms import linear
+from bayesfit.stancode.writer import Vector, Writer, declaration
 from bayesfit.terms.context import Context, Naming, Units
-from bayesfit.terms.linear import Linear
+from bayesfit.terms.linear import Coefficients, Linear
 from bayesfit.terms.node import Scope
 from bayesfit.terms.term import DenseTerm
 
@@ -51,7 +47,7 @@ class LocalDesign(Design):
     @property
     def terms(self) -> list[Product]:
         """The intercept is the empty product."""
-        return [*[()] * self.intercept, *self.products]
+        return [(), *self.products] if self.intercept else list(self.products)
 
     def degree(self, product: Product) -> int:
         return sum(power_of(tree, self.axis) for tree in product)
@@ -105,11 +101,8 @@ class SegmentLinear(Linear):
         return [float(mean) for mean in means]
 
 
-@dataclass(eq=False)
-class Coefficients:
-    """Those of one parameter in all its segments, as one whitened vector."""
-
-    scalars: list[Scalar] = field(default_factory=list)
+class SegmentCoefficients(Coefficients):
+    """Those of one parameter in all its segments, as one vector."""
 
     def uncentring(self) -> Floats:
         """The matrix that takes them from the scale of their priors to results."""
@@ -119,35 +112,23 @@ class Coefficients:
                 matrix[row, self.scalars.index(other)] -= weight
         return matrix
 
-    def declare(self, writer: Writer, evidence: Floats, stretch: Stretch | None) -> None:
-        """`evidence` is a rough likelihood, as `declare_coefficients` takes it but in the results."""
-        program, uncentring = writer.program, self.uncentring()
-        evidence = np.column_stack([evidence[:, :-1] @ uncentring, evidence[:, -1]])
-        part, given = linear.Coefficients(self.scalars), stretch and type("S", (), {"stan": lambda *_: stretch})()
-        plan = with_coefficients(Plan(writer.tuning, guesses=writer.guesses), writer.pilot, part, evidence, given)
-        for name, value in plan.guesses.items():  # TRANSITIONAL
-            for scalar in (scalar for scalar in self.scalars if scalar.name == name):
-                scalar.guess = value
-        writer.forms.update(plan.forms)
-        vector, size = writer.of(part)
-        writer.whitenings.pop(part, None)
+    @declaration
+    def as_results(self, writer: Writer) -> Vector:
+        """Stan's vector of them, with no intercept centred."""
+        vector, size = writer.of(self)
         if any(scalar.centring for scalar in self.scalars):
-            value = f"{program.data('b_uncentring', uncentring, size, size)} * {vector}"
-            vector = program.define("transformed parameters", f"vector[{size}]", "b_uncentred", value)
-        program.once(self, lambda: vector)
-
-    def vector(self, writer: Writer) -> str:
-        """Once declared."""
-        return writer.once(self, str)
+            value = f"{writer.data('b_uncentring', self.uncentring(), size, size)} * {vector}"
+            vector = writer.define("transformed parameters", f"vector[{size}]", "b_uncentred", value)
+        return Vector(vector, size)
 
     def code(self, scalar: Scalar, writer: Writer) -> Code:
-        return Code(f"{self.vector(writer)}[{self.scalars.index(scalar) + 1}]")
+        return Code(f"{self.as_results(writer).name}[{self.scalars.index(scalar) + 1}]")
 
 
-class Part(DenseTerm):
+class SegmentColumns(DenseTerm):
     """The columns of a segment that have one power of the axis, and stay in force equally long."""
 
-    def __init__(self, design: LocalDesign, scalars: list[Scalar], whole: Coefficients) -> None:
+    def __init__(self, design: LocalDesign, scalars: list[Scalar], whole: SegmentCoefficients) -> None:
         self.design, self.scalars, self.whole, self.width = design, scalars, whole, len(scalars)
         self.about = "columns of " + ", ".join(scalar.name for scalar in scalars)
         self.is_scalar = self.width == 1 and not design.rest(design.terms[0])
@@ -159,10 +140,10 @@ class Part(DenseTerm):
         return np.column_stack([values[scalar.name] for scalar in self.scalars])
 
     @declaration
-    def stan_vector(self, writer: Writer) -> tuple[str, str]:
+    def stan_vector(self, writer: Writer) -> Vector:
         size = writer.size("P_part", self.width)
         places = writer.indexes("part_of", [self.whole.scalars.index(s) for s in self.scalars], size)
-        return f"{self.whole.vector(writer)}[{places}]", size
+        return Vector(f"{self.whole.as_results(writer).name}[{places}]", size)
 
     def value(self, scope: Scope) -> Numeric:
         return scope.stacked(self.scalars) if self.is_scalar else super().value(scope)

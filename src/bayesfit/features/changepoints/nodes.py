@@ -8,18 +8,24 @@ import numpy as np
 from markupsafe import Markup
 
 from bayesfit.arrays import Floats, Numeric
+from bayesfit.data.factors import Grouping
 from bayesfit.features.changepoints.parameters import ChangePoint, Shifts
 from bayesfit.notation.mathml import bracketed, number, parameter, row, sign, word
 from bayesfit.notation.symbols import Line, Notation, distribution, subscript
 from bayesfit.stancode.code import Code
-from bayesfit.stancode.writer import Writer
+from bayesfit.stancode.writer import Writer, declaration
 from bayesfit.streams import stream
 from bayesfit.terms.node import Node, Scope
 
 
 def places_code(point: ChangePoint, writer: Writer) -> Code:
-    """Of a declared change point: a number, or a vector with an element per group."""
-    return writer.once((point, "places"), lambda: Code(writer.of(point)))
+    """A number, or a vector with an element per group."""
+    return writer.of(point.shifts) if point.shifts else Code(writer.of(point))
+
+
+@declaration
+def _group_index(grouping: Grouping, writer: Writer) -> str:
+    return writer.indexes("cp_group", grouping.match(writer.rows)[0], writer.row_count, about=grouping.name)
 
 
 class Place(Node):
@@ -47,12 +53,12 @@ class Place(Node):
         return np.maximum(place, scope.of(self.previous)) if self.previous and scope.groups is not None else place
 
     def _fresh(self, scope: Scope, shifts: Shifts) -> Floats:
-        """For unseen groups: normal about the change point, and cut to keep the order."""
+        """The places of unseen groups: normal about the change point, and cut to keep the order."""
         from scipy.special import ndtr, ndtri
 
         point, (codes, unseen) = self.point, shifts.grouping.match(scope.rows)
         streams = (stream(scope.seed, f"new level of {shifts.name}", *label.encode()) for label in unseen)
-        shares = np.stack([rng.random(scope.draws) for rng in streams], axis=1)
+        uniforms = np.stack([rng.random(scope.draws) for rng in streams], axis=1)
         low: Any = point.low
         if self.previous:
             low, earlier = scope.of(self.previous), self.previous.point
@@ -65,18 +71,14 @@ class Place(Node):
         low, high = np.maximum(low, point.low), np.minimum(high, point.high)
         centre, sd = scope.values[point.name][:, None], scope.values[shifts.sd.name][:, None]
         below, above = ndtr((low - centre) / sd), ndtr((high - centre) / sd)
-        share = below + np.take(shares, (codes - shifts.size).clip(0), axis=1) * (above - below)
-        return np.asarray(np.clip(centre + sd * ndtri(share), low, high))
+        probability = below + np.take(uniforms, (codes - shifts.size).clip(0), axis=1) * (above - below)
+        return np.asarray(np.clip(centre + sd * ndtri(probability), low, high))
 
     def stan(self, writer: Writer) -> Code:
-        places, grouping, program = places_code(self.point, writer), self.grouping, writer.program
-        if not grouping:
+        places = places_code(self.point, writer)
+        if not self.grouping:
             return places
-        index = program.once(
-            (grouping, "index"),
-            lambda: program.indexes("cp_group", grouping.match(writer.rows)[0], writer.row_count, about=grouping.name),
-        )
-        return writer.local("place", Code(places.text, True).at(index, True), self.about)
+        return writer.local("place", places.at(_group_index(self.grouping, writer), True), self.about)
 
     def notation(self, notation: Notation) -> list[Markup]:
         shifts = self.point.shifts
@@ -89,17 +91,13 @@ class Place(Node):
         if not (shifts := self.point.shifts):
             return []
         note = f"for each {shifts.grouping.name} j; they sum to zero and keep the order"
-        return [
-            Line(
-                parameter(shifts.name, word("j")),
-                "∼",
-                [distribution("normal", number(0), parameter(shifts.sd.name))],
-                note,
-            )
-        ]
+        normal = distribution("normal", number(0), parameter(shifts.sd.name))
+        return [Line(parameter(shifts.name, word("j")), "∼", [normal], note)]
 
 
 class Past(Node):
+    """1 on the rows at or after a change point, and 0 on the others."""
+
     is_rowwise = True
 
     def __init__(self, axis: Node, place: Place) -> None:

@@ -12,17 +12,15 @@ from bayesfit.data.factors import Grouping
 from bayesfit.errors import InputError, Mistakes, listing, plural
 from bayesfit.families.family import DistributionalParameter
 from bayesfit.families.links import LINKS
-from bayesfit.features.changepoints.jumps.likelihood import Segmented, SerialSegmented
-from bayesfit.features.changepoints.layout import MEAN, Changing, Layout
 from bayesfit.features.changepoints.parameters import ChangePoint, Extent, Shifts
 from bayesfit.features.changepoints.piecewise import Piece
 from bayesfit.features.changepoints.predictors import PieceBuilder, SegmentNaming
-from bayesfit.features.changepoints.syntax import LAGS, Lags, Segment, read_segment, sides
-from bayesfit.features.series.arma import lag_scalars
-from bayesfit.features.series.series import Series
+from bayesfit.features.changepoints.segmentation import MEAN, ChangingParameter, Segmentation
+from bayesfit.features.changepoints.syntax import LAGS, LagTerm, Segment, read_segment, sides
+from bayesfit.features.series import Autocorrelated, Series, lag_scalars, stationary_margins
 from bayesfit.formula.expand import Formula, Terms, expand, split_response
 from bayesfit.formula.functions import CONSTANTS
-from bayesfit.formula.tree import Name, Number, Tree, names_in, show
+from bayesfit.formula.tree import Call, Name, Number, Tree, names_in, show
 from bayesfit.likelihoods.likelihood import Likelihood
 from bayesfit.likelihoods.response import Response
 from bayesfit.model import units
@@ -35,9 +33,14 @@ from bayesfit.spec.document import Document
 from bayesfit.terms.context import Context, Units
 from bayesfit.terms.node import Data, Node, Value
 
-MAX_SEGMENTS = 30
+MAX_SEGMENTS = 30  # the sum over jumps grows as their number squared
 LEVEL = Terms(True, ())
+# A lag's coefficient lies between -1 and 1, which sets the scale of its default priors.
 LAG_UNITS = Units(0.0, 0.5, 0.25, 0.5, weight=1.0)
+
+
+def _is_factor(tree: Tree) -> bool:
+    return isinstance(tree, Call) and tree.function in FACTOR_CALLS
 
 
 class Segments(Outline):
@@ -74,33 +77,38 @@ class Segments(Outline):
         self.context, self.graph, formula = context, Graph(context, {}), self.responses[0]
         response = Response(formula.response, formula.additions, self.family, context)
         self.along = self.along or self._evident_axis()
-        self.layout = layout = self._layout()
+        self.segmentation = segmentation = self._segmentation()
         binding, mistakes = Binding(response, self.family, self.link), Mistakes()
         with mistakes.caught():
             builder = self._builder(SegmentNaming())
-            layout.parameters[MEAN] = builder.build(
+            segmentation.parameters[MEAN] = builder.build(
                 self._terms(MEAN), self.graph.mean_units(binding), self._offsets(MEAN)
             )
-            binding.bind(MEAN, layout.parameters[MEAN].node, self.link)
+            binding.bind(MEAN, segmentation.parameters[MEAN].node, self.link)
         for dpar in self.family.dpars:
             with mistakes.caught():
                 self._bind_dpar(binding, dpar)
         mistakes.check()
         series = self._series()
         lags = {kind: self._lags(kind, series) if series else [] for kind in LAGS}
-        for point in layout.points:
-            if not layout.jumps(point) and not layout.bending(point):
+        for point in segmentation.points:
+            if not segmentation.jumps(point) and not segmentation.bending(point):
                 cause = (
                     f"segment {point.index + 2} is the same as the one before it, so nothing changes at {point.name}"
                 )
                 raise InputError(cause, self.segments[point.index + 1].where, "Give it a term, or remove it.")
-        plain = Segmented(binding.likelihood(), layout)
-        return [SerialSegmented(plain, series, lags, list(filter(self._slopes, LAGS))) if series else plain]
+        if not series:
+            return [binding.likelihood()]
+        for kind in filter(self._slopes, LAGS):
+            segmentation.margins += stationary_margins(kind, lags[kind], series)
+        if segmentation.margins and series.is_exact:
+            context.parameters.conditions.append(segmentation.is_stationary)
+        return [Autocorrelated(binding.likelihood(), series, lags["ar"], lags["ma"])]
 
     def _evident_axis(self) -> Name | None:
         """The one column of numbers that the population-level terms read."""
         products = (product for segment in self.segments for each in segment.formulas() for product in each.products)
-        trees = [tree for product in products for tree in product if getattr(tree, "function", "") not in FACTOR_CALLS]
+        trees = [tree for product in products for tree in product if not _is_factor(tree)]
         columns = self.context.columns
         names = [
             node
@@ -115,11 +123,11 @@ class Segments(Outline):
             f"the axis of the change points is not evident: {cause}", self.document.key_at("segments"), remedy
         )
 
-    def _layout(self) -> Layout:
+    def _segmentation(self) -> Segmentation:
         context, along = self.context, self.along
         columns, table = context.columns, context.parameters
         if not along:
-            return Layout([], Data(lambda rows: np.zeros(len(rows))), context.rows, table)
+            return Segmentation([], Data(lambda rows: np.zeros(len(rows))), context.rows, table)
         if along.name in columns.factors or along.name in names_in(self.responses[0].response):
             kind = "is listed under data.factors" if along.name in columns.factors else "is the response"
             raise InputError(f"{along.name} {kind}, so it cannot be the axis", along.where, "Name a column of numbers.")
@@ -141,7 +149,7 @@ class Segments(Outline):
         self.axis = Axis(along.name, None, {p.name: p.shifts.name if p.shifts else None for p in points})
         self.restated["along"] = along.name
         axis = Data(lambda rows: columns.on(rows).finite(along), "x", along.name)
-        return Layout(points, axis, context.rows, table)
+        return Segmentation(points, axis, context.rows, table)
 
     def _extent(self, along: Name, low: float, high: float) -> Extent:
         """A refit on fewer rows keeps the range of them all. Runs of format 1 hold none."""
@@ -151,7 +159,7 @@ class Segments(Outline):
         return Extent(along.name, min(ends), max(ends), self.context.rows.column(along.name).is_date, confines)
 
     def _builder(self, naming: SegmentNaming) -> PieceBuilder:
-        return PieceBuilder(self.layout, self.along, self.context, naming)
+        return PieceBuilder(self.segmentation, self.along, self.context, naming)
 
     def _terms(self, parameter: str) -> dict[int, Terms]:
         return {k: segment.terms[parameter] for k, segment in enumerate(self.segments) if parameter in segment.terms}
@@ -159,11 +167,11 @@ class Segments(Outline):
     def _offsets(self, parameter: str) -> dict[int, Tree]:
         return {k: each.offsets[parameter] for k, each in enumerate(self.segments) if parameter in each.offsets}
 
-    def _levels(self, scalars: dict[int, Scalar], ends: list[int], stem: str) -> Changing:
+    def _levels(self, scalars: dict[int, Scalar], ends: list[int], stem: str) -> ChangingParameter:
         """One number from each of these segments on."""
         stops = [*scalars, *ends, len(self.segments)]
         pieces = [Piece(Value(scalar), k, min(stop for stop in stops if stop > k)) for k, scalar in scalars.items()]
-        return Changing(self.layout.piecewise(pieces, stem))
+        return ChangingParameter(self.segmentation.piecewise(pieces, stem))
 
     def _bind_dpar(self, binding: Binding, dpar: DistributionalParameter) -> None:
         name, graph = dpar.name, self.graph
@@ -185,10 +193,10 @@ class Segments(Outline):
             starts = [k for k, each in terms.items() if each.intercept]
             scalars = {k: graph.dpar_scalar(dpar, [name, f"{name}_{k + 1}"], figures) for k in starts}
             changing = self._levels(scalars, [], "level")
-        self.layout.parameters[name] = changing
+        self.segmentation.parameters[name] = changing
         binding.bind(name, changing.node, link)
 
-    def _written(self, kind: str) -> dict[int, Lags]:
+    def _written(self, kind: str) -> dict[int, LagTerm]:
         return {k: segment.lags[kind] for k, segment in enumerate(self.segments) if kind in segment.lags}
 
     def _slopes(self, kind: str) -> bool:
@@ -214,7 +222,7 @@ class Segments(Outline):
                 changing = builder.build(terms, lambda _: lag_units, ends=ends)
             else:
                 changing = self._levels({k: context.parameters.add(scalars[k][lag - 1]) for k in terms}, ends, "lag")
-            self.layout.parameters[name] = changing
+            self.segmentation.parameters[name] = changing
             nodes.append(changing.node)
         return nodes
 
@@ -234,7 +242,7 @@ class Segments(Outline):
         time = self._stated("time", [lags.time for lags in written])
         factors = [factor for product in (expand(groups).products if groups else ()) for factor in product]
         series = Series(time or self.along, list(dict.fromkeys(factors)), self.context, written[0].where)
-        x, earlier = self.layout.axis.read(self.context.rows), series.before(1)
+        x, earlier = self.segmentation.axis.read(self.context.rows), series.before(1)
         if time and (falls := (earlier >= 0) & (x < x[earlier])).any():
             cause = f"the axis falls as {show(time)} rises, on {self.context.rows.place(falls)}"
             raise InputError(cause, time.where, "A series must run along the axis. Check time and gr.")

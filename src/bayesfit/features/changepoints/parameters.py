@@ -18,8 +18,10 @@ from bayesfit.formula.tree import Call, Name, Number, Tree, names_in, spell, sum
 from bayesfit.parameters.base import Latent, Values
 from bayesfit.parameters.scalar import Scalar
 from bayesfit.priors.prior import JOINT, Prior, rounded
+from bayesfit.stancode.code import Code
+from bayesfit.stancode.writer import Planned
 
-RANK = -2
+RANK = -2  # change points come first among the results
 # An open end of a change point's range lies this many lengths of the axis away, which is as good as no end.
 FAR = 1e6
 # A prior lies mostly beyond an end if its centre does by this share of its width.
@@ -30,7 +32,7 @@ YEARS = 1000, 3000
 
 @dataclass(frozen=True)
 class Extent:
-    """Of the axis in the data."""
+    """The range of the axis in the data."""
 
     name: str
     low: float
@@ -76,7 +78,7 @@ class ChangePoint(Scalar):
 
     @property
     def is_off_axis(self) -> bool:
-        """So that no row can pass it."""
+        """Whether it lies so that no row can pass it."""
         return not self.shifts and (self.floor >= self.extent.high or self.ceiling <= self.extent.low)
 
     @property
@@ -107,10 +109,10 @@ class ChangePoint(Scalar):
         if prior.kind == "constant":
             found = reach(prior.call.arguments[0], math.inf)
         else:
-            law, cuts = prior.distribution, (prior.low, prior.high)
-            supports = [prior.derived(each) for each in (law.low, law.high)]
+            distribution, cuts = prior.distribution, (prior.low, prior.high)
+            supports = [prior.derived(each) for each in (distribution.low, distribution.high)]
             stated = filter(None, (cuts[side], supports[side] if prior.kind == "uniform" else None))
-            bulk = prior.derived(f"({law.centre}) - {outward * MOSTLY} * ({law.width})")
+            bulk = prior.derived(f"({distribution.centre}) - {outward * MOSTLY} * ({distribution.width})")
             is_beyond = any(reach(tree, -math.inf) >= end for tree in (cuts[1 - side], bulk) if tree)
             found = min((reach(tree, math.inf) for tree in stated), default=math.inf if is_beyond else end)
         return float(outward * np.clip(found, end, end + FAR * self.span))
@@ -172,16 +174,13 @@ class ChangePoint(Scalar):
         """Whether its prior names the one before as a lower limit and no more, as in uniform(cp_1 + 20, 100)."""
         if not self.previous or self.is_fixed or self.previous.name not in self.referents:
             return False
-        named = names_in(self.limit(0), self.limit(1), self.kernel(Number(0)))
+        shaping = () if self.prior.kind == "uniform" else self.prior.call.arguments
+        named = names_in(self.limit(0), self.limit(1), *shaping)
         return self.spacing[1] == math.inf and self.previous.name not in named
 
     def limit(self, side: int) -> Tree:
         """The lower (0) or upper (1) limit, apart from the order and the spacing."""
         return _tightest([limit for limit in self.limits(side) if self._distance(limit) is None], side)
-
-    def kernel(self, value: Tree) -> Tree:
-        """The prior's log density within its limits, less `normaliser`."""
-        return Number(0) if self.prior.kind == "uniform" else law_at(self.prior, "lpdf", value)
 
     @property
     def normaliser(self) -> Tree | None:
@@ -191,15 +190,16 @@ class ChangePoint(Scalar):
         low, high = (_tightest(self.limits(side), side) for side in (0, 1))
         if self.prior.kind == "uniform":
             return template("log(high - low)", low=low, high=high)
-        return Call("log_diff_exp", (law_at(self.prior, "lcdf", high), law_at(self.prior, "lcdf", low)))
+        lcdf = f"{self.prior.kind}_lcdf"
+        return Call("log_diff_exp", tuple(Call(lcdf, (end, *self.prior.call.arguments)) for end in (high, low)))
 
     @property
     def is_flat(self) -> bool:
-        """Over all the range that its groups may have."""
+        """Whether its prior is flat over all the range that its groups may have."""
         return self.prior.kind == "uniform" and not self.referents and self.own_range == (self.low, self.high)
 
     def places(self, values: Values) -> Floats:
-        """Of each group: (draws, groups), or (draws, 1) if it does not vary."""
+        """Where each group has it: (draws, groups), or (draws, 1) if it does not vary."""
         return np.asarray(values[self.name][:, None] + (values[self.shifts.name][:, :] if self.shifts else 0))
 
     def edge(self, places: Floats, other: ChangePoint) -> Floats:
@@ -208,11 +208,6 @@ class ChangePoint(Scalar):
             return places
         nearest = np.max if self.index < other.index else np.min
         return np.asarray(nearest(places, axis=-1, keepdims=True))
-
-
-def law_at(prior: Prior, ending: str, value: Tree) -> Tree:
-    """Such as `normal_lpdf(value, 0, 1)`."""
-    return Call(f"{prior.kind}_{ending}", (value, *prior.call.arguments))
 
 
 def _number(tree: Tree, otherwise: float) -> float:
@@ -224,8 +219,11 @@ def _tightest(limits: list[Tree], side: int) -> Tree:
     return reduce(lambda a, b: Call(("pmax", "pmin")[side], (a, b)), limits)
 
 
-class Shifts(Latent):
-    """Normal given that they sum to zero, and confined to keep the order. The density is not renormalised."""
+class Shifts(Latent, Planned[Code]):
+    """Normal given that they sum to zero, and confined to keep the order. The density is not renormalised.
+
+    Their code is the vector of the groups' places.
+    """
 
     is_confined = True
 
@@ -237,7 +235,7 @@ class Shifts(Latent):
         point.shifts = self
 
     def draw(self, rng: np.random.Generator, count: int, values: Values) -> dict[str, Floats]:
-        """NaN where they break the order."""
+        """Draws from the prior, which are NaN where they break the order."""
         point, noise = self.point, rng.standard_normal((count, self.size))
         shifts = values[self.sd.name][:, None] * (noise - noise.mean(axis=1, keepdims=True))
         places = values[point.name][:, None] + shifts

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from markupsafe import Markup
 
 from bayesfit.arrays import Numeric
+from bayesfit.features.changepoints.design import SegmentColumns
 from bayesfit.formula.evaluate import Evaluator
 from bayesfit.formula.parse import template
 from bayesfit.formula.tree import Binary, Name, Number, Tree, names_in, summands, total
@@ -17,6 +19,9 @@ from bayesfit.stancode.code import Code
 from bayesfit.stancode.writer import Writer
 from bayesfit.terms.expression import rowwise_code
 from bayesfit.terms.node import Node, Scope
+
+if TYPE_CHECKING:
+    from bayesfit.features.changepoints.segmentation import Segmentation
 
 AXIS = Name("x")
 ONE = Number(1)
@@ -51,6 +56,11 @@ class Piece:
     stop: int
     degree: int = 0
 
+    @property
+    def columns(self) -> list[SegmentColumns]:
+        """Its population-level terms."""
+        return [term for term in self.node.inputs() if isinstance(term, SegmentColumns)]
+
     def shape(self, segments: range) -> Tree | None:
         """What multiplies the node, on rows known to lie in these segments. None if it is not in force there."""
         start, first, last = self.start, segments[0], segments[-1]
@@ -81,15 +91,10 @@ class Piecewise(Node):
     is_rowwise = True
 
     def __init__(
-        self,
-        pieces: list[Piece],
-        geometry: Mapping[str, Node],
-        segments: range,
-        stem: str,
-        declare: Callable[[Writer], None],
+        self, segmentation: Segmentation, pieces: list[Piece], geometry: Mapping[str, Node], segments: range, stem: str
     ) -> None:
-        """`geometry` has the nodes that the shapes name. `declare` gives Stan the parameters behind them all."""
-        self.declare = declare
+        """`geometry` has the nodes that the shapes name."""
+        self.segmentation = segmentation
         self.pieces, self.geometry, self.segments, self.stem = pieces, geometry, segments, stem
         nodes, parts = dict(geometry), []
         for number, (piece, shape) in enumerate(self.shapes()):
@@ -97,14 +102,14 @@ class Piecewise(Node):
             parts.append(times(Name(f"piece_{number}"), shape))
         self.tree = total(*parts)
         self.nodes = {name: nodes[name] for name in names_in(self.tree)}
-        self.about = f"segment {segments[0] + 1}" + f" to {segments[-1] + 1}" * (len(segments) > 1)
+        self.about = f"segments {segments[0] + 1} to {segments.stop}" if segments[1:] else f"segment {segments.stop}"
 
     def shapes(self) -> Iterator[tuple[Piece, Tree]]:
         return ((piece, shape) for piece in self.pieces if (shape := piece.shape(self.segments)) is not None)
 
     def within(self, segments: range, places: Mapping[str, Node]) -> Piecewise:
-        """As it is on rows that lie in these segments, with some change points put elsewhere."""
-        return Piecewise(self.pieces, {**self.geometry, **places}, segments, self.stem, self.declare)
+        """The same parameter on rows that lie in these segments, with some change points put elsewhere."""
+        return Piecewise(self.segmentation, self.pieces, {**self.geometry, **places}, segments, self.stem)
 
     def inputs(self) -> list[Node]:
         return list(self.nodes.values())
@@ -113,7 +118,7 @@ class Piecewise(Node):
         return Evaluator({name: scope.of(node) for name, node in self.nodes.items()})(self.tree)
 
     def stan(self, writer: Writer) -> Code:
-        self.declare(writer)
+        writer.of(self.segmentation)
         codes = {name: writer.of(node) for name, node in self.nodes.items()}
         return rowwise_code(self.tree, codes, writer, self.stem, self.about)
 

@@ -16,11 +16,11 @@ from bayesfit.arrays import Floats
 from bayesfit.data import weighted
 from bayesfit.data.design import DesignColumn
 from bayesfit.errors import InputError, Mistakes
-from bayesfit.features.changepoints.design import Coefficients, LocalDesign, Part, SegmentLinear
-from bayesfit.features.changepoints.layout import Changing, Layout
+from bayesfit.features.changepoints.design import LocalDesign, SegmentCoefficients, SegmentColumns, SegmentLinear
 from bayesfit.features.changepoints.misreadings import refuse_false_slopes
 from bayesfit.features.changepoints.piecewise import Piece
-from bayesfit.features.groups.term import GroupTerm
+from bayesfit.features.changepoints.segmentation import ChangingParameter, Segmentation
+from bayesfit.features.groups import GroupTerm
 from bayesfit.formula.expand import GroupTerms, Product, Terms, product_label
 from bayesfit.formula.tree import Name, Tree, show
 from bayesfit.terms.context import Context, Naming, Units, UnitsFor
@@ -46,7 +46,7 @@ class SegmentNaming(Naming):
         if column.product:
             return self.tagged(column.label), [self.tagged(column.term)]
         name = f"{self.tag}_{self.number}" if self.is_lag else self.tagged(column.label)
-        return name, [f"{name}_centred"] * self.centres
+        return name, [f"{name}_centred"] if self.centres else []
 
     def spread(self, grouping: str, column: DesignColumn) -> tuple[str, list[str]]:
         keys = ["sd", f"sd_{grouping}", f"{self.tagged(column.term)}_{grouping}_sd"]
@@ -57,10 +57,10 @@ class SegmentNaming(Naming):
 
 
 class PieceBuilder:
-    def __init__(self, layout: Layout, axis: Name | None, context: Context, naming: SegmentNaming) -> None:
-        self.layout, self.axis, self.context, self.naming = layout, axis, context, naming
-        self.count, self.x = len(layout.segments), layout.axis.read(context.rows)
-        self.coefficients = Coefficients()
+    def __init__(self, segmentation: Segmentation, axis: Name | None, context: Context, naming: SegmentNaming) -> None:
+        self.segmentation, self.axis, self.context, self.naming = segmentation, axis, context, naming
+        self.count, self.x = len(segmentation.segments), segmentation.axis.read(context.rows)
+        self.coefficients = SegmentCoefficients([])
         self.predictors: dict[tuple[int, int, int], Predictor] = {}
 
     def build(
@@ -69,7 +69,7 @@ class PieceBuilder:
         units: UnitsFor,
         offsets: Mapping[int, Tree] | None = None,
         ends: Collection[int] = (),
-    ) -> Changing:
+    ) -> ChangingParameter:
         """Both mappings are by segment. At the `ends`, earlier terms stop though no intercept says so."""
         self.terms, self.resets = terms, [*ends, *(k for k, each in terms.items() if each.intercept), self.count]
         known, mistakes = self._offsets(offsets or {}), Mistakes()
@@ -87,7 +87,7 @@ class PieceBuilder:
         mistakes.check()
         pieces = [Piece(predictor, *span) for span, predictor in self.predictors.items()]
         stem = "mu" if self.naming.is_mean else "eta"
-        return Changing(self.layout.piecewise(pieces + known, stem), self.units, self.coefficients)
+        return ChangingParameter(self.segmentation.piecewise(pieces + known, stem), self.units, self.coefficients)
 
     def _offsets(self, offsets: Mapping[int, Tree]) -> list[Piece]:
         """Each holds until a different one is written."""
@@ -123,7 +123,8 @@ class PieceBuilder:
         if not design.columns:
             return
         low, count = float(np.min(self.x)), self.count
-        typical = design.measured(lambda x: (x - low * bool(segment)) / count)
+        origin = low if segment else 0.0
+        typical = design.measured(lambda x: (x - origin) / count)
         at_beginning = design.measured(partial(np.full_like, fill_value=0.0 if segment else low))
         centres = any(not segment or not design.degree(product) for product in design.products)
         naming = replace(self.naming, number=segment + 1, centres=centres)
@@ -135,7 +136,7 @@ class PieceBuilder:
         for span in dict.fromkeys(spans.values()):
             part = design.part([term for term in spans if spans[term] == span])
             scalars = [s for s, column in zip(linear.scalars, design.columns, strict=True) if column in part.columns]
-            self._predictor(segment, *span).terms.append(Part(part, scalars, self.coefficients))
+            self._predictor(segment, *span).terms.append(SegmentColumns(part, scalars, self.coefficients))
 
     def _add_group(self, segment: int, written: GroupTerms, number: int) -> None:
         grouping = set(written.grouping)

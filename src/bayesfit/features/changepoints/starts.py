@@ -2,49 +2,53 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from operator import itemgetter
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from bayesfit.arrays import Floats, Ints, Numeric
 from bayesfit.data.table import Table
-from bayesfit.features.changepoints.design import Coefficients, Part
 from bayesfit.features.changepoints.parameters import ChangePoint
-from bayesfit.features.changepoints.piecewise import AXIS, Piecewise, past, place
+from bayesfit.features.changepoints.piecewise import AXIS, past, place
+from bayesfit.features.changepoints.segmentation import MEAN, NOISE, Segmentation
 from bayesfit.formula.evaluate import Evaluator
+from bayesfit.priors.prior import Prior
 from bayesfit.terms.least_squares import triangular
+from bayesfit.terms.node import Value
 
-SEARCHED_ROWS = 1500
+SEARCHED_ROWS = 1500  # more are thinned evenly, since a start need only be rough
 COARSE, FINE = 32, 13  # candidates across the axis, and about the best of those
+# Searches from different places, sweeps over the change points in each, and rounds of placing the groups.
 SEARCHES, SWEEPS, GROUP_ROUNDS = 4, 4, 4
-RIVALS = 6
+RIVALS = 6  # the most other modes that get a start
 RIVAL = 12  # how far below the best a log likelihood may be and still mark a mode worth a start
 Scored = tuple[float, Floats]
 
 
-class Regression:
-    """A piecewise predictor's coefficients, given the change points. Group terms are left out."""
+def geometry_at(x: Floats, places: Sequence[Numeric]) -> Evaluator:
+    """Evaluates the pieces' shapes along the axis. Each place is a number, or one per row."""
+    named = {place(k).name: at for k, at in enumerate(places)}
+    return Evaluator({AXIS.name: x, **named, **{past(k).name: 1.0 * (x >= at) for k, at in enumerate(places)}})
 
-    def __init__(self, node: Piecewise, coefficients: Coefficients, rows: Table, x: Floats, target: Floats) -> None:
-        self.x, self.target, self.width = x, target, len(coefficients.scalars)
+
+class Regression:
+    """Least squares for one parameter's coefficients, given the change points. Group terms are left out."""
+
+    def __init__(self, segmentation: Segmentation, name: str, rows: Table, target: Floats) -> None:
+        changing = segmentation.parameters[name]
+        scalars = changing.coefficients.scalars
+        self.x, self.target, self.width = segmentation.axis.read(rows), target, len(scalars)
         self.parts = [
-            (shape, [coefficients.scalars.index(s) for s in term.scalars], term.matrix(rows))
-            for piece, shape in node.shapes()
-            for term in piece.node.inputs()
-            if isinstance(term, Part)
+            (shape, [scalars.index(scalar) for scalar in term.scalars], term.matrix(rows))
+            for piece, shape in changing.node.shapes()
+            for term in piece.columns
         ]
 
-    def geometry(self, places: Sequence[Numeric]) -> Evaluator:
-        """Each place is a number, or one per row."""
-        named = {place(k).name: at for k, at in enumerate(places)}
-        return Evaluator(
-            {AXIS.name: self.x, **named, **{past(k).name: 1.0 * (self.x >= at) for k, at in enumerate(places)}}
-        )
-
     def matrix(self, places: Sequence[Numeric]) -> Floats:
-        geometry, matrix = self.geometry(places), np.empty((self.width, len(self.x)))
+        geometry, matrix = geometry_at(self.x, places), np.empty((self.width, len(self.x)))
         for shape, columns, values in self.parts:
             matrix[columns] = values.T * geometry.value(shape)
         return matrix.T
@@ -64,14 +68,19 @@ class Regression:
 
 
 @dataclass
-class Spread:
-    """Of one change point's groups: where each lies, how surely, and their sd."""
+class GroupPlaces:
+    """Where each group of a change point lies, with what standard error, and their sd."""
 
     places: Floats
     errors: Floats
     sd: float
     is_near_limit: bool = False  # whether their mean may reach a limit of the prior
     is_pressed: bool = False  # whether the data would have it beyond one
+
+    @property
+    def variance(self) -> float:
+        """The mean square of the errors."""
+        return float(np.mean(self.errors**2))
 
     @property
     def information(self) -> float:
@@ -82,14 +91,34 @@ class Spread:
 @dataclass
 class Start:
     centres: Floats
-    spreads: dict[int, Spread] = field(default_factory=dict)
-    rivals: list[Floats] = field(default_factory=list)  # other sets of change points that fit nearly as well
+    groups: dict[int, GroupPlaces] = field(default_factory=dict)  # by the index of a varying change point
+    variances: Floats = field(default_factory=lambda: np.ones(0))  # of each row's residual on the link scale
+    guesses: dict[str, float] = field(default_factory=dict)
+    # Other sets of change points that fit nearly as well, with the mean's coefficients that go with them.
+    rivals: list[dict[str, float]] = field(default_factory=list)
 
     def of_groups(self, point: ChangePoint) -> Floats:
-        return self.spreads[point.index].places if point.shifts else self.centres[point.index, None]
+        return self.groups[point.index].places if point.shifts else self.centres[point.index, None]
 
     def by_row(self, points: list[ChangePoint], rows: Table) -> list[Numeric]:
         return [self.of_groups(point)[point.grouping.match(rows)[0] if point.grouping else 0] for point in points]
+
+
+# The search is costly, and a fit compiles its model two or three times.
+_FOUND: WeakKeyDictionary[Segmentation, Start] = WeakKeyDictionary()
+
+
+def find_start(segmentation: Segmentation) -> Start:
+    """Searches once for each model. Without a response, the change points are spaced evenly."""
+    if segmentation not in _FOUND:
+        points, target = segmentation.points, segmentation.target
+        start = _even_start(points) if target is None else Search(segmentation, target).find()
+        for point in points:
+            start.guesses[point.name] = float(start.centres[point.index])
+            if point.shifts:
+                start.guesses[point.shifts.sd.name] = start.groups[point.index].sd
+        _FOUND[segmentation] = start
+    return _FOUND[segmentation]
 
 
 def in_order(points: list[ChangePoint], wanted: Sequence[float]) -> Floats:
@@ -103,47 +132,76 @@ def in_order(points: list[ChangePoint], wanted: Sequence[float]) -> Floats:
     return np.array(found)
 
 
-def even_start(points: list[ChangePoint]) -> Start:
-    """For a program without data."""
+def _even_start(points: list[ChangePoint]) -> Start:
     start = Start(in_order(points, [p.extent.low + p.span * (p.index + 1) / (len(points) + 1) for p in points]))
     for point in points:
         if point.shifts:
             places = np.full(point.shifts.size, start.centres[point.index])
-            start.spreads[point.index] = Spread(places, np.full(len(places), point.span / 100), point.span / 100)
+            start.groups[point.index] = GroupPlaces(places, np.full(len(places), point.span / 100), point.span / 100)
     return start
 
 
-class Search:
-    """`noisy` are the change points at which the residuals' spread may change."""
+def _centre_and_width(prior: Prior) -> list[Numeric]:
+    return [Evaluator()(prior.derived(rule)) for rule in (prior.distribution.centre, prior.distribution.width)]
 
-    def __init__(self, points: list[ChangePoint], noisy: list[int]) -> None:
-        self.points, self.noisy = points, noisy
-        laws = [None if p.is_fixed or p.referents or p.prior.kind == "uniform" else p.prior for p in points]
-        self.pulls = [
-            (k, Evaluator()(law.derived(law.distribution.centre)), Evaluator()(law.derived(law.distribution.width)))
-            for k, law in enumerate(laws)
-            if law
-        ]
+
+class Search:
+    """Moves one change point at a time to where the mean's regression fits `target` best."""
+
+    def __init__(self, segmentation: Segmentation, target: Floats) -> None:
+        self.segmentation, self.points, self.rows = segmentation, segmentation.points, segmentation.rows
+        self.whole = Regression(segmentation, MEAN, self.rows, target)
+        others = [piece for name, piece in segmentation.pieces() if name != MEAN]
+        # The change points at which the residuals' spread may change.
+        self.noisy = [k for k in range(len(self.points)) if any(o.jumps_at(k) or o.bends_at(k) for o in others)]
+        stated = (p for p in self.points if not (p.is_fixed or p.referents or p.prior.kind == "uniform"))
+        self.priors = [(point.index, *_centre_and_width(point.prior)) for point in stated]
 
     def runs(self, regression: Regression, places: Sequence[Numeric]) -> Ints:
         """Numbers each row's stretch of one spread."""
         return sum((regression.x >= places[k] for k in self.noisy), np.zeros(len(regression.x), dtype=int))
 
     def variances(self, runs: Ints, residuals: Floats) -> Floats:
-        """Of each stretch, drawn toward that of all so that a few rows cannot seem to be exact."""
+        """Each stretch's variance, drawn toward that of all so that a few rows cannot seem to be exact."""
         count, pooled = len(self.noisy) + 1, float(np.mean(residuals**2)) or 1.0
         return (np.bincount(runs, residuals**2, count) + pooled) / (np.bincount(runs, minlength=count) + 1)
 
     def score(self, regression: Regression, places: Floats) -> float:
         residuals, runs = regression.fit(list(places))[1], self.runs(regression, list(places))
-        doubt = sum(((places[k] - centre) / width) ** 2 for k, centre, width in self.pulls)
+        doubt = sum(((places[k] - centre) / width) ** 2 for k, centre, width in self.priors)
         return -0.5 * float(np.log(self.variances(runs, residuals))[runs].sum() + doubt)
 
-    def find(self, regression: Callable[[Ints | slice], Regression], rows: Table) -> Start:
-        """`regression` is that of the mean on some of the rows."""
-        whole = regression(slice(None))
-        order = np.lexsort((whole.target, whole.x))
-        sample = regression(order[:: -(-len(order) // SEARCHED_ROWS)])
+    def find(self) -> Start:
+        best, *rivals = self._modes() if self.points else [np.zeros(0)]
+        start = Start(best, rivals=[self._with_coefficients(places) for places in rivals])
+        self._spread_out(start)
+        places = start.by_row(self.points, self.rows)
+        runs = self.runs(self.whole, places)
+        start.variances = self.variances(runs, self.whole.fit(places)[1])[runs]
+        start.guesses = self._noise_levels(places, start.variances)
+        return start
+
+    def _with_coefficients(self, places: Floats) -> dict[str, float]:
+        scalars = [*self.points, *self.segmentation.parameters[MEAN].coefficients.scalars]
+        values = [*places, *self.whole.fit(list(places))[0]]
+        return {scalar.name: float(value) for scalar, value in zip(scalars, values, strict=True)}
+
+    def _noise_levels(self, places: list[Numeric], variances: Floats) -> dict[str, float]:
+        """Guesses at sigma, where it is one number per run of segments."""
+        noise, geometry, found = self.segmentation.parameters.get(NOISE), geometry_at(self.whole.x, places), {}
+        for piece, shape in noise.node.shapes() if noise else ():
+            if isinstance(piece.node, Value):
+                inside = np.broadcast_to(geometry(shape), len(variances)) > 0
+                found[piece.node.scalar.name] = float(
+                    np.sqrt(np.mean(variances[inside] if inside.any() else variances))
+                )
+        return found
+
+    def _modes(self) -> list[Floats]:
+        """The best places for the change points, and then their rivals."""
+        order = np.lexsort((self.whole.target, self.whole.x))
+        some = order[:: -(-len(order) // SEARCHED_ROWS)]
+        sample = Regression(self.segmentation, MEAN, self.rows.take(some), self.whole.target[some])
         count, rng = len(self.points), np.random.default_rng(0)
         shares = [np.arange(1, count + 1) / (count + 1), *np.sort(rng.random((SEARCHES - 1, count)))]
         ends = [
@@ -151,17 +209,16 @@ class Search:
             for share in shares[: SEARCHES if count > 1 else 1]
         ]
         ends.sort(key=lambda end: -end[0])
-        start = Start(ends[0][1])
-        ends += [peak for point in self.points for peak in self._peaks(sample, start.centres, point.index)]
+        best, modes = ends[0][0], [ends[0][1]]
+        ends += [peak for point in self.points for peak in self._peaks(sample, modes[0], point.index)]
         for score, places in sorted(ends, key=lambda end: -end[0]):
-            apart = (np.abs(places - other).max() for other in [start.centres, *start.rivals])
-            if score > ends[0][0] - RIVAL and min(apart) > self.points[0].span / COARSE and len(start.rivals) < RIVALS:
-                start.rivals.append(places)
-        self._spread_out(whole, rows, start)
-        return start
+            apart = min(np.abs(places - other).max() for other in modes)
+            if score > best - RIVAL and apart > self.points[0].span / COARSE and len(modes) <= RIVALS:
+                modes.append(places)
+        return modes
 
     def _tried(self, regression: Regression, places: Floats, index: int, candidates: Floats) -> list[Scored]:
-        """With one change point taken out and put back elsewhere, even past the others."""
+        """Scores the places with one change point taken out and put back elsewhere, even past the others."""
         others = np.delete(places, index)
         moved = dict.fromkeys(tuple(in_order(self.points, sorted([*others, at]))) for at in candidates)
         return [(self.score(regression, each), each) for each in map(np.array, moved)]
@@ -187,21 +244,22 @@ class Search:
                 break
         return best
 
-    def _spread_out(self, regression: Regression, rows: Table, start: Start) -> None:
+    def _spread_out(self, start: Start) -> None:
         """Alternates between the coefficients and each group's posterior on a grid."""
         varying = [point for point in self.points if point.shifts]
         for point in varying:
             places = np.full(point.shifts.size if point.shifts else 0, start.centres[point.index])
-            start.spreads[point.index] = Spread(places, places, point.span / 4)
+            start.groups[point.index] = GroupPlaces(places, places, point.span / 4)
         for _ in range(GROUP_ROUNDS):
             for point in varying:
-                self._place_groups(regression, rows, start, point)
+                self._place_groups(start, point)
 
-    def _place_groups(self, regression: Regression, rows: Table, start: Start, point: ChangePoint) -> None:
+    def _place_groups(self, start: Start, point: ChangePoint) -> None:
         assert point.grouping
+        regression, rows = self.whole, self.rows
         places, codes = start.by_row(self.points, rows), point.grouping.match(rows)[0]
         coefficients, residuals = regression.fit(places)
-        variances, spread = self.variances(self.runs(regression, places), residuals), start.spreads[point.index]
+        variances, spread = self.variances(self.runs(regression, places), residuals), start.groups[point.index]
         low, high = (
             np.broadcast_to(other.edge(start.of_groups(other), point) if other else end, spread.places.shape).clip(
                 max(point.low, point.extent.low - point.span), min(point.high, point.extent.high + point.span)
@@ -233,4 +291,7 @@ class Search:
             reach = np.max(np.maximum(shifts / (high - centre), shifts / (low - centre)))
             means = centre + shifts / max(1.0, 1.1 * reach)
         sd = float(np.sqrt(np.var(means, ddof=1) + np.mean(errors**2)))
-        start.spreads[point.index], start.centres[point.index] = Spread(means, errors, sd, is_near, is_pressed), centre
+        start.groups[point.index], start.centres[point.index] = (
+            GroupPlaces(means, errors, sd, is_near, is_pressed),
+            centre,
+        )

@@ -6,8 +6,8 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 
 from bayesfit.errors import InputError, Location
-from bayesfit.features.changepoints.layout import MEAN
-from bayesfit.features.series.arma import MAX_ORDER
+from bayesfit.features.changepoints.segmentation import MEAN
+from bayesfit.features.series import MAX_ORDER
 from bayesfit.formula.arguments import Arguments
 from bayesfit.formula.expand import GroupTerms, Terms, expand
 from bayesfit.formula.tree import Binary, Call, Number, Tree, Unary, show, walk
@@ -15,7 +15,7 @@ from bayesfit.terms.registry import SPECIAL
 
 LAGS = ("ar", "ma")
 INSTEAD = {
-    "rel": "Coefficients are absolute. For a difference, use summarize --derive.",
+    "rel": "SegmentCoefficients are absolute. For a difference, use summarize --derive.",
     "same": "Write the term itself, and share its coefficient under priors, as in x_2: x_1.",
     "cp": "Write the change point on the left, as in 1 + (1 | id) ~ 0 + x.",
     "arma": "Write ar(p) + ma(q).",
@@ -25,7 +25,7 @@ INSTEAD = {
 
 
 @dataclass(frozen=True)
-class Lags:
+class LagTerm:
     """`ar(2)`, or `ar(1, 0 + x)` for coefficients that change along the segment."""
 
     order: int
@@ -41,7 +41,7 @@ class Segment:
     varying: GroupTerms | None = None  # of the change point that begins it
     terms: dict[str, Terms] = field(default_factory=dict)  # by the family's parameter
     offsets: dict[str, Tree] = field(default_factory=dict)
-    lags: dict[str, Lags] = field(default_factory=dict)
+    lags: dict[str, LagTerm] = field(default_factory=dict)
 
     def formulas(self) -> list[Terms]:
         return [*self.terms.values(), *(lags.terms for lags in self.lags.values())]
@@ -113,12 +113,12 @@ def _read_terms(segment: Segment, parameter: str, right: Tree, parameters: Colle
     segment.terms[parameter] = _checked(replace(terms, products=tuple(plain)), parameters)
 
 
-def _read_lags(call: Call, parameters: Collection[str]) -> Lags:
+def _read_lags(call: Call, parameters: Collection[str]) -> LagTerm:
     given = Arguments(call, ["order", "formula", "gr", "time"])
     terms = _checked(expand(given.get("formula") or Number(1)), parameters)
     for group in terms.groups:
         raise InputError(f"{call.function}() cannot hold a group term", group.tree.where, "Remove it.")
-    return Lags(given.whole("order", 1, 0, MAX_ORDER), terms, given.get("gr"), given.get("time"), call.where)
+    return LagTerm(given.whole("order", 1, 0, MAX_ORDER), terms, given.get("gr"), given.get("time"), call.where)
 
 
 def _checked(terms: Terms, parameters: Collection[str]) -> Terms:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import itertools
 from collections.abc import Mapping
 
@@ -11,71 +10,94 @@ import numpy as np
 from bayesfit.arrays import Floats, Ints
 from bayesfit.compiler.row_sum import RowSum
 from bayesfit.features.changepoints.piecewise import Piecewise
-from bayesfit.features.series.one_step import across_change
-from bayesfit.features.series.process import Process
+from bayesfit.features.changepoints.segmentation import MEAN, Segmentation
+from bayesfit.features.series import Autocorrelated, Series, across_change
 from bayesfit.likelihoods.likelihood import Likelihood
 from bayesfit.stancode.code import Code
-from bayesfit.stancode.writer import Writer
+from bayesfit.stancode.writer import Writer, declaration
 from bayesfit.terms.node import Node, Scope
 
 
-def _within(node: Node, segments: range, places: Mapping[str, Node]) -> Node:
-    return node.within(segments, places) if isinstance(node, Piecewise) else node
+def has_exact_regimes(segmentation: Segmentation, likelihood: Likelihood) -> bool:
+    """True for independent rows, and for one lag that is stationary in every segment. Others serve only to propose."""
+    return not isinstance(likelihood, Autocorrelated) or (
+        likelihood.process.is_first_order and not segmentation.margins
+    )
+
+
+def regime_of(
+    segmentation: Segmentation,
+    likelihood: Likelihood,
+    segments: range,
+    places: Mapping[str, Node],
+    before: range | None,
+) -> Regime | SerialRegime:
+    """For rows in these segments, which a jump parts from those `before`. `places` stand in for unknown jumps."""
+
+    def within(node: Node, span: range = segments) -> Node:
+        return node.within(span, places) if isinstance(node, Piecewise) else node
+
+    plain = likelihood.plain if isinstance(likelihood, Autocorrelated) else likelihood
+    own = plain.replaced(inputs={name: within(node) for name, node in plain.inputs.items()})
+    if not isinstance(likelihood, Autocorrelated):
+        return Regime(own)
+    ar, ma = (list(map(within, nodes)) for nodes in (likelihood.process.ar, likelihood.process.ma))
+    earlier = within(plain.inputs[MEAN], before) if before else None
+    stages = across_change(own, likelihood.series, ar, ma, earlier, has_exact_regimes(segmentation, likelihood))
+    return SerialRegime(list(map(Regime, stages)), likelihood.series)
 
 
 class Regime:
-    """For independent rows. `places` stand in for the jumps before these segments."""
+    """For independent rows."""
 
-    def __init__(self, plain: Likelihood, segments: range, places: Mapping[str, Node]) -> None:
-        self.likelihood = copy.copy(plain)
-        self.likelihood.inputs = {name: _within(node, segments, places) for name, node in plain.inputs.items()}
+    def __init__(self, likelihood: Likelihood) -> None:
+        self.likelihood = likelihood
 
     def stan(self, writer: Writer) -> Code:
-        """Up to terms that hold data alone."""
+        """The vector of log densities, less the terms that hold data alone."""
         return RowSum(writer, self.likelihood.inputs, self.likelihood.weights).by_row(self.likelihood.density)
 
     def value(self, scope: Scope, rows: Ints) -> Floats:
         return self.likelihood.log_density(scope.chunk(rows))
 
 
-class SerialRegime(Regime):
-    """For autoregressive rows, on one side of a single jump. `before` is the other side, if this is the later.
+def _followers(series: Series, lag: int) -> Ints:
+    """For each row, the one that has it as this lag, or -1."""
+    earlier = series.before(lag)
+    later = np.full(len(earlier), -1)
+    later[earlier[earlier >= 0]] = np.flatnonzero(earlier >= 0)
+    return later
+
+
+@declaration
+def _follower_index(series: Series, lag: int, writer: Writer) -> str:
+    """Indexes a vector with a zero put in front, for the rows that have no follower."""
+    with writer.in_role(f"lag{lag}"):
+        return writer.indexes("follower", _followers(series, lag) + 1, writer.row_count)
+
+
+class SerialRegime:
+    """For autoregressive rows, on one side of a single jump. In stage k, the k nearest lags lie after the jump.
 
     The rows just after the jump have lags before it. So each row here is given its density with every lag before
     the jump, plus what its lying after the jump changes for the rows that have it as a lag.
-    Unless it `is_exact`, as for a first order that is stationary in every segment, this serves only to propose.
     """
 
-    def __init__(
-        self,
-        plain: Likelihood,
-        process: Process,
-        is_exact: bool,
-        segments: range,
-        places: Mapping[str, Node],
-        before: range | None,
-    ) -> None:
-        super().__init__(plain, segments, places)
-        other = _within(process.mean, before, places) if before else None
-        ar, ma = ([_within(node, segments, places) for node in nodes] for nodes in (process.ar, process.ma))
-        stages = across_change(self.likelihood, process.series, ar, ma, other, is_exact)
-        self.stages, self.later = [Regime(stage, segments, places) for stage in stages], list[Ints]()
-        for earlier in map(process.series.before, range(1, len(stages))):
-            later = np.full(len(earlier), -1)
-            later[earlier[earlier >= 0]] = np.flatnonzero(earlier >= 0)
-            self.later.append(later)
+    def __init__(self, stages: list[Regime], series: Series) -> None:
+        self.stages, self.series = stages, series
+        self.followers = [_followers(series, lag) for lag in range(1, len(stages))]
 
     def stan(self, writer: Writer) -> Code:
-        stages = [stage.stan(writer) for stage in self.stages]
+        stages = [writer.of(stage) for stage in self.stages]
         changes = (
-            f"append_row(0, {stages[lag + 1]} - {stages[lag]})[{writer.indexes('later', later + 1, writer.row_count)}]"
-            for lag, later in enumerate(self.later)
+            f"append_row(0, {within} - {without})[{_follower_index(self.series, lag, writer)}]"
+            for lag, (without, within) in enumerate(itertools.pairwise(stages), 1)
         )
         return writer.local("row_density", Code(" + ".join([str(stages[0]), *changes]), True))
 
     def value(self, scope: Scope, rows: Ints) -> Floats:
         found = self.stages[0].value(scope, rows)
-        for later, (without, within) in zip(self.later, itertools.pairwise(self.stages), strict=True):
+        for later, (without, within) in zip(self.followers, itertools.pairwise(self.stages), strict=True):
             at = later[rows]
             found = found + np.where(at < 0, 0, within.value(scope, at) - without.value(scope, at))
         return found

@@ -9,12 +9,13 @@ import numpy as np
 
 from bayesfit.arrays import Numeric
 from bayesfit.formula.functions import CONSTANTS
-from bayesfit.formula.tree import Call, Name, Number, Tree, names_in
+from bayesfit.formula.tree import Call, Name, Tree, names_in
 from bayesfit.parameters.scalar import Scalar
+from bayesfit.parameters.stan import bind_prior
 from bayesfit.priors.calls import DistributionEvaluator, distribution_of, spelled_out
 from bayesfit.stancode.code import Code
-from bayesfit.stancode.expressions import to_stan, vectorises
 from bayesfit.stancode.writer import Writer
+from bayesfit.terms.expression import rowwise_code
 
 
 def _densities_spelled(tree: Tree) -> Tree:
@@ -30,8 +31,8 @@ def _evaluate(tree: Tree, known: Mapping[str, Numeric]) -> Numeric:
 class ExpressionGraph:
     """Each value is a number, or a vector of `size`. Stan gets only those that it needs, and data ready-made."""
 
-    def __init__(self, program: Writer, size: str = "") -> None:
-        self.program, self.size = program, size
+    def __init__(self, writer: Writer, size: str = "") -> None:
+        self.writer, self.size = writer, size
         self.numbers: dict[str, Numeric] = {}
         self.rules: dict[str, Tree] = {}
         self._codes: dict[str, Callable[[], Code]] = {}
@@ -42,20 +43,24 @@ class ExpressionGraph:
         return Name(key)
 
     def parameter(self, scalar: Scalar) -> Name:
-        return self.given(scalar.name, lambda: Code(self.program.of(scalar)))
+        return self.given(scalar.name, lambda: Code(self.writer.of(scalar)))
 
     def data(self, stem: str, value: Numeric) -> Name:
-        key, sizes = f"`{len(self._codes)}", [self.size] * np.ndim(value)
+        key, sizes = f"`{len(self._codes)}", [self.size] if np.ndim(value) else []
         self.numbers[key] = value = np.asarray(value, dtype=float)
-        return self.given(key, lambda: Code(self.program.data(stem, value, *sizes), bool(sizes)))
+        return self.given(key, lambda: Code(self.writer.data(stem, value, *sizes), bool(sizes)))
 
-    def of_prior(self, tree: Tree, scalar: Scalar, named: Mapping[str, Tree] | None = None) -> Tree:
-        """An expression from the scalar's prior, with its numbers as data. `named` stands in for parameters."""
-        if isinstance(tree, Number):
-            return self.data(f"{scalar.stem}_prior", tree.value)
-        if isinstance(tree, Name) and tree.name in scalar.referents:
-            return (named or {}).get(tree.name) or self.parameter(scalar.referents[tree.name])
-        return tree.map(lambda child: self.of_prior(child, scalar, named))
+    def bound(self, tree: Tree, scalar: Scalar, named: Mapping[Scalar, Tree] | None = None) -> Tree:
+        """An expression from the scalar's prior, in this graph's values. `named` stands in for some parameters."""
+        number = partial(self.data, f"{scalar.stem}_prior")
+        return bind_prior(tree, scalar, number, lambda other: (named or {}).get(other) or self.parameter(other))
+
+    def log_prior(self, scalar: Scalar, value: Tree, named: Mapping[Scalar, Tree] | None = None) -> list[Tree]:
+        """The log density of its prior at a value within the limits, as a list of terms. A uniform prior has none."""
+        if scalar.prior.kind == "uniform":
+            return []
+        arguments = (self.bound(tree, scalar, named) for tree in scalar.prior.call.arguments)
+        return [Call(f"{scalar.prior.kind}_lpdf", (value, *arguments))]
 
     def define(self, stem: str, tree: Tree) -> Name:
         tree = self._folded(stem, _densities_spelled(tree))
@@ -71,28 +76,14 @@ class ExpressionGraph:
             return self.data(f"{stem}_part", _evaluate(tree, self.numbers))
         return tree.map(lambda child: self._folded(stem, child))
 
-    def code(self, tree: Tree, index: str | None = None) -> Code:
-        def leaf(node: Tree) -> Code | None:
-            if isinstance(node, Name):
-                code = self._codes[node.name]() if node.name in self._codes else Code(repr(CONSTANTS[node.name]))
-                return code.at(index) if index else code
-            if isinstance(node, Call) and distribution_of(node):
-                first, *rest = (str(self.code(argument, index)) for argument in node.arguments)
-                return Code(f"{node.function}({first} | {', '.join(rest)})")
-            return None
-
-        return to_stan(tree, leaf)
+    def code(self, name: Name) -> Code:
+        return self._codes[name.name]() if name.name in self._codes else Code(repr(CONSTANTS[name.name]))
 
     def _declare(self, stem: str, tree: Tree) -> Code:
-        inputs = [self.code(name) for name in names_in(tree).values()]
-        if not any(code.is_vector for code in inputs):
-            return Code(self.program.define("model", "real", stem, self.code(tree)))
-        kind = f"vector[{self.size}]"
-        if vectorises(tree):
-            return Code(self.program.define("model", kind, stem, self.code(tree)), True)
-        name = self.program.define("model", kind, stem)
-        self.program.add("model", f"for (n in 1:{self.size}) {{\n  {name}[n] = {self.code(tree, 'n')};\n}}")
-        return Code(name, True)
+        codes = {key: self.code(name) for key, name in names_in(tree).items()}
+        code = rowwise_code(tree, codes, self.writer, stem, size=self.size)
+        kind = f"vector[{self.size}]" if code.is_vector else "real"
+        return code if code.is_atom else Code(self.writer.define("model", kind, stem, code), code.is_vector)
 
     def evaluator(self, given: Mapping[str, Numeric], part: slice) -> Callable[[Tree], Numeric]:
         """For a part of the vectors. What is `given` broadcasts to (draws, that part)."""
