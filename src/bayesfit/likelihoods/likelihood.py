@@ -88,6 +88,11 @@ class Likelihood(Frozen, Planned[None]):
         """The mean on its link scale, if there is just one."""
         return self.inputs.get("mu")
 
+    @property
+    def scale(self) -> Tree:
+        """The standard deviation of a normal family, as an expression in the inputs."""
+        return self.family.density.children()[-1]
+
     def evaluate(self, scope: Scope, tree: Tree, rng: np.random.Generator | None = None, **given: Numeric) -> Numeric:
         """Returns the value of an expression in the inputs. It reads only the columns that the tree needs."""
         return DistributionEvaluator(self._values(scope, [tree], given), scope.shape, rng)(tree)
@@ -126,7 +131,7 @@ class Likelihood(Frozen, Planned[None]):
 
     def sd(self, scope: Scope) -> Numeric:
         """Returns the standard deviation of a normal response about its `mean`."""
-        return self.evaluate(scope, self.family.density.children()[-1])
+        return self.evaluate(scope, self.scale)
 
     def simulate(self, scope: Scope, rng: np.random.Generator) -> Floats:
         """Returns draws shaped as `Response.observed`, which keep within truncation bounds and are never censored."""

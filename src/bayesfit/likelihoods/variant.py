@@ -2,19 +2,39 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Generic, NoReturn, TypeVar
 
 import numpy as np
 from markupsafe import Markup
 
-from bayesfit.arrays import Floats, Numeric
+from bayesfit.arrays import Bools, Floats, Numeric
 from bayesfit.frozen import Frozen
-from bayesfit.likelihoods.joint_draws import joint_draws
 from bayesfit.likelihoods.likelihood import Likelihood
 from bayesfit.notation.symbols import Line, Notation
 from bayesfit.stancode.writer import Planned, Writer
 from bayesfit.terms.node import Node, Scope
+
+T = TypeVar("T")
+
+
+def for_all_chunks(scope: Scope, key: Hashable, make: Callable[[Scope], T]) -> T:
+    """Returns what `make` gives for the whole scope, which is worked out for the first chunk of rows that asks."""
+    if key not in (known := scope.whole.known):
+        known[key] = make(scope.whole)
+    return known[key]
+
+
+def joint_draws(scope: Scope, key: Hashable, user: Hashable, draw: Callable[[Scope], T]) -> T:
+    """Returns draws that chunks or responses share. They are made afresh once a `user` asks for a row again."""
+    drawn, served = for_all_chunks(scope, (key, "draws"), lambda whole: (draw(whole), dict[Hashable, Bools]()))
+    if user not in served:
+        served[user] = np.zeros(len(scope.whole.rows), dtype=bool)
+    if served[user][scope.positions].any():
+        del scope.whole.known[key, "draws"]
+        return joint_draws(scope, key, user, draw)
+    served[user][scope.positions] = True
+    return drawn
 
 
 class Variant(Likelihood):

@@ -12,7 +12,7 @@ from bayesfit.errors import InputError, Location
 from bayesfit.formula.parse import template
 from bayesfit.formula.tree import Tree
 from bayesfit.likelihoods.likelihood import Likelihood
-from bayesfit.likelihoods.variant import Joint, Member
+from bayesfit.likelihoods.variant import Joint, Member, for_all_chunks
 from bayesfit.notation.symbols import Line, Notation
 from bayesfit.parameters.correlation import Correlation
 from bayesfit.terms.context import Context
@@ -22,12 +22,8 @@ from bayesfit.terms.node import Scope
 MAX_RESPONSES = 30
 
 
-def scale_of(normal: Likelihood) -> Tree:
-    return normal.family.density.children()[-1]
-
-
 def standardised(normal: Likelihood) -> Tree:
-    return template("(y - mu) / sigma", mu=normal.family.mean, sigma=scale_of(normal))
+    return template("(y - mu) / sigma", mu=normal.family.mean, sigma=normal.scale)
 
 
 class JointNormal(Joint):
@@ -37,9 +33,7 @@ class JointNormal(Joint):
 
     def factor(self, scope: Scope) -> Floats:
         """Returns the correlations' Cholesky factor, which all responses and chunks of rows share."""
-        if self not in (known := scope.whole.known):
-            known[self] = self.correlation.factor(scope.values)
-        return np.asarray(known[self])
+        return for_all_chunks(scope, self, lambda whole: self.correlation.factor(whole.values))
 
 
 class Correlated(Member[JointNormal]):
@@ -65,9 +59,8 @@ class Correlated(Member[JointNormal]):
 def correlate(likelihoods: list[Likelihood], context: Context, where: Location | None) -> list[Likelihood]:
     """Returns the likelihoods with their residuals correlated. All must have the same weights, or none."""
     if not 2 <= len(likelihoods) <= MAX_RESPONSES:
-        raise InputError(
-            f"rescor needs 2 to {MAX_RESPONSES} responses", where, "List a formula for each, or remove it."
-        )
+        cause = f"rescor needs 2 to {MAX_RESPONSES} responses"
+        raise InputError(cause, where, "List a formula for each, or remove it.")
     for each in likelihoods:
         # Of the families that cross-products can stand for, only the Gaussian takes se().
         if each.classes or not (each.family.is_normal and each.family.takes_se):

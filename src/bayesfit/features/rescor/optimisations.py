@@ -12,7 +12,7 @@ from bayesfit.compiler.pilot import Pilot
 from bayesfit.compiler.plan import Plan, Stage, optimisation, planning
 from bayesfit.compiler.reduced_residuals import reduced_residuals, reduction_pays
 from bayesfit.compiler.row_sum import RowSum
-from bayesfit.features.rescor.likelihood import Correlated, JointNormal, scale_of, standardised
+from bayesfit.features.rescor.likelihood import Correlated, JointNormal, standardised
 from bayesfit.formula.simplify import simplify
 from bayesfit.formula.tree import Call, names_in
 from bayesfit.model.model import Model
@@ -39,7 +39,7 @@ class CorrelatedRows:
             with writer.in_role(f"response{number}"):
                 tree = standardised(margin)
                 codes = {name: writer.of(margin.inputs[name]) for name in names_in(tree)}
-                RowSum(writer, margin.inputs, margin.weights).add(simplify(Call("log", (scale_of(margin),))), sign="-")
+                RowSum(writer, margin.inputs, margin.weights).add(simplify(Call("log", (margin.scale,))), sign="-")
                 columns.append(rowwise_code(tree, codes, writer, "standardised", margin.name))
         count, copies = writer.row_count, writer.counts
         if weights := self.joint.margins[0].response.data.get("weights"):

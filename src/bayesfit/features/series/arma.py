@@ -27,7 +27,7 @@ ORDERS = {"ar": {"p": "ar"}, "ma": {"q": "ma"}, "arma": {"p": "ar", "q": "ma"}}
 MAX_ORDER = 60
 
 
-def split_arma(right: Tree) -> tuple[Tree, list[Call]]:
+def _split(right: Tree) -> tuple[Tree, list[Call]]:
     """Returns a formula's right side without these terms, and the terms."""
     parts = summands(right)
     calls = [part for sign, part in parts if sign == "+" and isinstance(part, Call) and part.function in ORDERS]
@@ -61,7 +61,7 @@ def _arguments(call: Call) -> Arguments:
 def places_in_series(trees: Sequence[Tree], whole: Table, kept: Table, steps: Steps) -> dict[str, Column]:
     """Returns a column of each kept row's place, for series in the file's order that lost rows, so that gaps count."""
     found = {}
-    for call in (call for tree in trees for call in split_arma(tree)[1]):
+    for call in (call for tree in trees for call in _split(tree)[1]):
         if "time" in (arguments := _arguments(call)):
             continue
         groups = _factors(arguments.get("gr"))
@@ -109,7 +109,7 @@ def _orders(given: list[Arguments]) -> dict[str, int]:
 
 def split_series(right: Tree, naming: Naming, context: Context) -> tuple[Tree, Callable[[Likelihood], Likelihood]]:
     """Declares the lags' coefficients. Returns the rest of the right side, and what to apply to its likelihood."""
-    right, calls = split_arma(right)
+    right, calls = _split(right)
     if not calls:
         return right, lambda plain: plain
     given = [_arguments(call) for call in calls]

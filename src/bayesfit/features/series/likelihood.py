@@ -17,10 +17,9 @@ from bayesfit.features.series.one_step import Filtered, OneStepMean, first_order
 from bayesfit.features.series.process import Process
 from bayesfit.features.series.row_store import RowStore
 from bayesfit.features.series.series import Series
-from bayesfit.likelihoods.joint_draws import joint_draws
 from bayesfit.likelihoods.likelihood import Likelihood, TimeOrder
 from bayesfit.likelihoods.notation import likelihood_lines
-from bayesfit.likelihoods.variant import Variant
+from bayesfit.likelihoods.variant import Variant, for_all_chunks, joint_draws
 from bayesfit.notation.mathml import below, number, row, sign, word
 from bayesfit.notation.symbols import ROW, Line, Notation, added, product
 from bayesfit.stancode.code import Code
@@ -37,14 +36,13 @@ class ForecastMean(Node):
     def inputs(self) -> list[Node]:
         return [self.mean]
 
+    def _left(self, whole: Scope) -> RowStore | None:
+        walk = self.process.series.walk(whole.rows)
+        ahead = walk.only(walk.continues)
+        return self.process.unobserved(whole, ahead, lambda stop: stop.carried) if len(ahead.rows) else None
+
     def value(self, scope: Scope) -> Numeric:
-        whole, key = scope.whole, (self, "left")
-        if key not in whole.known:
-            walk = self.process.series.walk(whole.rows)
-            ahead = walk.only(walk.continues)
-            carried = self.process.expected(whole, ahead, lambda stop: stop.carried) if len(ahead.rows) else None
-            whole.known[key] = carried
-        left = whole.known[key]
+        left = for_all_chunks(scope, (self, "left"), self._left)
         return scope.of(self.mean) if left is None else scope.of(self.mean) + left[scope.positions].T
 
     def stan(self, writer: Writer) -> Code:
@@ -79,10 +77,11 @@ class Autocorrelated(Variant):
 
     def sd(self, scope: Scope) -> Numeric:
         """Returns the stationary standard deviation, or beyond a fitted series that of the forecast."""
-        whole, key = scope.whole, (self, "spreads")
-        if key not in whole.known:
-            whole.known[key] = self.process.expected(whole, self.series.walk(whole.rows), lambda stop: stop.spread)
-        return self.inner.sd(scope) * whole.known[key][scope.positions].T
+
+        def spreads(whole: Scope) -> RowStore:
+            return self.process.unobserved(whole, self.series.walk(whole.rows), lambda stop: stop.spread)
+
+        return self.inner.sd(scope) * for_all_chunks(scope, (self, "spreads"), spreads)[scope.positions].T
 
     def simulate(self, scope: Scope, rng: np.random.Generator) -> Floats:
         """Draws each series in sequence, from its stationary distribution or from the end of its fitted rows."""
@@ -91,7 +90,9 @@ class Autocorrelated(Variant):
             return self.evaluate(part, self.family.draw, rng, mu=np.float64(0))
 
         def draw(whole: Scope) -> RowStore:
-            return self.process.path(whole, self.series.walk(whole.rows), shocks)
+            return self.process.unobserved(
+                whole, self.series.walk(whole.rows), lambda at: at.carried + at.error, shocks
+            )
 
         return scope.of(self.process.mean) + joint_draws(scope, self, self, draw)[scope.positions].T
 
@@ -116,10 +117,8 @@ def _admit(plain: Likelihood, where: Location | None) -> None:
     # The families that take se() are those whose response is its mean plus a residual.
     if not plain.family.takes_se or plain.link.name != "identity":
         cause = f"autocorrelation does not apply to the {plain.family.name} family with the {plain.link.name} link"
-        remedy = (
-            "It needs gaussian, student or skew_normal with the identity link. For a trend in time, try s() or gp()."
-        )
-        raise InputError(cause, where, remedy)
+        needs = "It needs gaussian, student or skew_normal with the identity link."
+        raise InputError(cause, where, f"{needs} For a trend in time, try s() or gp().")
     for name, arguments in plain.response.additions.calls.items():
         if name != "weights":
             raise InputError(f"autocorrelation cannot be combined with {name}()", arguments.call.where, "Remove one.")

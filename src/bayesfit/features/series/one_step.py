@@ -15,6 +15,7 @@ from bayesfit.formula.evaluate import Evaluator
 from bayesfit.formula.parse import template
 from bayesfit.formula.tree import total
 from bayesfit.likelihoods.likelihood import Likelihood
+from bayesfit.likelihoods.variant import for_all_chunks
 from bayesfit.stancode.code import Code
 from bayesfit.stancode.writer import Writer, declaration
 from bayesfit.terms.expression import rowwise_code
@@ -102,12 +103,8 @@ class Filtered(Node):
         self.process, self.part = process, part
 
     def value(self, scope: Scope) -> Numeric:
-        process, whole = self.process, scope.whole
-        is_fitted = whole.rows is process.series.rows
-        if process not in whole.known:
-            walk = process.filtered if is_fitted else process.series.walk(whole.rows)
-            whole.known[process] = process.forecasts(whole, walk)
-        stops, *parts = whole.known[process]
+        process, is_fitted = self.process, scope.whole.rows is self.process.series.rows
+        stops, *parts = for_all_chunks(scope, process, process.forecasts)
         at, found = stops[scope.positions], np.ones(scope.shape)
         others = ~process.is_regular[scope.positions] if is_fitted else np.ones(len(at), dtype=bool)
         found[:, others] = parts[self.part][at[others]].T

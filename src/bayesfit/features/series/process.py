@@ -109,24 +109,22 @@ class Process(Frozen, Planned[tuple[Code, Code]]):
         stops = self._stops(scope.on(self.series.rows), observed, {}, None)
         return self._stops(scope, walk, {int(codes[stop.row]): stop.state for stop in stops}, shocks, learns)
 
-    def path(self, scope: Scope, walk: Walk, shocks: Shocks) -> RowStore:
-        """Returns the residuals that follow from shocks on the scale of an innovation, by row and draw."""
-        out = row_store(len(scope.rows), scope.draws)
-        with np.errstate(all="ignore"):
-            for stop in self._continued(scope, walk, shocks):
-                out[stop.row] = stop.carried + stop.error
-        return out
+    def unobserved(
+        self, scope: Scope, walk: Walk, part: Callable[[Stop], Numeric], shocks: Shocks | None = None
+    ) -> RowStore:
+        """Returns a part of each row's stop by row and draw, given only the fitted rows that it lies beyond.
 
-    def expected(self, scope: Scope, walk: Walk, part: Callable[[Stop], Numeric]) -> RowStore:
-        """Returns a part of each row's forecast, given only the fitted rows that it lies beyond."""
+        With `shocks`, which are on the scale of an innovation, each row follows those that were drawn before it.
+        """
         out = row_store(len(scope.rows), scope.draws)
         with np.errstate(all="ignore"):
-            for stop in self._continued(scope, walk, lambda rows: 0.0, learns=False):
+            for stop in self._continued(scope, walk, shocks or (lambda rows: 0.0), learns=bool(shocks)):
                 out[stop.row] = part(stop)
         return out
 
-    def forecasts(self, scope: Scope, walk: Walk) -> tuple[Ints, RowStore, RowStore]:
+    def forecasts(self, scope: Scope) -> tuple[Ints, RowStore, RowStore]:
         """Returns each row's stop, and by stop the `carried` and `spread` given the observed responses."""
+        walk = self.filtered if scope.rows is self.series.rows else self.series.walk(scope.rows)
         carried, spread = (row_store(len(walk.rows), scope.draws) for _ in range(2))
         stops = np.zeros(len(scope.rows), dtype=np.int64)
         with np.errstate(all="ignore"):

@@ -93,7 +93,5 @@ class StanFilter:
             regular = writer.of(regular_mean(process)), f"rep_vector(1, {writer.row_count})"
             found = [f"append_row({a}, {b})" for a, b in zip(found, regular, strict=True)]
         back = writer.indexes("filtered_place", places, writer.row_count)
-        ahead, spreads = (Code(each, True).at(back, True) for each in found)
-        return writer.local("mu_next", ahead, "given the earlier rows"), writer.local(
-            "spread", spreads, "the sd given them, over sigma"
-        )
+        ahead = writer.local("mu_next", Code(found[0], True).at(back, True), "given the earlier rows")
+        return ahead, writer.local("spread", Code(found[1], True).at(back, True), "the sd given them, over sigma")
