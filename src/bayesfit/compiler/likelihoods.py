@@ -24,12 +24,11 @@ class RowByRow:
 
 @planning(Stage.LIKELIHOODS)
 def add_up_rows(model: Model, pilot: Pilot, plan: Plan) -> Plan:
-    """A feature whose rows depend on each other replaces this form."""
-    plain = (each for each in model.likelihoods if type(each) is Likelihood)  # TRANSITIONAL: all of them
+    """A likelihood whose rows or responses depend on each other gets its form from its feature."""
+    plain = (each for each in model.likelihoods if each.is_independent)
     return plan.with_forms({each: RowByRow(each, plan.tuning.enabled) for each in plain})
 
 
 @optimisation(Stage.MARGINALS)
 def use_sufficient_statistics(model: Model, pilot: Pilot, plan: Plan) -> Plan:
-    plain = (each for each in model.likelihoods if type(each) is Likelihood)  # TRANSITIONAL: all of them
-    return plan.with_forms({each: sums for each in plain if (sums := NormalSums.of(each))})
+    return plan.with_forms({each: sums for each in model.likelihoods if (sums := NormalSums.of(each))})

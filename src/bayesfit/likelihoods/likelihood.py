@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from markupsafe import Markup
@@ -156,9 +156,3 @@ class Likelihood(Frozen, Planned[None]):
 
     def notation(self, notation: Notation) -> list[Line]:
         return likelihood_lines(self, notation)
-
-    def stan(self, writer: Any) -> None:  # TRANSITIONAL: a pass gives every likelihood its form
-        from bayesfit.compiler.likelihoods import RowByRow
-        from bayesfit.compiler.normal_sums import NormalSums
-
-        ((writer.tuning.enabled and NormalSums.of(self)) or RowByRow(self, writer.tuning.enabled)).stan(writer)

@@ -10,7 +10,7 @@ import numpy as np
 from bayesfit.arrays import Floats
 from bayesfit.errors import InputError
 from bayesfit.features.changepoints.parameters import Shifts
-from bayesfit.features.series.lags import Lag
+from bayesfit.features.series import Lag
 from bayesfit.model.model import Model
 from bayesfit.parameters.base import Parameter, Values
 from bayesfit.parameters.circle import Circle

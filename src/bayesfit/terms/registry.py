@@ -28,7 +28,7 @@ SPECIAL: dict[str, TermClass | str] = {
     "gp": "bayesfit.features.smooths:GaussianProcess",
     "mo": "bayesfit.features.monotonic:Monotonic",
     "me": "bayesfit.features.measurement:Noisy",
-    **dict.fromkeys(("ar", "ma", "arma"), "bayesfit.features.series.arma:misplaced"),
+    **dict.fromkeys(("ar", "ma", "arma"), "bayesfit.features.series:misplaced"),
 }
 OWN_TERMS = frozenset(SPECIAL)
 GROUP_TERM = "bayesfit.features.groups:GroupTerm"

@@ -15,6 +15,7 @@ from bayesfit.data.fitted_state import FittedState
 from bayesfit.data.typed import table_from_columns
 from bayesfit.features.series import row_store
 from bayesfit.features.series.lags import from_partials
+from bayesfit.likelihoods.variant import Variant
 from bayesfit.posterior.new_rows import new_rows
 from bayesfit.spec.document import load_spec
 from bayesfit.terms.node import Scope
@@ -141,6 +142,15 @@ def test_cross_products_give_the_same_density(order):
         gaps.append(prepared.density(point)[0] - natural[0] - np.linalg.slogdet(jacobian)[1])
         assert np.abs(np.roots([1, *-lags])).max() < 1
     np.testing.assert_allclose(gaps, gaps[0], atol=1e-4)
+
+
+def test_a_variant_of_an_autocorrelated_likelihood_keeps_its_dependence():
+    model = arma(*ORDERS[4], GAPPY)
+    wrapped, scope = Variant(model.likelihoods[0]), scope_at(model, values_of(*ORDERS[4]))
+    matrix = covariance(*ORDERS[4], GAPPY)
+    np.testing.assert_allclose(wrapped.log_density(scope)[0], conditionals(matrix, GAPPY))
+    np.testing.assert_allclose(wrapped.sd(scope)[0] ** 2, np.diag(matrix))
+    assert wrapped.time_order and not wrapped.is_independent
 
 
 def test_continuous_times_have_an_exponential_correlation():

@@ -96,12 +96,6 @@ class Autocorrelated(Variant):
 
         return scope.of(self.process.mean) + joint_draws(scope, self, self, draw)[scope.positions].T
 
-    def stan(self, writer: Writer) -> None:  # TRANSITIONAL: for a subclass
-        from bayesfit.compiler.likelihoods import RowByRow
-        from bayesfit.features.series.optimisations import OneStepRows, _has_spike
-
-        OneStepRows(RowByRow(self.on_fitted_rows, writer.tuning.enabled), _has_spike(self.process)).stan(writer)
-
     def notation(self, notation: Notation) -> list[Line]:
         carried, process = below(word("c"), ROW), self.process
         lags = [

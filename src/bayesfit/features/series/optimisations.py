@@ -83,8 +83,7 @@ def declare_lags_together(model: Model, pilot: Pilot, plan: Plan) -> Plan:
 def predict_one_step(model: Model, pilot: Pilot, plan: Plan) -> Plan:
     for each in _autocorrelated(model):
         rows = RowByRow(each.on_fitted_rows, plan.tuning.enabled)
-        if type(each) is Autocorrelated:  # TRANSITIONAL
-            plan = plan.with_forms({each: OneStepRows(rows, _has_spike(each.process))})
+        plan = plan.with_forms({each: OneStepRows(rows, _has_spike(each.process))})
         if not each.process.has_closed_form:
             plan = plan.with_forms({each.process: StanFilter(each.process)})
     return plan
