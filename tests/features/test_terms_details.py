@@ -22,7 +22,7 @@ REFUSED = [
     ("wave ~ x + s(x)", {}, "cannot tell x, s"),
     ("wave ~ s(x) + s(x, k = 5)", {}, "would name two parameters"),
     ("wave ~ g:s(x)", {}, "cannot be part of an interaction"),
-    ("wave ~ (mo(dose) | id)", {}, "or a group term"),
+    ("wave ~ (s(x) | id)", {}, "or a group term"),
     ("wave ~ gp(x, cov = 'matern32')", {}, "other kernels"),
     ("wave ~ gp(x, c = 0.2)", {}, "from 0.55 to 100"),
     ("wave ~ gp(0 * x)", {}, "is constant"),

@@ -19,6 +19,7 @@ from bayesfit.errors import InputError, Mistakes, located
 from bayesfit.formula.arguments import Arguments
 from bayesfit.formula.expand import Product, product_label
 from bayesfit.formula.tree import Call, Name, Tree, label, show
+from bayesfit.frozen import Frozen
 
 MAX_COLUMNS = 5000
 MAX_CELLS = 10**9
@@ -62,7 +63,7 @@ class Nest:
             raise InputError(cause, product[-1].where, remedy)
 
 
-class Design:
+class Design(Frozen):
     """The intercept, if there is one, is the first column."""
 
     def __init__(self, intercept: bool, products: tuple[Product, ...], columns: Columns) -> None:
@@ -239,6 +240,11 @@ class Design:
                 block = (other[:, None] * block).reshape(-1, len(rows))
             blocks.append(block)
         return np.concatenate(blocks).T
+
+
+def is_far_from_zero(values: Floats) -> bool:
+    """Whether zero lies further outside the values than their range is wide."""
+    return bool(0 < np.ptp(values) < max(values.min(), -values.max()))
 
 
 def chunks(count: int, width: int) -> Iterator[slice]:

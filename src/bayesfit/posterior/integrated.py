@@ -20,7 +20,7 @@ from bayesfit.arrays import Bools, Floats, Ints, Numeric, triangle
 from bayesfit.data.table import Table
 from bayesfit.features.groups.block import GroupBlock
 from bayesfit.features.groups.term import GroupTerm
-from bayesfit.features.measurement import ErrorEffect, NoisyBlock
+from bayesfit.features.measurement import MeasurementError, NoisyBlock
 from bayesfit.model.model import Model
 from bayesfit.parameters.base import Latent
 from bayesfit.streams import stream
@@ -78,7 +78,7 @@ class GroupEffects:
 class NoisyEffects:
     """Of `me()`, given the measurements."""
 
-    def __init__(self, block: NoisyBlock, terms: list[ErrorEffect], rows: Table) -> None:
+    def __init__(self, block: NoisyBlock, terms: list[MeasurementError], rows: Table) -> None:
         self.block, self.terms = block, terms
         self.codes: Ints = np.arange(len(rows))
         self.width, self.arrays = len(block.members), list[Latent](block.members)
@@ -92,7 +92,7 @@ class NoisyEffects:
         return np.stack([self.block.at(scope, index) for index in range(self.width)], axis=-1)
 
     def loadings(self, scope: Scope) -> Loadings:
-        return {term: [(term.index, scope.of(term.slope))] for term in self.terms}
+        return {term: [(term.index, 1.0)] for term in self.terms}
 
     def log_measured(self, scope: Scope) -> Floats:
         """The density of each row's measurements."""
@@ -103,7 +103,7 @@ class NoisyEffects:
 
 
 def true_values_of(model: Model, rows: Table) -> list[NoisyEffects]:
-    terms = [node for node in model.nodes if isinstance(node, ErrorEffect)]
+    terms = [node for node in model.nodes if isinstance(node, MeasurementError)]
     return [NoisyEffects(terms[0].block, terms, rows)] if terms else []
 
 

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from bayesfit.arrays import Numeric
-from bayesfit.features.measurement import ErrorEffect
+from bayesfit.features.measurement import MeasurementError
 from bayesfit.features.ode import State
 from bayesfit.formula.tree import names_in
 from bayesfit.model.model import Model
@@ -24,7 +24,7 @@ def _summed(predictor: Predictor, scope: Scope) -> Numeric:
     return predictor.value(scope)
 
 
-def _measurement_error(effect: ErrorEffect, scope: Scope) -> Numeric:
+def _measurement_error(effect: MeasurementError, scope: Scope) -> Numeric:
     return effect.value(plain(scope))
 
 
@@ -36,7 +36,7 @@ def local_rules(model: Model, moved: Collection[str] = ()) -> Rules:
             rules[node] = partial(_summed, node)
         elif isinstance(node, State):
             rules[node] = node.altered_value
-        elif isinstance(node, ErrorEffect):
+        elif isinstance(node, MeasurementError):
             is_set = not names_in(node.block.members[node.index].x).keys().isdisjoint(moved)
             rules[node] = (lambda _: np.zeros((1, 1))) if is_set else partial(_measurement_error, node)
     return rules

@@ -22,6 +22,7 @@ class Context(Frozen):
     notes: list[str] = field(default_factory=list)
     restated: dict[Tree, Tree] = field(default_factory=dict)  # terms, as a stored run must have them
     blocks: dict[Any, Any] = field(default_factory=dict)  # the group blocks that terms share, by grouping
+    shared: dict[Any, Any] = field(default_factory=dict)  # whatever else terms share, under keys of their own
     weights: Floats | None = None  # of the rows, in the response whose terms are being built
 
     @property

@@ -61,7 +61,7 @@ class Linear(DenseTerm):
         self.scalars = []
         for index, column in enumerate(self.columns):
             name, keys = naming.coefficient(column)
-            scalar = Scalar(name, keys, partial(self._default, index), stem="coefficient", rank=naming.rank)
+            scalar = Scalar(name, keys, partial(self._default, index), stem="coefficient#", rank=naming.rank)
             self.scalars.append(context.parameters.add(scalar, column.product[0].where if column.product else None))
         for scalar, column in zip(self.scalars, self.columns, strict=True):
             scalar.role, scalar.words = role, naming.lead + column.words

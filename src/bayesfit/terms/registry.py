@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pkgutil import resolve_name
 
 from bayesfit.data.bases import BASES
 from bayesfit.data.design import FACTOR_CALLS
 from bayesfit.data.fitted_state import FittedState
 from bayesfit.errors import InputError, Mistakes, listing, located
+from bayesfit.formula.evaluate import KNOWN_FUNCTIONS
 from bayesfit.formula.expand import Terms
-from bayesfit.formula.functions import FUNCTIONS, SHORTHANDS, SUMMARIES
-from bayesfit.formula.tree import Call, Tree, walk
+from bayesfit.formula.tree import Call, Tree, show, walk
 from bayesfit.parameters.scalar import Scalar
 from bayesfit.terms.context import Context
+from bayesfit.terms.inputs import NodeInput, group_gaps, slope_gaps
 from bayesfit.terms.linear import Linear
 from bayesfit.terms.offset import Offset
 from bayesfit.terms.predictor import Predictor
@@ -33,7 +34,7 @@ SPECIAL: dict[str, TermClass | str] = {
 OWN_TERMS = frozenset(SPECIAL)
 GROUP_TERM = "bayesfit.features.groups:GroupTerm"
 ENTRY_POINTS = "bayesfit.terms"  # the group under which other packages list their terms
-ORDINARY = {*FUNCTIONS, *SUMMARIES, *SHORTHANDS, *BASES, *FACTOR_CALLS, "ifelse", "is_missing", "is.na", "cut"}
+ORDINARY = {*KNOWN_FUNCTIONS, *BASES, *FACTOR_CALLS}
 
 
 def _installed(function: str) -> list[str]:
@@ -68,9 +69,9 @@ def _term_class(call: Call, fitted_state: FittedState) -> TermClass:
         raise InputError(cause, call.where, "Install its package again.") from error
 
 
-def _special(tree: Tree, fitted_state: FittedState) -> Call | None:
-    """The first call of a special term in the tree."""
-    for call in (node for node in walk(tree) if isinstance(node, Call)):
+def _special(trees: Iterable[Tree], fitted_state: FittedState) -> Call | None:
+    """The first call of a special term in these trees."""
+    for call in (node for tree in trees for node in walk(tree) if isinstance(node, Call)):
         if is_special(call.function):
             return call
         if origin := fitted_state.entries.get(_origin_key(call)):
@@ -79,29 +80,52 @@ def _special(tree: Tree, fitted_state: FittedState) -> Call | None:
     return None
 
 
-def add_terms(predictor: Predictor, terms: Terms, context: Context, thresholds: Sequence[Scalar] = ()) -> None:
-    mistakes, state, plain, specials = Mistakes(), context.columns.fitted_state, [], []
-    for product in terms.products:
-        if len(product) == 1 and (call := _special(product[0], state)) is product[0]:
+def _misplaced(call: Call, place: str, remedy: str) -> InputError:
+    return InputError(f"{call.function}() cannot be part of {place}", call.where, remedy)
+
+
+def _specials(terms: Terms, predictor: Predictor, context: Context, mistakes: Mistakes) -> dict[Tree, Special]:
+    """The formula's special terms, by their calls. Only a `NodeInput` may be part of another term."""
+    state, found = context.columns.fitted_state, dict[Tree, Special]()
+    products = [*terms.products, *(product for group in terms.groups for product in group.terms.products)]
+    inner = {tree for at, each in enumerate(products) if each[1:] or at >= len(terms.products) for tree in each}
+    for tree in dict.fromkeys(tree for product in products for tree in product):
+        if call := _special(tree.children(), state):
+            raise _misplaced(call, "an expression", "Add it to the formula on its own.")
+        if call := _special([tree], state):
             with mistakes.caught(), located(call.where):
-                specials.append(_term_class(call, state)(call, predictor, context))
-        else:
-            plain.append(product)
-    for tree in (t for part in [plain, *(g.terms.products for g in terms.groups)] for p in part for t in p):
-        if call := _special(tree, state):
-            cause = f"{call.function}() cannot be part of an interaction, an expression or a group term"
-            raise InputError(cause, call.where, "Add it to the formula on its own.")
+                found[call] = _term_class(call, state)(call, predictor, context)
+    for special in (found[tree] for tree in found if tree in inner and not isinstance(found[tree], NodeInput)):
+        varying = f"To let it vary with another predictor, write {special.call.function}({show(special.x)}, by = ...)."
+        remedy = varying if "by" in special.takes else "Add it to the formula on its own."
+        raise _misplaced(special.call, "an interaction or a group term", remedy)
+    return found
+
+
+def add_terms(predictor: Predictor, terms: Terms, context: Context, thresholds: Sequence[Scalar] = ()) -> None:
+    mistakes = Mistakes()
+    specials = _specials(terms, predictor, context, mistakes)
+
+    def design_of(terms: Terms) -> WiderDesign:
+        # Without the terms that could not be read, so that their mistakes are listed once.
+        state = context.columns.fitted_state
+        products = [each for each in terms.products if all(t in specials or not _special([t], state) for t in each)]
+        return WiderDesign(terms.intercept, products, context, specials)
+
+    population = None
     with mistakes.caught():
-        design, slopes = WiderDesign(terms.intercept, plain, context, specials), dict[Tree, list[Slope]]()
-        if design.products or (terms.intercept and not thresholds):
-            linear = Linear(design, predictor.naming, predictor.units, context, thresholds, predictor.role)
+        population, slopes = design_of(terms), list[Slope]()
+        if population.products or (terms.intercept and not thresholds):
+            linear = Linear(population, predictor.naming, predictor.units, context, thresholds, predictor.role)
             predictor.terms.append(linear)
-            for call in (special.call for special in specials):
-                slopes[call] = [Slope(linear, i) for i, column in enumerate(linear.columns) if call in column.product]
-        for special in specials:
-            with located(special.call.where):
-                predictor.terms += special.nodes(slopes.get(special.call, []))
+            slopes = [Slope(linear, index) for index in range(linear.width)]
+        for call, special in specials.items():
+            with located(call.where):
+                predictor.terms += special.nodes([slope for slope in slopes if call in slope.column.product])
+        predictor.terms += slope_gaps(population, slopes)
     for written in terms.groups:
         with mistakes.caught():
-            predictor.terms.append(resolve_name(GROUP_TERM)(written, predictor, predictor.naming, context))
+            design = design_of(written.terms)
+            term = resolve_name(GROUP_TERM)(written, predictor, predictor.naming, context, design)
+            predictor.terms += [term, *(group_gaps(design, population, term) if population else ())]
     mistakes.check()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -36,6 +36,7 @@ class Slope(Node):
 
     def __init__(self, linear: Linear, index: int) -> None:
         self.linear, self.index, self.name = linear, index, linear.scalars[index].name
+        self.column = linear.columns[index]
 
     def value(self, scope: Scope) -> Numeric:
         return scope.values[self.name][:, None]
@@ -105,16 +106,32 @@ class Special(Frozen, ABC):
 
 
 class WiderDesign(Design):
-    """With the straight parts of special terms as its last columns."""
+    """Its products may hold special terms, which stand for their straight parts. Those products come last."""
+
+    left_out: Collection[Tree] = ()  # special terms that count as ones
+    kept = slice(None)  # of the products' columns
 
     def __init__(
-        self, intercept: bool, products: Sequence[Product], context: Context, specials: Sequence[Special]
+        self, intercept: bool, products: Sequence[Product], context: Context, specials: Mapping[Tree, Special]
     ) -> None:
-        self.specials: dict[Tree, Special] = {special.call: special for special in specials if special.labels}
-        super().__init__(intercept, (*products, *((call,) for call in self.specials)), context.columns)
+        self.specials = {tree: specials[tree] for product in products for tree in product if tree in specials}
+        shown = (each for each in products if all(specials[tree].labels for tree in each if tree in specials))
+        ordered = sorted(shown, key=lambda product: any(tree in specials for tree in product))
+        super().__init__(intercept, tuple(ordered), context.columns)
         for index, column in enumerate(self.columns):
-            if column.product and (special := self.specials.get(column.product[0])):
-                self.columns[index] = replace(column, term=special.term, is_centred=special.is_centred)
+            if own := [specials[tree] for tree in column.product if tree in specials]:
+                term = ":".join(specials[tree].term if tree in specials else label(tree) for tree in column.product)
+                self.columns[index] = replace(column, term=term, is_centred=all(each.is_centred for each in own))
+
+    def column_without(self, index: int, specials: Sequence[Special]) -> WiderDesign:
+        """The design of one column alone, with these terms left out of its product."""
+        column = self.columns[index]
+        product, at = column.product, [each for each in self.columns if each.product == column.product].index(column)
+        alone = self.replaced(intercept=False, products=(product,), full=[self._full_by_product[product]], nests=[None])
+        return alone.replaced(columns=[column], kept=slice(at, at + 1), left_out=[each.call for each in specials])
+
+    def matrix(self, rows: Table) -> Floats:
+        return super().matrix(rows)[:, self.kept]
 
     def shown(self, product: Product) -> Product | None:
         return product if all(self.specials[tree].shows_slopes for tree in product if tree in self.specials) else None
@@ -126,4 +143,6 @@ class WiderDesign(Design):
         return self.specials[tree].labels if tree in self.specials else super()._labels(tree, full)
 
     def _block(self, tree: Tree, full: bool, rows: Table) -> Floats:
+        if tree in self.left_out:
+            return np.ones((1, len(rows)))
         return self.specials[tree].matrix(rows).T if tree in self.specials else super()._block(tree, full, rows)

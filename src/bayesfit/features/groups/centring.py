@@ -39,8 +39,3 @@ def uncentring(matrix: Floats, lower: list[list[int]], weights: Floats | None) -
             residuals[:, i] -= residuals[:, lower[i]] @ slopes
             change[:, i] -= change[:, lower[i]] @ slopes
     return change
-
-
-def is_far_from_zero(values: Floats) -> bool:
-    """Whether zero lies further outside the values than their range is wide."""
-    return bool(0 < np.ptp(values) < max(values.min(), -values.max()))

@@ -10,12 +10,12 @@ from markupsafe import Markup
 
 from bayesfit.arrays import Floats, Numeric
 from bayesfit.data import weighted
-from bayesfit.data.design import Design
+from bayesfit.data.design import Design, is_far_from_zero
 from bayesfit.data.factors import Grouping
 from bayesfit.data.table import Table
 from bayesfit.errors import InputError
 from bayesfit.features.groups.block import GroupBlock, GroupColumn
-from bayesfit.features.groups.centring import is_far_from_zero, lower_columns, uncentring
+from bayesfit.features.groups.centring import lower_columns, uncentring
 from bayesfit.formula.expand import GroupTerms
 from bayesfit.notation.mathml import applied, below, bracketed, listed, number, parameter, word
 from bayesfit.notation.symbols import Line, Notation, distribution, product, subscript

@@ -1,6 +1,6 @@
 """`me(x, se)`: predictors that are measured with known error."""
 
 from bayesfit.features.measurement import optimisations
-from bayesfit.features.measurement.term import ErrorEffect, Noisy, NoisyBlock, TrueValues
+from bayesfit.features.measurement.term import MeasurementError, Noisy, NoisyBlock, TrueValues
 
-__all__ = ["ErrorEffect", "Noisy", "NoisyBlock", "TrueValues", "optimisations"]
+__all__ = ["MeasurementError", "Noisy", "NoisyBlock", "TrueValues", "optimisations"]

@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from markupsafe import Markup
 
 from bayesfit.arrays import Floats, Numeric
 from bayesfit.data import weighted
@@ -13,7 +12,6 @@ from bayesfit.data.table import Table
 from bayesfit.errors import InputError
 from bayesfit.formula.tree import Call, Tree, label, show
 from bayesfit.frozen import Frozen
-from bayesfit.notation.symbols import Notation
 from bayesfit.parameters.base import Latent, Values
 from bayesfit.parameters.correlation import Correlation
 from bayesfit.parameters.scalar import Scalar
@@ -23,9 +21,10 @@ from bayesfit.stancode.code import Code
 from bayesfit.stancode.writer import Geometry, Writer
 from bayesfit.streams import stream
 from bayesfit.terms.context import Context
+from bayesfit.terms.inputs import NodeInput
 from bayesfit.terms.node import Node, Scope
 from bayesfit.terms.predictor import Predictor
-from bayesfit.terms.special import Slope, Special
+from bayesfit.terms.special import WiderDesign
 
 MAX_NOISY = 10
 
@@ -69,11 +68,10 @@ class NoisyBlock(Frozen):
         self.context = context
         self.row_labels = [str(row) for row in range(1, len(context.rows) + 1)]
         self.members: list[TrueValues] = []
-        self.uses = 0  # the terms that read them
+        self.errors: list[MeasurementError] = []
         self.correlation: Correlation | None = None
 
     def index(self, x: Tree, se: Tree) -> int:
-        self.uses += 1
         for k, member in enumerate(self.members):
             if member.x == x and member.se != se:
                 raise InputError(f"{show(x)} has two standard errors", se.where, f"Use {show(member.se)} in both.")
@@ -82,6 +80,7 @@ class NoisyBlock(Frozen):
         if len(self.members) == MAX_NOISY:
             raise InputError(f"the model has over {MAX_NOISY} noisy predictors", x.where, "Keep me() for the noisiest.")
         self.members.append(self.context.parameters.add(TrueValues(x, se, self), x.where))
+        self.errors.append(MeasurementError(self, len(self.errors)))
         return len(self.members) - 1
 
     def finish(self, parameters: ParameterTable) -> None:
@@ -140,31 +139,26 @@ class NoisyBlock(Frozen):
             }
             writer.fragment("true_values", f"True values of {show(member.x)}", N=size, **slots)
             writer.results[member.name] = (str(slots["true"]), ())
-            errors.append("({true} - {x})".format_map(slots))
+            errors.append("{true} - {x}".format_map(slots))
             shocks.append("(({true} - ({mean})) / {sd})".format_map(slots))
         return errors
 
 
 @dataclass(eq=False)
-class ErrorEffect(Node):
-    """The slope times the gap between the true value and the measured one."""
+class MeasurementError(Node):
+    """One predictor's true value less the measured one."""
 
     block: NoisyBlock
     index: int
-    slope: Slope
 
     def value(self, scope: Scope) -> Numeric:
-        measured, _ = self.block.members[self.index].read(scope.rows)
-        return scope.of(self.slope) * (self.block.at(scope, self.index) - measured)
+        return self.block.at(scope, self.index) - self.block.members[self.index].read(scope.rows)[0]
 
     def stan(self, writer: Writer) -> Code:
-        return Code(f"{writer.of(self.slope)} * {writer.of(self.block)[self.index]}", True)
-
-    def notation(self, notation: Notation) -> list[Markup]:
-        return []  # it is written with its slope
+        return Code(writer.of(self.block)[self.index], True)
 
 
-class Noisy(Special):
+class Noisy(NodeInput):
     takes, required = ("x", "sdx"), 2
 
     def __init__(self, call: Call, predictor: Predictor, context: Context) -> None:
@@ -177,5 +171,5 @@ class Noisy(Special):
     def matrix(self, rows: Table) -> Floats:
         return self.block.members[self.index].read(rows)[0][:, None]
 
-    def nodes(self, slopes: list[Slope]) -> list[Node]:
-        return [ErrorEffect(self.block, self.index, slopes[0])]
+    def gap(self, others: WiderDesign) -> Node:
+        return self.block.errors[self.index]

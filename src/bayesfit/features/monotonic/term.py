@@ -3,60 +3,57 @@
 from __future__ import annotations
 
 import numpy as np
-from markupsafe import Markup
 
 from bayesfit.arrays import Floats
+from bayesfit.data.design import DesignColumn, is_far_from_zero
 from bayesfit.data.factors import Factor
 from bayesfit.data.table import Table
 from bayesfit.errors import InputError, listing
-from bayesfit.formula.tree import Call, Name, show
-from bayesfit.notation.symbols import Notation
+from bayesfit.formula.tree import Call, Name, Text, label, show
 from bayesfit.parameters.base import Values
 from bayesfit.parameters.simplex import Simplex
 from bayesfit.stancode.writer import Writer, declaration
 from bayesfit.terms.context import Context
+from bayesfit.terms.inputs import NodeInput
 from bayesfit.terms.node import Node
 from bayesfit.terms.predictor import Predictor
-from bayesfit.terms.special import Slope, Special
+from bayesfit.terms.special import WiderDesign
 from bayesfit.terms.term import DenseTerm
 
 MAX_STEPS = 100
 
 
 class UnevenSteps(DenseTerm):
-    """How far each step is from the average one, which is the slope."""
+    """The steps above the lowest level, each by its size as a multiple of the average, less their count."""
 
-    def __init__(self, term: Monotonic, slope: Slope) -> None:
-        self.term, self.slope, self.width, self.about = term, slope, term.steps, f"steps of {term.term}"
-        slope.linear.scalars[slope.index].is_needed = True
-        name, keys = term.named("simo")
-        shares = Simplex(name, [str(k) for k in range(1, self.width + 1)], keys, rank=2, stem="simo#")
-        self.shares = term.context.parameters.add(shares, term.call.where)
+    def __init__(self, term: Monotonic, shares: Simplex) -> None:
+        self.term, self.shares, self.width, self.about = term, shares, term.steps, f"steps of {term.term}"
 
     def matrix(self, rows: Table) -> Floats:
         return (self.term.matrix(rows) > np.arange(self.width)).astype(float)
 
     def coefficients(self, values: Values) -> Floats:
-        return np.asarray(values[self.slope.name][:, None] * (self.width * self.shares.shares(values) - 1))
+        return self.width * self.shares.shares(values) - 1
 
     @declaration
     def stan_vector(self, writer: Writer) -> tuple[str, str]:
-        size = writer.size("K_steps", self.width)
-        value = f"{writer.of(self.slope)} * ({size} * {writer.of(self.shares)} - 1)"
-        return writer.define("transformed parameters", f"vector[{size}]", "uneven", value, self.about), size
-
-    def notation(self, notation: Notation) -> list[Markup]:
-        return []  # it is written with its slope
+        size, about = writer.size("K_steps#", self.width), f"{self.shares.own_key} over its mean, less one"
+        value = f"{size} * {writer.of(self.shares)} - 1"
+        return writer.define("transformed parameters", f"vector[{size}]", "uneven#", value, about), size
 
 
-class Monotonic(Special):
+class Monotonic(NodeInput):
     """The levels are those under data.factors, or else every whole number from the least to the greatest."""
 
+    takes = ("x", "id")
     is_centred = False  # as in brms, the Intercept prior holds at the lowest level
 
     def __init__(self, call: Call, predictor: Predictor, context: Context) -> None:
         super().__init__(call, predictor, context)
-        columns, self.labels = context.columns, [self.term]
+        columns, self.labels, self.id = context.columns, [self.term], self.arguments.get("id")
+        self.gaps: dict[Simplex, UnevenSteps] = {}
+        if self.id and not isinstance(self.id, Text):
+            raise self.arguments.wrong("id", "a name in quotes")
         self.factor = Factor(self.x, columns) if isinstance(self.x, Name) and self.x.name in columns.factors else None
         if self.factor:
             self.least, self.steps = 0, len(self.factor.levels) - 1
@@ -86,5 +83,33 @@ class Monotonic(Special):
             raise InputError(cause, self.x.where, "Correct those rows, or list the levels under data.factors.")
         return steps[:, None]
 
-    def nodes(self, slopes: list[Slope]) -> list[Node]:
-        return [UnevenSteps(self, slopes[0])]
+    def _simplex(self, column: DesignColumn) -> Simplex:
+        """It is named as the column is, with x in place of mo(x)."""
+        naming, at, own = self.predictor.naming, column.product.index(self.call), label(self.x)
+        name = naming.tagged(":".join([*column.parts[:at], own, *column.parts[at + 1 :]]))
+        keys = [*self.named("simo")[1][:-1], f"simo_{naming.tagged(column.term.replace(self.term, own, 1))}"]
+        shares = Simplex(f"simo_{name}", [str(k) for k in range(1, self.steps + 1)], keys, rank=2, stem="simo#")
+        return self.context.parameters.add(shares, self.call.where)
+
+    def _note_origin(self, others: WiderDesign) -> None:
+        """With a simplex for each term, the model changes with the origin of what mo() is multiplied by."""
+        values = others.matrix(self.context.rows)
+        if values.any() and is_far_from_zero(values[values != 0]):  # zeros may be a factor's
+            self.context.notes.append(
+                f"{others.columns[0].label} has steps of its own, so those of {self.term} hold where the other "
+                "predictor is 0, which lies far outside the data. That is slow to fit. Centre the predictor, or share "
+                f'one set of steps: mo({show(self.x)}, id = "a").'
+            )
+
+    def gap(self, others: WiderDesign) -> Node:
+        """As in brms, each column has its own simplex, unless terms of one formula share an id."""
+        column, shared = others.columns[0], self.context.shared
+        if (key := (Monotonic, self.predictor, self.id or (self.term, frozenset(column.parts)))) not in shared:
+            shared[key] = self._simplex(column)
+            if not self.id and others.products[0][1:]:
+                self._note_origin(others)
+        shares = shared[key]
+        if len(shares.names) != self.steps:
+            cause = f"{show(self.x)} has {self.steps} steps, and another term of this id has {len(shares.names)}"
+            raise InputError(cause, self.call.where, "Give them different ids.")
+        return self.gaps.setdefault(shares, UnevenSteps(self, shares))
