@@ -11,7 +11,7 @@ from support import command, model_of, spec_of
 import bayesfit
 from bayesfit.report.figures.data import data_figure
 from bayesfit.report.figures.prior import priors_figure
-from report.test_figures_marks import ODD, assert_legible, bar_heights, legend, marks, title, xy
+from report.helpers import ODD, assert_legible, bar_heights, legend, marks, title, xy
 
 RNG = np.random.default_rng(1)
 DATA = pd.DataFrame({"x": RNG.normal(size=80), "y": RNG.normal(size=80), "g": RNG.choice(ODD, 80), "id": range(80)})

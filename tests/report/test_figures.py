@@ -14,9 +14,10 @@ from support import command, fit, spec_of, summary
 import bayesfit
 from bayesfit import InputError, plot
 from bayesfit.report.figures.registry import KINDS
-from report.test_figures_marks import (
+from report.helpers import (
     ODD,
     assert_legible,
+    assert_refused,
     band,
     bar_heights,
     caption,
@@ -305,14 +306,20 @@ def test_a_default_name_never_replaces_a_file(line, tmp_path, monkeypatch):
         ("basis", "has no term bs()"),
         ("classes", "is not a mixture"),
         ("grid", "was not fitted on a grid"),
+        ("fit --size big", "this is not a size"),
+        ("fit --size 800x600", "1 to 50 inches"),
+        ("pairs --size 1x1", "no room for the panels"),
+        ("fit --log z", "no such axis"),
+        ("forest --log y", "cannot be logarithmic"),
+        ("fit --xlabel a --xlabel b", "given 2 times"),
+        ("fit -o numbers.csv", "--format csv"),
+        ("funnel", "not a fitted meta-analysis"),
+        ("check --type link", "for a left side such as log(y)"),
     ],
 )
-def test_bad_requests_are_refused_and_write_nothing(grouped, tmp_path, monkeypatch, arguments, message):
-    monkeypatch.chdir(tmp_path)
+def test_bad_requests_are_refused_and_write_nothing(grouped, tmp_path, arguments, message):
     kind, *options = arguments.split()
-    outcome = command("plot", kind, grouped.path, *options)
-    assert outcome.code == 2 and message in outcome.err
-    assert not list(tmp_path.iterdir())
+    assert_refused(tmp_path, ["plot", kind, grouped.path, *options], message)
 
 
 def test_an_unknown_keyword_is_refused(line):

@@ -1,7 +1,6 @@
-"""The parts of figures that need no fit, and the helpers with which the other tests read a figure."""
+"""The parts of figures that need no fit."""
 
 import io
-import itertools
 
 import matplotlib
 import numpy as np
@@ -11,75 +10,12 @@ from scipy import stats
 
 from bayesfit.likelihoods.additions import INTERVAL, LEFT, NONE, RIGHT
 from bayesfit.report.figures.distributions import bin_edges
-from bayesfit.report.figures.forest import forest_figure
+from bayesfit.report.figures.forest import Forest, draw_forests, forest_figure
 from bayesfit.report.figures.scale import spelled
-from bayesfit.report.figures.style import render
+from bayesfit.report.figures.sheet import Sheet
+from bayesfit.report.figures.style import render, styled
 from bayesfit.report.figures.survival import survival_curve
-
-ODD = ["<b>", "$x$", "a_b%", "_x", "=1+1", r"$\frac$"]
-
-
-def marks(axes, name):
-    return [artist for artist in axes.get_children() if artist.get_label() == name]
-
-
-def mark(axes, name):
-    (found,) = marks(axes, name)
-    return found
-
-
-def xy(axes, name):
-    return tuple(np.asarray(part, dtype=float) for part in mark(axes, name).get_data())
-
-
-def band(axes, name, number=0):
-    """x, lower and upper."""
-    outline = marks(axes, name)[number].get_paths()[0].vertices[:-1]
-    half = len(outline) // 2
-    return outline[:half, 0], outline[:half, 1], outline[half:, 1][::-1]
-
-
-def sticks(axes, name, upright=True):
-    """Place, lower and upper."""
-    places, ends = xy(axes, name)[:: 1 if upright else -1]
-    return places[::3], ends[::3], ends[1::3]
-
-
-def bar_heights(axes, name):
-    return np.array([path.vertices[1, 1] - path.vertices[0, 1] for path in mark(axes, name).get_paths()])
-
-
-def row_labels(axes):
-    return [label.get_text() for label in axes.get_yticklabels()]
-
-
-def title(axes):
-    return axes.get_title("left")
-
-
-def legend(figure):
-    return [text.get_text() for text in figure.legends[0].get_texts()]
-
-
-def caption(figure):
-    return " ".join(text.get_text() for text in figure.texts).replace("\n", " ")
-
-
-def assert_legible(figure):
-    """Every label is on the page, and none overlaps another."""
-    figure.draw_without_rendering()
-    texts = [*figure.texts, *figure.legends]
-    for axes in figure.axes:
-        texts += [text for text in axes.get_children() if isinstance(text, matplotlib.text.Text) and text.get_text()]
-        for axis in (axes.xaxis, axes.yaxis):
-            low, high = sorted(axis.get_view_interval())
-            ticks = [tick.label1 for tick in axis.get_major_ticks() if low <= tick.get_loc() <= high]
-            texts += [text for text in (*ticks, axis.label) if text.get_text() and text.get_visible()]
-    boxes = [(text.get_window_extent().padded(-1.5), text) for text in texts]
-    for box, text in boxes:
-        assert figure.bbox.contains(*box.min) and figure.bbox.contains(*box.max), text
-    for (one, first), (other, second) in itertools.combinations(boxes, 2):
-        assert not one.overlaps(other), (first, second)
+from report.helpers import ODD, assert_legible, legend, row_labels, sticks, xy
 
 
 def table_of(count, **more):
@@ -89,12 +25,20 @@ def table_of(count, **more):
         "point": point,
         "lower": point - 1,
         "upper": point + 2,
+        "panel": ["Estimate"] * count,
     } | more
+
+
+@styled()
+def forest_of(table, quantity, sort=False, **more):
+    intervals = {"95% interval": (table["lower"], table["upper"])}
+    draw_forests(sheet := Sheet(), [Forest(table["label"], table["point"], intervals, quantity, **more)], sort)
+    return sheet.finish()
 
 
 def test_a_forest_from_a_table_is_sorted_with_its_labels():
     table = table_of(5)
-    (axes,) = forest_figure(table, "Effect", sort=True, rule=0).axes
+    (axes,) = forest_of(table, "Effect", sort=True, rule=0).axes
     x, y = xy(axes, "points")
     assert [row_labels(axes)[int(place)] for place in y] == table["label"]
     assert list(y) == list(stats.rankdata(table["point"]) - 1) and axes.yaxis_inverted()
@@ -103,8 +47,8 @@ def test_a_forest_from_a_table_is_sorted_with_its_labels():
 
 
 def test_a_forest_has_a_panel_for_each_value_of_its_column():
-    figure = forest_figure(table_of(4, panel=["a", "b", "a", "b"], mark=[1, 2, 3, 4]))
-    assert [(axes.get_xlabel(), list(xy(axes, "marks")[0])) for axes in figure.axes] == [("a", [1, 3]), ("b", [2, 4])]
+    figure = forest_figure(table_of(4, panel=["a", "b", "a", "b"], point=[1, 2, 3, 4]))
+    assert [(axes.get_xlabel(), list(xy(axes, "points")[0])) for axes in figure.axes] == [("a", [1, 3]), ("b", [2, 4])]
 
 
 @pytest.mark.parametrize(("count", "panels", "named"), [(2, 1, 2), (400, 4, 400), (5000, 1, 0)])
@@ -127,7 +71,7 @@ def test_the_users_settings_neither_change_a_figure_nor_are_changed():
 
 
 def test_labels_stay_text_when_the_user_saves_the_figure():
-    figure = forest_figure(table_of(len(ODD), label=ODD), ODD[-1], mark_name=ODD[3], point_name=ODD[3])
+    figure = forest_of(table_of(len(ODD), label=ODD), ODD[-1], point_name=ODD[3])
     figure.savefig(io.BytesIO(), format="pdf")  # as mathematics, the last label is an error
     assert row_labels(figure.axes[0]) == ODD and ODD[3] in legend(figure)
 

@@ -8,7 +8,7 @@ from support import spec_of, summary
 
 import bayesfit
 from bayesfit import plot
-from report.test_figures_marks import assert_legible, band, bar_heights, legend, mark, marks, title, xy
+from report.helpers import assert_legible, band, bar_heights, legend, mark, marks, title, xy
 
 USUAL = {"density", "check", "trace", "pairs"}
 

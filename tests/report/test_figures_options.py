@@ -7,9 +7,9 @@ from support import command, fit, summary
 
 from bayesfit import InputError, plot
 from bayesfit.api.figures import plot_table
-from bayesfit.report.figures.appearance import Appearance
+from bayesfit.report.figures.options import Appearance
 from bayesfit.report.figures.registry import KINDS
-from report.test_figures_marks import assert_legible, band, caption, xy
+from report.helpers import assert_legible, band, caption, xy
 
 RNG = np.random.default_rng(3)
 DATA = pd.DataFrame({"x": np.exp(RNG.uniform(0, 5, 60)), "g": RNG.choice(["=1+1", "b", "c", "d"], 60), "e": 0.3})
@@ -100,24 +100,3 @@ def test_labels_go_one_to_each_axis_that_differs(run):
 )
 def test_sizes(size, inches):
     assert Appearance(size=size).inches == pytest.approx(inches)
-
-
-@pytest.mark.parametrize(
-    ("arguments", "message"),
-    [
-        ("fit --size big", "this is not a size"),
-        ("fit --size 800x600", "1 to 50 inches"),
-        ("pairs --size 1x1", "no room for the panels"),
-        ("fit --log z", "no such axis"),
-        ("forest --log y", "cannot be logarithmic"),
-        ("fit --xlabel a --xlabel b", "given 2 times"),
-        ("fit -o numbers.csv", "--format csv"),
-        ("funnel", "not a fitted meta-analysis"),
-        ("check --type link", "for a left side such as log(y)"),
-    ],
-)
-def test_bad_requests(run, tmp_path, monkeypatch, arguments, message):
-    monkeypatch.chdir(tmp_path)
-    kind, *options = arguments.split()
-    outcome = command("plot", kind, run.path, *options)
-    assert outcome.code == 2 and message in outcome.err and not list(tmp_path.iterdir())

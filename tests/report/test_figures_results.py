@@ -12,8 +12,7 @@ from support import command, fit, spec_of
 import bayesfit
 from bayesfit import plot
 from bayesfit.api.figures import plot_table
-from report.test_figures_marks import assert_legible, caption, row_labels, sticks, xy
-from report.test_report import rows_of
+from report.helpers import assert_legible, assert_refused, caption, row_labels, rows_of, sticks, xy
 
 RNG = np.random.default_rng(4)
 STUDIES = pd.DataFrame({"study": [f"Trial {i}" for i in range(12, 0, -1)], "s": RNG.uniform(0.1, 0.6, 12)})
@@ -126,11 +125,9 @@ def test_a_forest_of_a_dataframe(logistic):
         ("report RUN --derive nonsense", "NAME=EXPRESSION"),
     ],
 )
-def test_bad_requests(logistic, tmp_path, monkeypatch, arguments, message):
-    monkeypatch.chdir(tmp_path)
-    PEOPLE.to_csv("people.csv", index=False)
-    outcome = command(*(logistic.path if word == "RUN" else word for word in arguments.split()))
-    assert outcome.code == 2 and message in outcome.err and len(list(tmp_path.iterdir())) == 1
+def test_bad_requests_for_results_are_refused(logistic, tmp_path, arguments, message):
+    PEOPLE.to_csv(tmp_path / "people.csv", index=False)
+    assert_refused(tmp_path, [logistic.path if word == "RUN" else word for word in arguments.split()], message)
 
 
 def test_the_report_has_contrasts_derived_quantities_and_loo_but_no_unused_cell(logistic, tmp_path):

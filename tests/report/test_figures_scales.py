@@ -11,7 +11,7 @@ from bayesfit import plot
 from bayesfit.api.figures import plot_table
 from bayesfit.report.figures.axis_values import spaced
 from bayesfit.report.figures.ribbons import evened
-from report.test_figures_marks import assert_legible, band, caption, mark, row_labels, sticks, xy
+from report.helpers import assert_legible, band, caption, mark, row_labels, sticks, xy
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ from support import command, fit, model_of, spec_of
 
 import bayesfit
 from bayesfit.report.notation import model_notation
-from report.test_figures_marks import ODD
+from report.helpers import ODD, rows_of
 
 RNG = np.random.default_rng(1)
 DATA = pd.DataFrame({"x": RNG.uniform(1, 9, 90), "g": RNG.choice(list("abcde"), 90), "n": 9, "t": np.arange(90)})
@@ -25,7 +25,7 @@ RUN_NAME = "<em>&run" if os.name == "posix" else "&amp;run"  # Windows allows no
 
 @pytest.fixture(scope="module")
 def result(tmp_path_factory):
-    data = DATA.assign(**{"<i>": RNG.choice([*ODD, SCRIPT], 90), "<u>": DATA.x})
+    data = DATA.assign(**{"<i>": np.random.default_rng(2).choice([*ODD, SCRIPT], 90), "<u>": DATA.x})
     folder = tmp_path_factory.mktemp("report") / RUN_NAME
     return fit(data, "y ~ `<u>` + (1 | `<i>`)", folder, priors={"sigma": "exponential(0.5)"})
 
@@ -33,11 +33,6 @@ def result(tmp_path_factory):
 @pytest.fixture(scope="module")
 def page(result):
     return bayesfit.write_report(result, result.path.parent / "page.html").read_text(encoding="utf-8")
-
-
-def rows_of(page):
-    cells = (re.findall(r"<td[^>]*>(.*?)</td>", row) for row in re.findall(r"<tr>(.*?)</tr>", page))
-    return [row for row in cells if row]
 
 
 def test_the_page_stands_alone(page):

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from pandas import DataFrame
 
-    from bayesfit.report.figures.appearance import Appearance
+    from bayesfit.report.figures.options import Appearance
     from bayesfit.report.figures.sheet import Sheet
 
 REPEATABLE = ("pars", "probs", "groups", "of", "stat", "xlabel", "ylabel", "log")
@@ -85,8 +85,7 @@ def drawn(
     **options: Any,
 ) -> Sheet:
     """The figure together with its numbers."""
-    from bayesfit.report.figures.appearance import Appearance
-    from bayesfit.report.figures.options import Options
+    from bayesfit.report.figures.options import Appearance, Options
     from bayesfit.report.figures.registry import draw_sheet
 
     shared = [field.name for field in fields(Appearance)]

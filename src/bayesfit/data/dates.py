@@ -6,6 +6,10 @@ import re
 from datetime import UTC, datetime, timedelta
 from functools import cache
 
+import numpy as np
+
+from bayesfit.arrays import Floats
+
 SECONDS_A_DAY = 86400
 EPOCH = datetime(1970, 1, 1)
 _SERIAL_ZERO = datetime(1899, 12, 30)
@@ -70,6 +74,11 @@ def moment(text: str, order: str) -> datetime | None:
 
 def days(time: datetime) -> float:
     return (time - EPOCH) / timedelta(days=1)
+
+
+def as_moments(days: Floats) -> np.ndarray:
+    """Days since 1970 as numpy's times, to the second."""
+    return (days * SECONDS_A_DAY).round().astype("datetime64[s]")
 
 
 def are_serial_numbers(first: float, last: float) -> bool:

@@ -102,6 +102,11 @@ class Family:
         return self.response != "number"
 
     @property
+    def is_one_category(self) -> bool:
+        """Whether a response names one category, and is no number or set of counts."""
+        return self.response in ("binary", "ordered", "unordered")
+
+    @property
     def is_nominal(self) -> bool:
         """Whether its responses have no order."""
         return self.response in ("unordered", "counts")

@@ -13,10 +13,10 @@ from bayesfit.posterior.new_rows import grouping_columns
 from bayesfit.posterior.run import Run
 from bayesfit.report.figures.basis import bases
 from bayesfit.report.figures.forest import QUICK_NAMED
+from bayesfit.report.figures.meta_analysis import is_meta_analysis
 from bayesfit.report.figures.options import Options
-from bayesfit.report.figures.registry import draw_figure
+from bayesfit.report.figures.registry import draw_sheet
 from bayesfit.report.figures.shrinkage import has_raw_means
-from bayesfit.report.figures.studies import is_meta_analysis
 from bayesfit.report.figures.style import QUICK_DPI, render, styled
 from bayesfit.report.figures.view import is_discrete, shown_predictors
 
@@ -64,7 +64,7 @@ def suited(run: Run) -> Iterator[Choice]:
                 yield Choice("shrinkage", "shrinkage", "Each group's estimate, against the raw mean of its rows.")
             else:
                 yield Choice("groups", "forest", "Each group's deviation.", Options(effects="group", sort=True))
-    against = ", against the observed ones" * model.is_measured
+    against = ", against the observed ones" if model.is_measured else ""
     yield Choice("check", "check", f"Responses simulated from the {source}{against}.")
     if "diverging" in run.stats:
         yield Choice("trace", "trace", "The draws of each chain in order. Chains that agree overlap, with no trend.")
@@ -73,7 +73,7 @@ def suited(run: Run) -> Iterator[Choice]:
 
 
 def for_a_report(run: Run) -> Iterator[Choice]:
-    """With those that a fit has no time for."""
+    """The figures that suit the run, and those that a fit has no time for."""
     for choice in suited(run):
         if choice.kind == "basis":
             yield Choice("unweighted", "basis", "The spline's basis functions.", Options(style="unweighted"))
@@ -83,12 +83,12 @@ def for_a_report(run: Run) -> Iterator[Choice]:
 
 
 def write_default_figures(run: Run, folder: Path) -> None:
-    """One that the model refuses does not cost the others."""
+    """Writes the figures that suit the run. One that the model refuses does not cost the others."""
     folder.mkdir(exist_ok=True)
     mistakes = Mistakes()
     with styled():
         for choice in suited(run):
             with mistakes.caught():
-                figure = draw_figure(choice.kind, [run], replace(choice.options, is_quick=True))
+                figure = draw_sheet(choice.kind, [run], replace(choice.options, is_quick=True)).figure
                 (folder / f"{choice.name}.png").write_bytes(render(figure, "png", QUICK_DPI))
     mistakes.check()

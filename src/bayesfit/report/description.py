@@ -13,7 +13,7 @@ from bayesfit.model.model import Model
 from bayesfit.posterior.new_rows import is_category, ordered_levels, whole_if_possible
 
 QUANTILES = {"q25": 0.25, "median": 0.5, "q75": 0.75}
-NAMED_LEVELS = 3
+NAMED_LEVELS = 3  # the commonest of a column, which fit in a cell
 
 
 def counted_as(total: float) -> str:
@@ -42,7 +42,7 @@ def coded(
 
 
 def numbers_of(model: Model, name: str) -> Floats | None:
-    """None for a column of categories."""
+    """A column's numbers, or None for a column of categories."""
     if is_category(model, name) or model.rows.column(name).numbers is None:
         return None
     try:
@@ -52,7 +52,7 @@ def numbers_of(model: Model, name: str) -> Floats | None:
 
 
 def described_columns(model: Model, chosen: Sequence[str] = ()) -> list[str]:
-    """Those that the model uses come first."""
+    """The columns to describe, with those that the model uses first."""
     for name in chosen:
         model.rows.column(name, Location.of_option("--column", name))
     names = dict.fromkeys(chosen or [*model.used, *model.rows.columns])
@@ -64,7 +64,7 @@ def is_angle(model: Model, name: str) -> bool:
 
 
 def _statistics(values: Floats, weights: Floats, groups: Ints, count: int) -> Frame:
-    """Of each group's values. Quantiles follow the rule of `weighted.quantile`, for all groups at once."""
+    """Summarizes each group's values. Quantiles follow the rule of `weighted.quantile`, for all groups at once."""
     order, unit, sizes = np.lexsort((values, groups)), unit_of(weights), np.bincount(groups, weights, count)
     values, weights, groups = values[order], weights[order], groups[order]
     ends, windows = np.cumsum(weights) - (np.cumsum(sizes) - sizes)[groups], np.minimum(unit, sizes)
@@ -74,8 +74,8 @@ def _statistics(values: Floats, weights: Floats, groups: Ints, count: int) -> Fr
         found = {"mean": mean, "sd": np.where(sizes > unit * (1 + 1e-9), np.sqrt(variance), np.nan)}
         padded, firsts = np.append(values, np.nan), np.searchsorted(groups, np.arange(count + 1))
         found["min"] = padded[np.where(sizes, firsts[:-1], -1)]
-        for key, share in QUANTILES.items():
-            start, window = (share * (sizes - windows))[groups], windows[groups]
+        for key, prob in QUANTILES.items():
+            start, window = (prob * (sizes - windows))[groups], windows[groups]
             parts = np.clip(ends - start, 0, window) - np.clip(ends - weights - start, 0, window)
             found[key] = np.bincount(groups, np.where(parts > 0, parts * values, 0), count) / windows
         return found | {"max": padded[np.where(sizes, firsts[1:] - 1, -1)]}
@@ -83,10 +83,8 @@ def _statistics(values: Floats, weights: Floats, groups: Ints, count: int) -> Fr
 
 def _circular(angles: Floats, weights: Floats, groups: Ints, count: int) -> Frame:
     with np.errstate(all="ignore"):
-        across, up = (
-            np.bincount(groups, weights * f(angles), count) / np.bincount(groups, weights, count)
-            for f in (np.cos, np.sin)
-        )
+        sizes = np.bincount(groups, weights, count)
+        across, up = (np.bincount(groups, weights * f(angles), count) / sizes for f in (np.cos, np.sin))
         return {"mean": np.arctan2(up, across), "sd": np.sqrt(-2 * np.log(np.minimum(np.hypot(across, up), 1)))}
 
 
@@ -107,7 +105,7 @@ def _describe(model: Model, name: str, groups: Ints, count: int) -> Frame:
         ranked = np.lexsort((-tallies, cells // width))
         for group, part in enumerate(np.split(ranked, np.cumsum(distinct)[:-1])):
             named = [f"{levels[cells[i] % width]} ({counted_as(tallies[i])})" for i in part[:NAMED_LEVELS]]
-            values[group] = ", ".join(named + ["..."] * (len(part) > NAMED_LEVELS))
+            values[group] = ", ".join([*named, "..."] if len(part) > NAMED_LEVELS else named)
     elif is_date:
         first, last = (np.floor(found[end]).astype("datetime64[D]") for end in ("min", "max"))
         values = [f"{a} to {b}" if n else "" for a, b, n in zip(first, last, distinct, strict=True)]
@@ -152,4 +150,4 @@ def describe(model: Model, by: str | None = None, columns: Sequence[str] = ()) -
     table = {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
     if by is None:
         return table
-    return {by + "_" * (by in table): np.array(levels * len(names), dtype=object), **table}
+    return {f"{by}_" if by in table else by: np.array(levels * len(names), dtype=object), **table}

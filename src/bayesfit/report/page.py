@@ -13,7 +13,6 @@ from importlib import resources
 import jinja2
 import matplotlib
 import numpy
-from matplotlib.figure import Figure
 
 from bayesfit.arrays import Frame
 from bayesfit.errors import InputError, listing, plural
@@ -26,15 +25,16 @@ from bayesfit.posterior.sensitivity import THRESHOLD, sensitivity
 from bayesfit.posterior.summary import SummaryOptions, summarize
 from bayesfit.report.default_figures import Choice, for_a_report
 from bayesfit.report.description import describe, weights_note
-from bayesfit.report.figures.registry import draw_figure
+from bayesfit.report.figures.registry import draw_sheet
 from bayesfit.report.figures.results import Results, results_sheet
+from bayesfit.report.figures.sheet import Sheet
 from bayesfit.report.figures.style import render
 from bayesfit.report.notation import model_notation
 from bayesfit.report.tables import is_numeric, readable
 from bayesfit.spec.yaml_text import write_yaml
 from bayesfit.version import __version__
 
-MOST_ROWS, DPI, PIXELS_PER_INCH = 500, 170, 110
+MOST_ROWS, DPI, PIXELS_PER_INCH = 500, 170, 110  # they keep the page small enough to mail
 # The figures about the sampler, which go in a section of their own.
 SAMPLING = ("trace", "pairs")
 
@@ -54,9 +54,8 @@ class Shown:
         cells = readable({name: column[:MOST_ROWS] for name, column in frame.items()})
         cells = {name: column for name, column in cells.items() if any(column)}
         is_number = [is_numeric(frame[name]) for name in cells]
-        return cls(
-            list(cells), list(zip(*cells.values(), strict=True)), is_number, left_out + max(0, count - MOST_ROWS)
-        )
+        rows = list(zip(*cells.values(), strict=True))
+        return cls(list(cells), rows, is_number, left_out + max(0, count - MOST_ROWS))
 
 
 @dataclass(frozen=True)
@@ -67,9 +66,9 @@ class Picture:
     refusal: str = ""
 
 
-def _picture(choice: Choice, draw: Callable[[], Figure]) -> Picture:
+def _picture(choice: Choice, draw: Callable[[], Sheet]) -> Picture:
     try:
-        figure = draw()
+        figure = draw().figure
     except InputError as error:
         return Picture(choice, refusal=error.cause)
     png = base64.b64encode(render(figure, "png", DPI)).decode()
@@ -77,7 +76,7 @@ def _picture(choice: Choice, draw: Callable[[], Figure]) -> Picture:
 
 
 @dataclass(frozen=True)
-class Section:
+class TableSection:
     """A table, with what a reader must know of it."""
 
     title: str
@@ -86,25 +85,21 @@ class Section:
     pictures: Sequence[Picture] = ()
 
 
-def _contrast(number: int, found: Estimands) -> Section:
+def _contrast(number: int, found: Estimands) -> TableSection:
     choice = Choice(f"contrast-{number}", "forest", "The same as medians, with 50% and 95% intervals.")
-    picture = _picture(choice, lambda: results_sheet([Results.of_estimands(found)]).figure)
+    picture = _picture(choice, lambda: results_sheet([Results.of_estimands(found)]))
     title = f"Contrast in {listing(dict.fromkeys(found.keys['vary']))}"
-    return Section(
-        title,
-        Shown.of(found.table(SummaryOptions())),
-        [*found.about, *found.notes],
-        [picture] if found.names[1:] else [],
-    )
+    table, notes = Shown.of(found.table(SummaryOptions())), [*found.about, *found.notes]
+    return TableSection(title, table, notes, [picture] if found.names[1:] else [])
 
 
-def _loo(run: Run) -> Section:
+def _loo(run: Run) -> TableSection:
     title = "Leave-one-out cross-validation"
     try:
         frame, notes = loo_summary(run)
     except InputError as error:
-        return Section(title, None, [f"It could not be worked out: {error.cause}."])
-    return Section(title, Shown.of(frame), notes)
+        return TableSection(title, None, [f"It could not be worked out: {error.cause}."])
+    return TableSection(title, Shown.of(frame), notes)
 
 
 def _estimates(selection: Selection) -> Shown:
@@ -113,7 +108,7 @@ def _estimates(selection: Selection) -> Shown:
     return Shown.of(summarize(shown), len(names) - len(shown.names))
 
 
-def _further(run: Run) -> Iterator[Section]:
+def _further(run: Run) -> Iterator[TableSection]:
     """The tables that this model has."""
     tables = {
         "Bayesian R²": r_squared,
@@ -126,20 +121,22 @@ def _further(run: Run) -> Iterator[Section]:
         except InputError:
             continue
         if "mean" in shown.header:
-            yield Section(title, shown)
+            yield TableSection(title, shown)
     if not run.is_prior:
         yield _loo(run)
     with contextlib.suppress(InputError):
         title = f"Prior sensitivity, by power-scaling ({THRESHOLD} or more matters)"
-        yield Section(title, Shown.of(sensitivity(run, select(run))))
+        yield TableSection(title, Shown.of(sensitivity(run, select(run))))
 
 
 def html_page(run: Run, priors: Frame, derive: Sequence[str] = (), contrasts: Sequence[Estimands] = ()) -> str:
     """`derive` holds definitions, as `ratio=b_x/sigma`."""
     model, asked = run.model, [_contrast(number, each) for number, each in enumerate(contrasts, 1)]
     if derive:
-        asked.insert(0, Section("Derived quantities", _estimates(everything(run).derived(derive)), ["; ".join(derive)]))
-    pictures = [_picture(each, partial(draw_figure, each.kind, [run], each.options)) for each in for_a_report(run)]
+        asked.insert(
+            0, TableSection("Derived quantities", _estimates(everything(run).derived(derive)), ["; ".join(derive)])
+        )
+    pictures = [_picture(each, partial(draw_sheet, each.kind, [run], each.options)) for each in for_a_report(run)]
     with run.damage():
         engine = f"{run.record['engine']['name']} {run.record['engine']['version']}"
         facts = {

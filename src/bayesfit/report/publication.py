@@ -19,7 +19,7 @@ Rows = dict[str, dict[str, str]]  # cells by the row's words, and then by headin
 
 
 def _estimates(summary: Frame, options: SummaryOptions, model: Model | None) -> Rows:
-    """From a summary with these options. Numbers keep two significant digits of the sd."""
+    """The table's rows, from a summary with these options. Numbers keep two significant digits of the sd."""
     words, references = (term_words(model), reference_levels(model)) if model else ({}, {})
     rows: Rows = {}
 

@@ -16,7 +16,7 @@ import pydantic_core
 from bayesfit.arrays import Frame
 from bayesfit.errors import one_line
 
-CELLS_AT_ONCE, LEAST_ROWS = 200_000, 50
+CELLS_AT_ONCE, LEAST_ROWS = 200_000, 50  # a long table is spelled in pieces, to bound its memory
 NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 # Text that a spreadsheet would run gets an apostrophe. So does text that looks guarded, since reading takes one off.
 FORMULA = re.compile(r"'*\s*[=+\-@\t\r]")
@@ -24,14 +24,10 @@ FORMULA = re.compile(r"'*\s*[=+\-@\t\r]")
 ESTIMATES = re.compile(r"(pred_)?(mean|median|mode|map|sd|lower|upper)|q[\d.]+|estimate|sim")
 SPREADS = ("pred_sd", "sd")
 FIXED = {
-    **dict.fromkeys(("ess_bulk", "ess_tail"), "{:.0f}"),
-    **dict.fromkeys(
-        ("elpd_loo", "elpd_waic", "elpd_diff", "se_loo", "se_waic", "se_diff", "p_loo", "p_waic"), "{:z.1f}"
-    ),
-    **dict.fromkeys(("elpd_kfold", "se_kfold", "p_kfold"), "{:z.1f}"),
-    **dict.fromkeys(("cover_50", "cover_80", "cover_95"), "{:.2f}"),
+    **{f"{stem}_{method}": "{:z.1f}" for stem in ("elpd", "se", "p") for method in ("loo", "waic", "kfold")},
+    **dict.fromkeys(("elpd_diff", "se_diff"), "{:z.1f}"),
+    **dict.fromkeys(("cover_50", "cover_80", "cover_95", "pareto_k", "max_k"), "{:.2f}"),
     "p_value": "{:.2g}",
-    **dict.fromkeys(("pareto_k", "max_k"), "{:.2f}"),
     **dict.fromkeys(("r_hat", "stacking_weight", "prior_scaling", "likelihood_scaling"), "{:.3f}"),
 }
 LATEX = {
@@ -103,22 +99,19 @@ def _json(names: list[str], frames: Iterable[Frame]) -> Iterator[str]:
     rows = (row for columns in _pieces(frames) for row in zip(*map(plain, columns), strict=True))
     lines = (json.dumps(dict(zip(names, row, strict=True)), ensure_ascii=False) for row in rows)
     yield "["
-    yield from (
-        f" {line}{',' * (after is not None)}" for line, after in itertools.pairwise(itertools.chain(lines, [None]))
-    )
+    for line, after in itertools.pairwise(itertools.chain(lines, [None])):
+        yield f" {line}" if after is None else f" {line},"
     yield "]"
 
 
 def rounded_to(value: float, sd: float) -> str:
-    """To the third significant digit of `sd`, or to four of its own if that is unknown."""
+    """Rounds to the third significant digit of `sd`, or to four of the value's own if that is unknown."""
     if not math.isfinite(value):
         return "" if math.isnan(value) else str(value)
     if not 0 < sd < math.inf:
-        return (
-            str(int(value))
-            if float(value).is_integer() and abs(value) < 1e15
-            else f"{value:.{max(4, min(15, len(f'{abs(value):.0f}') + 1))}g}"
-        )
+        if float(value).is_integer() and abs(value) < 1e15:
+            return str(int(value))
+        return f"{value:.{max(4, min(15, len(f'{abs(value):.0f}') + 1))}g}"
     decimals = 2 - math.floor(math.log10(sd))
     if -6 <= decimals <= 7:
         return f"{value:z.{max(decimals, 0)}f}"
@@ -173,7 +166,7 @@ def _markdown(names: list[str], frames: Iterable[Frame]) -> Iterator[str]:
 
 
 def _latex_figure(text: str) -> str:
-    """With a true minus. A row must not start with a bracket, which the line break before it would take."""
+    """Gives a number a true minus. A row must not start with a bracket, which the line break before it would take."""
     return text.replace("-", "$-$").replace("[", "{[}")
 
 

@@ -50,7 +50,7 @@ def _by_first_word(name: str) -> str:
 
 
 def _scalars(model: Model) -> list[Scalar]:
-    """With the slopes that a shrinkage prior has taken in."""
+    """Every scalar parameter, with the slopes that a shrinkage prior has taken in."""
     table = model.parameters
     return [*table.scalars.values(), *(scalar for slopes in table.slopes.values() for scalar in slopes.scalars)]
 

@@ -6,18 +6,17 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from bayesfit.arrays import Bools, Floats
+from bayesfit.arrays import Bools, Floats, Ints
 from bayesfit.data.table import Table
-from bayesfit.features.series.arma import ORDERS
 from bayesfit.formula.functions import CONSTANTS, FUNCTIONS
 from bayesfit.formula.tree import Call, Name, Tree, names_in, walk
 from bayesfit.model.model import Model
 from bayesfit.posterior.new_rows import is_category
 
-POINTS, AXIS_POINTS = 80, 200
+POINTS, AXIS_POINTS = 80, 200  # along a number, and along a model's own axis, where curves bend more
 DESIGN_POINTS, PER_GAP = 20, 6  # the most values that are a design, and the least points from one to the next
 # Terms whose first argument is a rank or a step of a series, with nothing between its values.
-STEPPED = ("mo", *ORDERS)
+STEPPED = ("mo", "ar", "ma", "arma")
 
 
 def is_stepped(model: Model, name: str) -> bool:
@@ -26,8 +25,13 @@ def is_stepped(model: Model, name: str) -> bool:
     return not model.axis and name in {*read, *model.steps.sources(read)}
 
 
+def evenly(size: int, count: int) -> Ints:
+    """At most `count` places among `size`, evenly from the first to the last."""
+    return np.unique(np.linspace(0, size - 1, count).astype(int))
+
+
 def spaced(values: Floats, count: int, is_log: bool = False) -> Floats:
-    """Evenly over sorted distinct values, through each of a design's, and closer where those crowd, as doses do."""
+    """Points over sorted distinct values: even, through each of a design's, and closer where those crowd."""
     low, high = values[0], values[-1]
     if is_log and low > 0:
         return np.geomspace(low, high, count)

@@ -8,7 +8,7 @@ import numpy as np
 
 from bayesfit.arrays import Floats
 from bayesfit.data.bases import Basis
-from bayesfit.errors import InputError, Location, suggest
+from bayesfit.errors import InputError
 from bayesfit.formula.tree import label, show
 from bayesfit.model.model import Model
 from bayesfit.posterior.intervals import interval_of
@@ -20,12 +20,12 @@ from bayesfit.report.figures.sheet import Sheet
 from bayesfit.report.figures.style import BLUE, INK, ORANGE
 from bayesfit.terms.linear import Linear
 
-POINTS, DRAWS = 300, 1000
+POINTS, DRAWS = 300, 1000  # enough for a smooth curve and a steady band
 STYLES = ("weighted", "unweighted")
 
 
 def bases(model: Model) -> Iterator[tuple[Basis, list[str]]]:
-    """Each that is a term on its own, with the names of its coefficients."""
+    """Each basis that is a term on its own, with the names of its coefficients."""
     for term in (node for node in model.nodes if isinstance(node, Linear)):
         for tree, basis in term.design.variables.items():
             pairs = zip(term.scalars, term.columns, strict=True)
@@ -47,9 +47,7 @@ def _weighted(sheet: Sheet, panel: Panel, run: Run, x: Floats, functions: Floats
 
 
 def draw(sheet: Sheet, runs: Sequence[Run], options: Options) -> None:
-    if options.style not in (None, *STYLES):
-        where = Location.of_option("--style", options.style or "")
-        raise InputError("plot basis has no such style", where, suggest(options.style or "", STYLES))
+    options.check_style("basis", STYLES)
     for run in sheet.each(runs):
         if not (found := list(bases(run.model))):
             raise InputError(f"{run.path} has no term bs(), ns() or poly()", remedy="plot effects shows any term.")
@@ -66,5 +64,4 @@ def draw(sheet: Sheet, runs: Sequence[Run], options: Options) -> None:
                 _weighted(sheet, panel, run, x, basis.at(x), names)
             if knots := sorted(set(basis.state.get("knots", ()))):
                 look = {"color": INK, "marker": "^", "linestyle": "none", "markersize": 4, "markeredgewidth": 0}
-                panel.rug(knots, "knots", 0.015, **look)
-                sheet.line_key("Knot", **look)
+                panel.rug(knots, "knots", 0.015, key="Knot", **look)

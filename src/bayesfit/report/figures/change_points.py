@@ -17,21 +17,18 @@ HEIGHT = 0.14  # of the panel
 
 
 def add_change_points(sheet: Sheet, panel: Panel, run: Run, view: View, level: str, scope: Scope) -> None:
-    """In the facet of a group, that group's own change points."""
+    """Draws the change points if the panel runs along their axis. The facet of a group shows that group's own."""
     axis = run.model.axis
     if not (axis and axis.change_points and view.x and view.x.name == axis.column):
         return
-    groupings = {
-        node.grouping.name for node in (run.model.nodes if scope.groups is None else scope.groups) if node.grouping
-    }
+    kept = run.model.nodes if scope.groups is None else scope.groups
+    facet = view.facet.name if view.facet else ""
+    is_by_group = any(node.grouping and node.grouping.name == facet for node in kept)
     low, high, _ = panel.spans["y"]
     panel.reach([low * (low / high) ** HEIGHT if panel.y.is_log else low - HEIGHT * (high - low)])
     for number, (name, array) in enumerate(axis.change_points.items()):
         draws, shade = run.values[name], SHADES[number % len(SHADES)]
-        levels = (
-            run.arrays[array].get(view.facet.name, []) if array and view.facet and view.facet.name in groupings else []
-        )
-        if array and level in levels:
+        if array and is_by_group and level in (levels := run.arrays[array].get(facet, [])):
             draws = draws + run.values[array][:, [levels.index(level)]].ravel()
         x, heights = density_curve(draws, (draws.min(), draws.max()))
         if len(x):

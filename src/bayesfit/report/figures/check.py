@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from bayesfit.arrays import Floats, Ints
-from bayesfit.errors import InputError, Location, suggest
+from bayesfit.errors import InputError
 from bayesfit.likelihoods.likelihood import Likelihood
 from bayesfit.parameters.circle import Circle
 from bayesfit.posterior.angles import circular_mean, wrapped
@@ -17,13 +17,13 @@ from bayesfit.posterior.integration import evaluate
 from bayesfit.posterior.intervals import interval_of
 from bayesfit.posterior.run import Run
 from bayesfit.report.description import split_rows
+from bayesfit.report.figures.axis_values import evenly
 from bayesfit.report.figures.density import height
-from bayesfit.report.figures.distributions import density_curve
+from bayesfit.report.figures.distributions import MOST_BARS, density_curve
 from bayesfit.report.figures.forest import Forest, draw_forests, point_and_intervals
 from bayesfit.report.figures.observed import copies, note_groups, rows_afforded, samples_of, scope_on, whole_groups
 from bayesfit.report.figures.options import Options
 from bayesfit.report.figures.outcome import Outcome, outcomes
-from bayesfit.report.figures.panel import widths
 from bayesfit.report.figures.scale import Scale, bulk
 from bayesfit.report.figures.sheet import Sheet
 from bayesfit.report.figures.statistics import statistic
@@ -31,15 +31,15 @@ from bayesfit.report.figures.style import BLUE, INK, SKY, Look, percent, tint
 from bayesfit.report.figures.survival import survival_curve
 from bayesfit.terms.node import Scope
 
+# More curves hide each other, and more draws move no interval visibly.
 CURVES, QUICK_CURVES, DRAWS, QUICK_DRAWS = 50, 30, 1000, 400
 CURVE_DRAWS = 150  # beyond the curves that are drawn, they only set the range
-MOST_BARS = 30
 MOST_COPIES = 10**6  # of weighted rows, from which groups are then chosen
 
 
 @dataclass(frozen=True)
 class Check:
-    """One response on some rows."""
+    """What was simulated and observed of one response, on some rows."""
 
     outcome: Outcome
     simulated: Floats  # (draws, rows), or (draws, rows, kinds) for a multinomial
@@ -60,8 +60,12 @@ class Check:
     def likelihood(self) -> Likelihood:
         return self.outcome.likelihood
 
+    @property
+    def is_censored(self) -> bool:
+        return self.censoring is not None and bool(self.censoring[0].any())
+
     def on(self, rows: Ints, title: str = "") -> Check:
-        """Less the rows whose response is missing."""
+        """The same on these rows, less those whose response is missing."""
         if self.observed is not None and self.observed.ndim == 1:
             rows = rows[~np.isnan(self.observed[rows])]
         observed = None if self.observed is None else self.observed[rows]
@@ -70,14 +74,14 @@ class Check:
 
     @property
     def floor(self) -> float:
-        """No value lies below it."""
+        """The value below which none lies."""
         if self.outcome.transform:
             return 0 if np.nanmin(self.simulated) >= 0 else -np.inf
         return self.likelihood.family.support.floor
 
     @cached_property
     def span(self) -> tuple[float, float]:
-        """All that was observed, and the bulk of what was simulated."""
+        """A range that holds all that was observed, and the bulk of what was simulated."""
         values = self.simulated.ravel()[:: 1 + self.simulated.size // 50_000]
         finite = np.sort(values[np.isfinite(values)])
         low, high = bulk(finite[len(finite) // 1000 : len(finite) - len(finite) // 1000], 4)
@@ -86,11 +90,11 @@ class Check:
         return min(low, np.nanmin(self.observed)), max(high, np.nanmax(self.observed))
 
     def style(self) -> str:
-        """The one that suits the response."""
-        if self.likelihood.family.response != "number":
+        """The style that suits the response."""
+        if self.likelihood.family.has_categories:
             return "bars"
         low, high = self.span
-        if self.censoring is not None and self.censoring[0].any():
+        if self.is_censored:
             return "survival"
         return "bars" if self.outcome.is_count and low >= 0 and (high - low <= MOST_BARS or low <= 2) else "overlay"
 
@@ -102,13 +106,11 @@ def _curve_keys(sheet: Sheet, check: Check, count: int, observed: str) -> None:
 
 
 def _ranges(whole: Check, is_log: bool) -> tuple[tuple[float, float], Floats]:
-    """That of the curves, and that of the view."""
+    """The range over which the curves are worked out, and the range that is shown."""
     low, high = whole.span
     if whole.outcome.is_angle:
-        quarters = (
-            0 if whole.observed is None else round(float(circular_mean(whole.observed, whole.weights)) / (np.pi / 2))
-        )
-        ends = Circle(quarters * np.pi / 2).ends
+        mean = 0 if whole.observed is None else float(circular_mean(whole.observed, whole.weights))
+        ends = Circle(round(mean / (np.pi / 2)) * np.pi / 2).ends
         return ends, np.array(ends)
     if is_log:
         values = whole.simulated if whole.observed is None else whole.observed
@@ -135,8 +137,7 @@ def _overlay(sheet: Sheet, check: Check, whole: Check, options: Options) -> None
         weights = np.broadcast_to(check.weights, values.shape).ravel()
         return density_curve(values.ravel(), span, weights, panel.x.is_log, outcome.is_angle)
 
-    count = options.lines or (QUICK_CURVES if sheet.is_quick else CURVES)
-    rows = np.unique(np.linspace(0, len(check.simulated) - 1, count).astype(int))
+    rows = evenly(len(check.simulated), options.lines or (QUICK_CURVES if sheet.is_quick else CURVES))
     curves = [curve for curve in map(curve_of, check.simulated[rows]) if len(curve[0])]
     _curve_keys(sheet, check, len(rows), "Observed")
     if curves:
@@ -144,8 +145,7 @@ def _overlay(sheet: Sheet, check: Check, whole: Check, options: Options) -> None
         panel.lines(curves[0][0], heights, "simulated", False, color=SKY, alpha=0.45)
         panel.cover(y=[np.quantile(heights.max(axis=1), 0.75 if is_prior else 0.95) * 1.1])
     if check.observed is None or not curves or is_prior:
-        panel.line(*curve_of(check.simulated), "all simulated", color=BLUE, linewidth=1.8)
-        sheet.line_key("All simulations together", color=BLUE, linewidth=1.8)
+        panel.line(*curve_of(check.simulated), "all simulated", key="All simulations together", linewidth=1.8)
     if check.observed is not None:
         x, heights = curve_of(check.observed)
         panel.line(x, heights, "observed", color=INK, linewidth=1.8, zorder=3)
@@ -180,7 +180,7 @@ def _bars(sheet: Sheet, check: Check, whole: Check, options: Options) -> None:
     is_totals = bool(check.likelihood.response.parts)
 
     def counts(values: Floats) -> Floats:
-        """Shape (draws, bars)."""
+        """The height of each bar in each draw: (draws, bars)."""
         if is_totals:
             return check.weights @ values
         cells = np.searchsorted(starts, values, "right") + len(labels) * np.arange(len(values))[:, None]
@@ -191,15 +191,14 @@ def _bars(sheet: Sheet, check: Check, whole: Check, options: Options) -> None:
     y = Scale("Total" if is_totals else "Rows", name, is_whole=True, from_zero=True)
     panel = sheet.panel(Scale(name, levels=tuple(labels)), y, check.title)
     if check.observed is not None:
-        panel.bars(at - 0.4, at + 0.4, counts(check.observed[None])[0], "observed", color=tint(INK, 0.22))
-        sheet.area_key("Observed", color=tint(INK, 0.22))
+        observed = counts(check.observed[None])[0]
+        panel.bars(at - 0.4, at + 0.4, observed, "observed", key="Observed", color=tint(INK, 0.22))
     simulated = np.sort(counts(check.simulated), axis=0)
     panel.points(at, simulated.mean(axis=0), "simulated", color=BLUE, alpha=1, markersize=5, zorder=3)
     sheet.point_key("Simulated: mean", color=BLUE)
-    for depth, (prob, _) in enumerate(widths(options.widths(0.95))):
-        look: Look = {"color": BLUE, "linewidth": 1.2 + 1.3 * depth}
+    for depth, prob in enumerate(options.widths(0.95)):
+        look: Look = {"key": f"{percent(prob)} interval", "linewidth": 1.2 + 1.3 * depth}
         panel.sticks(at, *interval_of(simulated, prob, options.interval), f"simulated {prob:g}", **look)
-        sheet.line_key(f"{percent(prob)} interval", **look)
 
 
 def _survival(sheet: Sheet, check: Check, whole: Check, options: Options) -> None:
@@ -209,7 +208,7 @@ def _survival(sheet: Sheet, check: Check, whole: Check, options: Options) -> Non
     low = 0 if whole.floor == 0 and not sheet.is_log("x") else low
     panel = sheet.panel(Scale(name, is_tight=True), Scale("Share surviving", from_zero=True), check.title)
     x = (np.geomspace if panel.x.is_log and low > 0 else np.linspace)(low, high, 300)
-    rows = np.unique(np.linspace(0, len(check.simulated) - 1, options.lines or CURVES).astype(int))
+    rows = evenly(len(check.simulated), options.lines or CURVES)
     ended = [np.bincount(np.searchsorted(x, values), check.weights, len(x) + 1) for values in check.simulated[rows]]
     shares = np.cumsum(np.array(ended)[:, :0:-1], axis=1)[:, ::-1] / check.weights.sum()
     panel.lines(x, shares, "simulated", color=SKY, alpha=0.45)
@@ -222,11 +221,10 @@ def _survival(sheet: Sheet, check: Check, whole: Check, options: Options) -> Non
 
 def _comparable(check: Check) -> None:
     response = check.likelihood.response
-    if check.likelihood.family.response in ("unordered", "counts"):
-        raise InputError(
-            f"the categories of {response.name} have no order to take a statistic of", remedy="Use --facet alone."
-        )
-    if check.censoring is not None and check.censoring[0].any():
+    if check.likelihood.family.is_nominal:
+        cause = f"the categories of {response.name} have no order to take a statistic of"
+        raise InputError(cause, remedy="Use --facet alone.")
+    if check.is_censored:
         raise InputError(f"{response.name} is censored, so its statistics would mislead", remedy="Use --facet alone.")
 
 
@@ -255,12 +253,10 @@ def _statistics(sheet: Sheet, check: Check, whole: Check, options: Options) -> N
         simulated, observed = _values(check, name)
         scale = _scale(name, check.outcome)
         panel = sheet.panel(scale, height((scale.label, check.title)), check.title)
-        panel.histogram(simulated, "simulated", color=tint(SKY, 0.7))
-        sheet.area_key("Simulated data sets", color=tint(SKY, 0.7))
+        panel.histogram(simulated, "simulated", key="Simulated data sets", color=tint(SKY, 0.7))
         if not np.isnan(observed):
-            panel.rule("observed", x=observed, color=INK, linestyle="-", linewidth=1.8, zorder=3)
+            panel.rule("observed", x=observed, key="Observed", color=INK, linestyle="-", linewidth=1.8, zorder=3)
             panel.remark(f"{np.mean(simulated >= observed):.0%} at or above")
-            sheet.line_key("Observed", color=INK, linewidth=1.8)
 
 
 def _by_group(sheet: Sheet, outcome: Outcome, options: Options) -> Iterator[Forest]:
@@ -292,9 +288,7 @@ STYLES = {"overlay": _overlay, "bars": _bars, "survival": _survival, "stat": _st
 
 
 def _style(options: Options) -> str | None:
-    if options.style not in (None, *STYLES):
-        where = Location.of_option("--style", options.style or "")
-        raise InputError("plot check has no such style", where, suggest(options.style or "", list(STYLES)))
+    options.check_style("check", STYLES)
     style = options.style or ("stat" if options.stat or options.by else None)
     if (options.stat or options.by) and style != "stat":
         raise InputError("--stat and --by are for the style stat", remedy="Leave out --style, or use --facet.")
@@ -318,18 +312,17 @@ def draw(sheet: Sheet, runs: Sequence[Run], options: Options) -> None:
         return
     for run in sheet.each(runs):
         chosen = outcomes(run, options.of, options.type)
-        is_curves = (
-            asked != "stat" and not run.is_prior and not any(each.likelihood.family.support.discrete for each in chosen)
-        )
+        is_continuous = not any(each.likelihood.family.support.discrete for each in chosen)
+        is_curves = is_continuous and asked != "stat" and not run.is_prior
         draws = CURVE_DRAWS if is_curves else QUICK_DRAWS if sheet.is_quick else DRAWS
         panels = len(chosen) * (len(options.stat) or 1 + (asked == "stat"))
         for outcome, sample in samples_of(sheet, chosen, options, draws, panels, is_copied=True):
             likelihood, whole = outcome.likelihood, Check.of(outcome, sample.scope, sample.weights)
             note_groups(sheet, run, sample.scope, "Simulations")
             style = asked or whole.style()
-            if style == "bars" and not (outcome.is_count or likelihood.family.response != "number"):
+            if style == "bars" and not (outcome.is_count or likelihood.family.has_categories):
                 raise InputError(f"{likelihood.name} is continuous, so it has no bars", remedy="Leave out --style.")
-            if style in ("overlay", "survival") and likelihood.family.response != "number":
+            if style in ("overlay", "survival") and likelihood.family.has_categories:
                 raise InputError(f"{likelihood.name} is in categories, so it has no curve", remedy="Leave out --style.")
             if options.probs and style != "bars":
                 raise InputError(f"the style {style} has no intervals", remedy="Leave out --prob, or add --by COLUMN.")

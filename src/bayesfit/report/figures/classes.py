@@ -4,13 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from bayesfit.errors import InputError, Location
 from bayesfit.posterior.quantities import classes_of
 from bayesfit.posterior.run import Run
 from bayesfit.report.figures.data import placed
-from bayesfit.report.figures.distributions import bin_edges
 from bayesfit.report.figures.observed import require_response, samples_of
 from bayesfit.report.figures.options import Options
 from bayesfit.report.figures.outcome import outcomes
@@ -18,7 +15,7 @@ from bayesfit.report.figures.scale import Scale
 from bayesfit.report.figures.sheet import Sheet
 from bayesfit.report.figures.style import colour
 
-DRAWS = 200
+DRAWS = 200  # only their mean is shown
 
 
 def draw(sheet: Sheet, runs: Sequence[Run], options: Options) -> None:
@@ -33,16 +30,12 @@ def draw(sheet: Sheet, runs: Sequence[Run], options: Options) -> None:
             scale, x = outcome.scale(levels=tuple(response.levels)), outcome.observed(sample.scope.rows)
             if options.x:
                 scale, x, _ = placed(run.model, options.x, sample.positions, Location.of_option("--x", options.x))
-            edges = (
-                np.arange(len(scale.levels) + 1) - 0.5
-                if scale.levels
-                else bin_edges(x, is_log=sheet.is_log("x"), total=weights.sum())
+            edge = {"edgecolor": "white", "linewidth": 0.4}
+            layers = (
+                (name, weights * chances[:, k], edge | {"facecolor": colour(k)})
+                for k, name in enumerate(likelihood.classes)
             )
-            panel, gap = sheet.panel(scale, Scale("Rows", from_zero=True)), 0.1 * bool(scale.levels)
-            base, look = np.zeros(len(edges) - 1), {"edgecolor": "white", "linewidth": 0.4}
+            sheet.panel(scale, Scale("Rows", from_zero=True)).stack(x, weights.sum(), layers)
             for k, name in enumerate(likelihood.classes):
-                counts = np.histogram(x, edges, weights=weights * chances[:, k])[0]
-                panel.bars(edges[:-1] + gap, edges[1:] - gap, counts, name, base, facecolor=colour(k), **look)
                 sheet.area_key(name, color=colour(k))
-                base = base + counts
     sheet.caption("Each row is shared among the classes by its probability of being in each.")

@@ -20,7 +20,7 @@ from bayesfit.posterior.run import Run
 from bayesfit.report.figures.change_points import add_change_points
 from bayesfit.report.figures.observed import binned, facet_title, jitter, note_groups, sampled
 from bayesfit.report.figures.outcome import Outcome
-from bayesfit.report.figures.panel import Panel, widths
+from bayesfit.report.figures.panel import Panel
 from bayesfit.report.figures.ribbons import BANDWIDTH, COUNTS_BANDWIDTH, Ribbon, evened, with_errors
 from bayesfit.report.figures.scale import Scale, bulk
 from bayesfit.report.figures.sheet import Sheet
@@ -29,13 +29,13 @@ from bayesfit.report.figures.targets import Target
 from bayesfit.report.figures.view import View
 from bayesfit.terms.node import Scope
 
-CELLS, QUICK_CELLS, LEAST_DRAWS = 2**22, 2**20, 400
-PRIOR_LINES, SHARE_BINS, MOST_WIDE_RIBBONS = 50, 10, 3
+CELLS, QUICK_CELLS, LEAST_DRAWS = 2**22, 2**20, 400  # draws times rows that are held at once
+PRIOR_LINES, SHARE_BINS, MOST_WIDE_RIBBONS = 50, 10, 3  # with more, each hides the others
 
 
 @dataclass(frozen=True)
-class Series:
-    """One colour in one panel."""
+class Curve:
+    """The predictions and observations that have one colour in one panel."""
 
     rows: Ints  # among the predictions, from left to right
     data: Ints  # among the observations
@@ -47,11 +47,11 @@ class Series:
 
     @property
     def shift(self) -> float:
-        """From its level's position, so that colours stand side by side."""
+        """How far it stands from its level's position, so that colours stand side by side."""
         return 0.8 * ((self.number + 0.5) / self.count - 0.5)
 
     def of(self, values: Floats) -> Floats:
-        """From an array that ends in the rows, or in the rows and categories."""
+        """Picks its own values from an array that ends in the rows, or in the rows and categories."""
         return (values if self.category is None else values[..., self.category])[..., self.rows]
 
     def ribbon(self, summary: Summary) -> Ribbon:
@@ -65,7 +65,7 @@ class Curves:
         """If the sheet `is_coloured` by some column, a series that is not split by it is grey."""
         self.plain = GREY if is_coloured else BLUE
         self.sheet, self.run, self.view, self.options = sheet, run, view, view.options
-        self.targets, self.probs = targets, [prob for prob, _ in widths(self.options.widths(0.95))]
+        self.targets, self.probs = targets, self.options.widths(0.95)
         self.ends = view.x.positions(view.x.values) if view.x and view.x.name in view.given else np.empty(0)
         if len(self.ends):
             self._keep_to_defined()
@@ -118,7 +118,7 @@ class Curves:
             self._add(target)
 
     def _add(self, target: Target) -> None:
-        """A panel for each facet."""
+        """Adds a panel for each facet."""
         view, sheet = self.view, self.sheet
         is_crowded = self.lines or (view.by and len(view.by.labels) > MOST_WIDE_RIBBONS and not self.is_discrete)
         wide = self._simulated(target.predictive) if target.predictive and not (is_crowded and target.centre) else None
@@ -131,30 +131,29 @@ class Curves:
         x = view.x.scale if view.x else Scale(levels=("All rows",))
         for facet, level in enumerate(view.facet.labels if view.facet else [""]):
             for category in range(len(categories)) if is_split else [None]:
-                titles = (
-                    facet_title(view.facet.name if view.facet else None, level),
-                    "" if category is None else target.title(categories[category]),
-                )
+                title = "" if category is None else target.title(categories[category])
+                titles = facet_title(view.facet.name if view.facet else None, level), title
                 y = Scale(target.label, None if self.is_over_data else x.label, is_angle=target.quantity.is_angle)
                 panel = sheet.panel(x, y, ", ".join(filter(None, titles)))
                 panel.cover(x=self.ends)
                 for series in self._series(facet, category, target):
                     panel.series = series.name
-                    self._draw_series(panel, series, target, centre, wide, lines)
+                    narrow, broad = (series.ribbon(each) if each else None for each in (centre, wide))
+                    self._draw_series(panel, series, target, narrow, broad, None if lines is None else series.of(lines))
                 panel.series = ""
                 add_change_points(sheet, panel, self.run, view, level, self.scope)
 
     def _draw_series(
         self,
         panel: Panel,
-        series: Series,
+        series: Curve,
         target: Target,
-        centre: Summary | None,
-        wide: Summary | None,
-        lines: Floats | None,
+        narrow: Ribbon | None,
+        broad: Ribbon | None,
+        ys: Floats | None,
     ) -> None:
-        narrow, broad = (series.ribbon(each) if each else None for each in (centre, wide))
-        ys, course = None if lines is None else series.of(lines), None
+        """Draws the data, the `broad` ribbon of new values, the `narrow` one of the mean, and the lines `ys`."""
+        course = None
         if panel.y.is_angle:
             known = narrow or broad
             course = self._course(target, known.middle[None] if known else np.asarray(ys))
@@ -166,9 +165,8 @@ class Curves:
         if broad and target.outcome:
             self._ribbons(panel, series, self._evened(series, broad, narrow, target.outcome), "predictive", not narrow)
         if narrow:
-            self._ribbons(
-                panel, series, narrow, "mean" if target.outcome and target.outcome.has_mean else "value", True
-            )
+            is_mean = target.outcome and target.outcome.has_mean
+            self._ribbons(panel, series, narrow, "mean" if is_mean else "value", True)
         if ys is not None:
             self._lines(panel, series, ys)
 
@@ -182,8 +180,8 @@ class Curves:
         course = np.unwrap(course)
         return course - course.mean() + wrapped(course.mean(), home)
 
-    def _evened(self, series: Series, broad: Ribbon, narrow: Ribbon | None, outcome: Outcome) -> Ribbon:
-        """From the three simulated edges of each width to one."""
+    def _evened(self, series: Curve, broad: Ribbon, narrow: Ribbon | None, outcome: Outcome) -> Ribbon:
+        """Smooths the three simulated edges of each width into one."""
         sides = broad.lower, broad.upper
         if outcome.divisor and outcome.is_count and names_in(outcome.divisor) and self.options.new is None:
             self.sheet.caption(f"Prediction intervals depend on the value of {show(outcome.divisor)}.")
@@ -206,31 +204,25 @@ class Curves:
         middle = broad.middle if narrow else evened(x, broad.middle, guide, np.array([lower[-1], upper[-1]]), height)
         return Ribbon(middle, lower, upper)
 
-    def _series(self, facet: int, category: int | None, target: Target) -> list[Series]:
+    def _series(self, facet: int, category: int | None, target: Target) -> list[Curve]:
         categories = target.quantity.labels
         view, order = self.view, np.argsort(self.x, kind="stable")
         rows, data = order[self.facet[order] == facet], np.flatnonzero(self.data_facet == facet)
         if categories and category is None:
-            found = [
-                Series(rows, data, k, k, len(categories), target.title(name), COLOURS[k])
-                for k, name in enumerate(categories)
-            ]
+            names = [target.title(name) for name in categories]
+            found = [Curve(rows, data, k, k, len(names), name, COLOURS[k]) for k, name in enumerate(names)]
         else:
             names = [facet_title(view.by.name, label) for label in view.by.labels] if view.by else [""]
             shades = COLOURS if view.by else [self.plain]
-            found = [
-                Series(
-                    rows[self.by[rows] == k], data[self.data_by[data] == k], category, k, len(names), name, shades[k]
-                )
-                for k, name in enumerate(names)
-            ]
+            own = ((rows[self.by[rows] == k], data[self.data_by[data] == k]) for k in range(len(names)))
+            found = [Curve(*each, category, k, len(names), names[k], shades[k]) for k, each in enumerate(own)]
         for series in found:
             if series.name:
                 marker = MARKERS[series.number] if self.with_data and target.outcome else ""
                 self.sheet.line_key(series.name, color=series.colour, marker=marker, markersize=4.5, markeredgewidth=0)
         return [self._trimmed(series) for series in found if len(series.rows)]
 
-    def _trimmed(self, series: Series) -> Series:
+    def _trimmed(self, series: Curve) -> Curve:
         """Each colour keeps to the range of its own data, unless the user said where to predict."""
         view, x = self.view, self.x[series.rows]
         if self.is_discrete or not (view.x and view.by) or view.x.name in view.given or self.options.new is not None:
@@ -253,7 +245,7 @@ class Curves:
             self.sheet.caption(f"The area of a point follows {' × '.join(names)}.")
         return np.prod(list(factors.values()), axis=0)
 
-    def _data(self, panel: Panel, series: Series, outcome: Outcome, course: Floats | None) -> None:
+    def _data(self, panel: Panel, series: Curve, outcome: Outcome, course: Floats | None) -> None:
         shown = series.data[outcome.weights[self.positions[series.data]] > 0]
         if not len(shown):
             return
@@ -261,14 +253,13 @@ class Curves:
         x, y = self.data_x[shown], outcome.observed_per_unit(rows)
         y = y if series.category is None else y[:, series.category]
         look: Look = {"color": series.colour if series.name else INK, "marker": MARKERS[series.number], "zorder": 2.2}
-        if outcome.likelihood.family.response != "number":
+        if outcome.has_categories:
             weights = outcome.weights[self.positions[shown]] * outcome.divisors(rows)
             bins = len(x) if self.is_discrete else min(SHARE_BINS, max(2, int(max(len(x), weights.sum())) // 10))
             x, y, _ = binned(x[weights > 0], y[weights > 0], weights[weights > 0], bins)
             panel.points(x + (series.shift - 0.2 / series.count) * self.is_discrete, y, "data", **look)
-            self.sheet.caption(
-                "Points are observed shares" + ("." if self.is_discrete else ", in bins of equal count.")
-            )
+            binning = "" if self.is_discrete else ", in bins of equal count"
+            self.sheet.caption(f"Points are observed shares{binning}.")
             return
         if course is not None:
             y = wrapped(y, np.interp(x, self.x[series.rows], course))
@@ -284,7 +275,7 @@ class Curves:
             panel.bubbles(x[~exact], y[~exact], sizes[shown][~exact], "censored", among, len(x), **(look | hollow))
             self.sheet.point_key("Censored", color=INK, **hollow)
 
-    def _ribbons(self, panel: Panel, series: Series, ribbon: Ribbon, name: str, with_line: bool) -> None:
+    def _ribbons(self, panel: Panel, series: Curve, ribbon: Ribbon, name: str, with_line: bool) -> None:
         x, middle, is_wide = self.x[series.rows], ribbon.middle, name == "predictive"
         shade, plain = series.colour, GREY if series.name else self.plain
         words = {"predictive": "prediction interval", "mean": "interval of the mean", "value": "interval"}[name]
@@ -309,21 +300,18 @@ class Curves:
     def _centre_look(self) -> Look:
         return {"linestyle": "none", "marker": "o", "markersize": 6, "markeredgewidth": 0} if self.is_discrete else {}
 
-    def _beside(self, x: Floats, series: Series) -> Floats:
-        """To the right of a level's data."""
+    def _beside(self, x: Floats, series: Curve) -> Floats:
+        """The places just to the right of each level's data."""
         return x + series.shift + 0.14 / series.count * self.with_data
 
-    def _lines(self, panel: Panel, series: Series, ys: Floats) -> None:
+    def _lines(self, panel: Panel, series: Curve, ys: Floats) -> None:
         x = self.x[series.rows]
         if self.is_discrete:
             at = self._beside(x, series) + jitter(len(ys), 0.1 / series.count)[:, None]
-            panel.points(
-                at.ravel(), ys.ravel(), "lines", cover=False, color=series.colour, marker="_", markeredgewidth=1
-            )
+            dashes: Look = {"color": series.colour, "marker": "_", "markeredgewidth": 1}
+            panel.points(at.ravel(), ys.ravel(), "lines", cover=False, **dashes)
         else:
             panel.lines(x, ys, "lines", False, color=series.colour, zorder=2.4)
         panel.reach(bulk(ys, 3 if self.run.is_prior else 50))
-        source = "prior" if self.run.is_prior else "posterior"
-        self.sheet.line_key(
-            f"{len(ys)} draws from the {source}", color=GREY if series.name else self.plain, linewidth=0.8
-        )
+        source, shade = "prior" if self.run.is_prior else "posterior", GREY if series.name else self.plain
+        self.sheet.line_key(f"{len(ys)} draws from the {source}", color=shade, linewidth=0.8)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -12,13 +13,12 @@ from bayesfit.errors import Location
 from bayesfit.formula.tree import names_in
 from bayesfit.model.model import Model
 from bayesfit.report.description import coded, described_columns, is_angle, numbers_of, split_rows
-from bayesfit.report.figures.distributions import bin_edges
 from bayesfit.report.figures.observed import facet_title, jitter, note_weights, sampled
 from bayesfit.report.figures.scale import Scale
 from bayesfit.report.figures.sheet import Sheet
 from bayesfit.report.figures.style import COLOURS, MARKERS, styled, tint
 
-MOST_LEVELS = 24
+MOST_LEVELS = 24  # whose names fit along an axis
 
 
 def placed(
@@ -36,46 +36,36 @@ def placed(
     return scale, x, x + jitter(len(x), 0.25, seed=list(model.rows.columns).index(name))
 
 
+@styled()
 def data_figure(model: Model, by: str | None = None, columns: Sequence[str] = ()) -> Figure:
-    """Of the model's columns, unless others are chosen. `by` has colours, or an axis if it has many levels."""
+    """Draws the model's columns, unless others are chosen. `by` has colours, or an axis if it has many levels."""
     groups, levels = split_rows(model, by)
     if len(levels) > len(COLOURS):
         columns, groups, levels = [*(columns or model.used), by or ""], groups * 0, [""]
     known = described_columns(model, columns)
     names = known if columns else [name for name in known if name in model.used] or known
     outcomes = [name for name in names_in(*(each.response.tree for each in model.likelihoods)) if name in names]
-    with styled():
-        sheet, weights = Sheet(), model.weights
-        note_weights(sheet, weights)
-        names = list(sheet.first(names, "columns", "--column", 1 + len(outcomes)))
-        for name in names:
-            scale, x, _ = placed(model, name)
-            x = np.where(weights > 0, x, np.nan)
-            if scale.is_bare:
-                sizes = np.bincount(x[~np.isnan(x)].astype(int), weights[~np.isnan(x)])
-                counted = Scale("Levels", name, is_whole=True, from_zero=True)
-                panel = sheet.panel(Scale(f"Rows per {name}", is_whole=True), counted)
-                panel.histogram(sizes, "sizes", color=tint(COLOURS[0], 0.75))
-                continue
-            edges = np.arange(len(scale.levels) + 1) - 0.5 if scale.levels else bin_edges(x, total=weights.sum())
-            panel, gap = (
-                sheet.panel(scale, Scale("Rows", name, is_whole=True, from_zero=True)),
-                0.1 * bool(scale.levels),
-            )
-            base = np.zeros(len(edges) - 1)
-            for k in range(len(levels)):
-                counts = np.histogram(x[groups == k], edges, weights=weights[groups == k])[0]
-                panel.bars(edges[:-1] + gap, edges[1:] - gap, counts, "rows", base, color=tint(COLOURS[k], 0.75))
-                base = base + counts
-        pairs = [(y, x) for y in outcomes for x in names if x not in outcomes]
-        positions = sampled(sheet, np.flatnonzero(weights)) if pairs else np.arange(0)
-        for outcome, name in pairs:
-            (up, _, y), (across, _, x) = placed(model, outcome, positions), placed(model, name, positions)
-            panel = sheet.panel(across, up)
-            for k in range(len(levels)):
-                own = groups[positions] == k
-                look = {"color": COLOURS[k], "marker": MARKERS[k]}
-                panel.bubbles(x[own], y[own], weights[positions][own], "data", weights[positions], 3 * len(x), **look)
-        for k, level in enumerate(levels if levels[1:] else []):
-            sheet.point_key(facet_title(by, level), color=COLOURS[k], marker=MARKERS[k])
-        return sheet.finish()
+    sheet, weights = Sheet(), model.weights
+    note_weights(sheet, weights)
+    names = list(sheet.first(names, "columns", "--column", 1 + len(outcomes)))
+    for name in names:
+        scale, x, _ = placed(model, name)
+        x, rows = np.where(weights > 0, x, np.nan), Scale("Rows", name, is_whole=True, from_zero=True)
+        if scale.is_bare:
+            sizes = np.bincount(x[~np.isnan(x)].astype(int), weights[~np.isnan(x)])
+            panel = sheet.panel(Scale(f"Rows per {name}", is_whole=True), replace(rows, label="Levels"))
+            panel.histogram(sizes, "sizes", color=tint(COLOURS[0], 0.75))
+        else:
+            layers = (("rows", weights * (groups == k), {"color": tint(COLOURS[k], 0.75)}) for k in range(len(levels)))
+            sheet.panel(scale, rows).stack(x, weights.sum(), layers)
+    pairs = [(y, x) for y in outcomes for x in names if x not in outcomes]
+    positions = sampled(sheet, np.flatnonzero(weights)) if pairs else np.arange(0)
+    for outcome, name in pairs:
+        (up, _, y), (across, _, x) = placed(model, outcome, positions), placed(model, name, positions)
+        panel = sheet.panel(across, up)
+        for k in range(len(levels)):
+            own, look = groups[positions] == k, {"color": COLOURS[k], "marker": MARKERS[k]}
+            panel.bubbles(x[own], y[own], weights[positions][own], "data", weights[positions], 3 * len(x), **look)
+    for k, level in enumerate(levels if levels[1:] else []):
+        sheet.point_key(facet_title(by, level), color=COLOURS[k], marker=MARKERS[k])
+    return sheet.finish()

@@ -8,7 +8,7 @@ from bayesfit.errors import InputError
 from bayesfit.posterior.run import Run
 from bayesfit.report.figures.distributions import density_curve
 from bayesfit.report.figures.options import Options
-from bayesfit.report.figures.panel import widths
+from bayesfit.report.figures.panel import shades
 from bayesfit.report.figures.parameters import chain_colour, each_parameter, note_scales
 from bayesfit.report.figures.scale import Scale, bulk
 from bayesfit.report.figures.sheet import Sheet
@@ -22,7 +22,7 @@ def height(key: object = None) -> Scale:
 
 def density_keys(sheet: Sheet, options: Options) -> None:
     sheet.line_key("Median", color=BLUE, marker="|", linestyle="none", markersize=9, markeredgewidth=1.2)
-    for prob, strength in reversed(widths(options.widths())):
+    for prob, strength in reversed(shades(options.widths())):
         sheet.area_key(f"{percent(prob)} interval", color=tint(BLUE, strength))
 
 

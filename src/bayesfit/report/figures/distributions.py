@@ -11,12 +11,13 @@ from bayesfit.data import weighted
 from bayesfit.posterior.angles import circular_mean, wrapped
 from bayesfit.report.figures.scale import HUGE, bulk
 
-BINS = 512
+BINS = 512  # of a density: finer than the pixels of its panel
+LEAST_BARS, MOST_BARS = 5, 30  # of a histogram
 SMOOTHING = 1.25  # times Silverman's bandwidth, which leaves bumps that a reader takes for features
 
 
 def _bandwidth(values: Floats, weights: Floats) -> float:
-    lower, upper = (weighted.quantile(values, weights, share) for share in (0.25, 0.75))
+    lower, upper = (weighted.quantile(values, weights, prob) for prob in (0.25, 0.75))
     spread = min(math.sqrt(weighted.central_moment(values, weights, 2)), (upper - lower) / 1.34 or math.inf)
     return float(SMOOTHING * 0.9 * spread * (weights.sum() / weighted.unit_of(weights)) ** -0.2)
 
@@ -51,15 +52,15 @@ def density_curve(
     return (low + (edges[1:] + edges[:-1]) / 2 * (high - low))[::2], heights[::2]
 
 
-def bin_edges(values: Floats, most: int = 30, is_log: bool = False, total: float | None = None) -> Floats:
-    """Over all finite values, which stand for `total` rows.
+def bin_edges(values: Floats, is_log: bool = False, total: float | None = None) -> Floats:
+    """The edges of a histogram's bins over all finite values, which stand for `total` rows.
 
     Values that come in even steps, as counts do, have as many steps in every bin.
     """
     distinct = np.unique(values[np.abs(values) < HUGE])
     if len(distinct) < 2:
         return np.array([-0.5, 0.5]) + distinct.sum()
-    count = int(np.clip(2 * math.sqrt(max(total or 0, len(values))), 5, most))
+    count = int(np.clip(2 * math.sqrt(max(total or 0, len(values))), LEAST_BARS, MOST_BARS))
     if is_log and distinct[0] > 0:
         return np.geomspace(distinct[0], distinct[-1], count + 1)
     width, step = np.ptp(distinct), np.diff(distinct).min()

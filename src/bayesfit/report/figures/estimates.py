@@ -13,13 +13,13 @@ from bayesfit.parameters.base import element_names
 from bayesfit.posterior.ratios import AS_FITTED, exponentiated, ratio_kinds
 from bayesfit.posterior.run import Run
 from bayesfit.posterior.select import Selection
-from bayesfit.report.figures import meta_forest
-from bayesfit.report.figures.forest import Forest, draw_forests, point_and_intervals
+from bayesfit.report.figures import meta_analysis
+from bayesfit.report.figures.forest import Forest, draw_forests, is_near_zero, point_and_intervals
+from bayesfit.report.figures.meta_analysis import is_meta_analysis
 from bayesfit.report.figures.observed import QUICK_GROUPS
 from bayesfit.report.figures.options import Options, flag
 from bayesfit.report.figures.parameters import note_scales, selections
 from bayesfit.report.figures.sheet import Sheet
-from bayesfit.report.figures.studies import is_meta_analysis
 from bayesfit.report.term_words import term_words
 
 
@@ -29,13 +29,13 @@ def _is_ratio(kind: str) -> bool:
 
 
 def _population(name: str, ratios: Mapping[str, str]) -> tuple[str, str]:
-    """With `ratios`, a panel for each kind of them."""
+    """The quantity and grouping of a population-level parameter's panel. Each kind of ratio has a panel."""
     words = ratios.get(name, AS_FITTED) if ratios else "value"
     return words[0].upper() + words[1:], ""
 
 
 def _places(run: Run, selection: Selection, ratios: Mapping[str, str]) -> Iterator[tuple[tuple[str, str], str]]:
-    """For each name, the quantity and the grouping of its panel, and its label there."""
+    """Gives the quantity and the grouping of each name's panel, and its label there."""
     deviations = {}
     for array, coordinates in run.arrays.items() if set(selection.names) - set(run.parameters) else ():
         cells = itertools.product(*coordinates.values())
@@ -60,12 +60,11 @@ def _first_groups(sheet: Sheet, run: Run, selection: Selection) -> Selection:
 
 def draw(sheet: Sheet, runs: Sequence[Run], options: Options) -> None:
     if not (options.pars or options.effects) and all(map(is_meta_analysis, runs)):
-        meta_forest.draw(sheet, runs, options)
+        meta_analysis.forest(sheet, runs, options)
         return
     if others := [flag(name) for name in options.given() if name in ("by", "type", "ndraws", "seed")]:
-        raise InputError(
-            f"a forest of parameters does not take {listing(others)}", remedy="They are for a meta-analysis."
-        )
+        cause = f"a forest of parameters does not take {listing(others)}"
+        raise InputError(cause, remedy="They are for a meta-analysis.")
     forests = []
     for number, (run, selection) in enumerate(zip(runs, selections(runs, options), strict=True)):
         if not selection.blocks:
@@ -79,17 +78,15 @@ def draw(sheet: Sheet, runs: Sequence[Run], options: Options) -> None:
         draws = (block.read() for block in selection.blocks)
         point, intervals = point_and_intervals(draws, options.widths(), options.interval)
         kinds, labels = zip(*_places(run, selection, ratios), strict=True)
-        for kind in sheet.first(list(dict.fromkeys(kinds)), "coefficients", "--pars"):
-            rows = np.flatnonzero([each == kind for each in kinds])
+        for quantity, noun in sheet.first(list(dict.fromkeys(kinds)), "coefficients", "--pars"):
+            rows = np.flatnonzero([each == (quantity, noun) for each in kinds])
             bounds = {name: (lower[rows], upper[rows]) for name, (lower, upper) in intervals.items()}
-            lower, upper = next(iter(bounds.values()))
-            # Zero is marked only where it is in view anyway.
-            slack, ratio = np.ptp([lower, upper]) / 5, ratios.get(selection.names[rows[0]], "")
-            rule = 0 if lower.min() - slack <= 0 <= upper.max() + slack else None
-            rule = rule if not ratio else 1 if _is_ratio(ratio) else None
+            rule = 0 if is_near_zero(np.array(next(iter(bounds.values())))) else None
+            if ratio := ratios.get(selection.names[rows[0]], ""):
+                rule = 1 if _is_ratio(ratio) else None
             names = [words.get(labels[i], labels[i]) if ratio else labels[i] for i in rows]
             forests.append(
-                Forest(names, point[rows], bounds, kind[0], kind[1], rule=rule, run=number, is_log=bool(ratio))
+                Forest(names, point[rows], bounds, quantity, noun, rule=rule, run=number, is_log=bool(ratio))
             )
     for run in sheet.each(() if options.exp else runs):
         note_scales(sheet, run)

@@ -16,7 +16,7 @@ from bayesfit.posterior.predict import scope_for
 from bayesfit.posterior.run import Run
 from bayesfit.terms.offset import Known
 
-PROBING_DRAWS = 8
+PROBING_DRAWS = 8  # a mean that is proportional in so many is so in all
 
 
 def offsets(likelihood: Likelihood) -> list[Tree]:
@@ -45,7 +45,7 @@ def exposure_of(model: Model, logs: list[Tree]) -> Tree:
 def exposure_columns(run: Run, likelihood: Likelihood) -> list[Name]:
     """The one predictor of several that a count's mean is proportional to, as `seconds` in `n ~ seconds * rate`."""
     model, family = run.model, likelihood.family
-    is_count = family.support.discrete and family.response == "number" and not family.has_trials
+    is_count = family.support.discrete and not family.has_categories and not family.has_trials
     if not (is_count and model.document.spec.nonlinear) or model.axis or len(names := predictors(model)) < 2:
         return []
     found = [Name(name) for name in names if not is_category(model, name) and _multiplies(run, likelihood, name)]

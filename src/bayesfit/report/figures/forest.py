@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 
 from bayesfit.arrays import Floats, Frame, Ints
 from bayesfit.posterior.intervals import interval_of, quantile
-from bayesfit.report.figures.panel import DASHED, Panel
+from bayesfit.report.figures.panel import Panel
 from bayesfit.report.figures.scale import Scale
 from bayesfit.report.figures.sheet import Sheet
 from bayesfit.report.figures.style import BLUE, VERMILLION, percent, styled, tint
@@ -41,7 +41,7 @@ class Forest:
     run: int = 0
     is_angle: bool = False
     is_log: bool = False
-    places: Ints = field(init=False)
+    places: Ints = field(init=False)  # of its rows, among the labels of all forests of its kind
 
     @property
     def kind(self) -> Hashable:
@@ -52,12 +52,18 @@ def point_and_intervals(
     pieces: Iterable[Floats], probs: Sequence[float], interval: str
 ) -> tuple[Floats, dict[str, tuple[Floats, Floats]]]:
     """Medians and intervals of draws that come in (draws, labels) pieces."""
-    widest, found = sorted(set(probs), reverse=True), []
+    found = []
     for draws in pieces:
         ordered = np.sort(draws, axis=0)
-        found.append([quantile(ordered, 0.5), *(end for p in widest for end in interval_of(ordered, p, interval))])
+        found.append([quantile(ordered, 0.5), *(end for p in probs for end in interval_of(ordered, p, interval))])
     point, *ends = np.concatenate(found, axis=1)
-    return point, {f"{percent(prob)} interval": (ends[2 * i], ends[2 * i + 1]) for i, prob in enumerate(widest)}
+    return point, {f"{percent(prob)} interval": (ends[2 * i], ends[2 * i + 1]) for i, prob in enumerate(probs)}
+
+
+def is_near_zero(values: Floats) -> bool:
+    """Whether zero is nearly in view anyway, so that marking it does not squash these values."""
+    slack = np.ptp(values) / 5
+    return bool(values.min() - slack <= 0 <= values.max() + slack)
 
 
 def _order(forests: list[Forest], sort: bool) -> list[str]:
@@ -84,9 +90,7 @@ def _marks(sheet: Sheet, panel: Panel, forest: Forest, rows: Ints, first: int, p
         panel.points(x, y, name, alpha=1, **look)
 
     if forest.rule is not None:
-        panel.rule("rule", *((None, forest.rule) if upright else (forest.rule, None)))
-        if forest.rule_name:
-            sheet.line_key(forest.rule_name, **DASHED)
+        panel.rule("rule", *((None, forest.rule) if upright else (forest.rule, None)), key=forest.rule_name)
     size = float(np.clip(0.5 * pitch, 1.8, 4.8))
     sheet.point_key(forest.point_name, color=BLUE)
     for depth, (name, (lower, upper)) in enumerate(forest.intervals.items()):
@@ -125,36 +129,13 @@ def draw_forests(sheet: Sheet, forests: list[Forest], sort: bool = False) -> Non
             _marks(sheet, panel, forest, rows, first, 72 * pitch)
 
 
-def forest_figure(
-    table: Frame,
-    quantity: str = "Estimate",
-    *,
-    noun: str = "",
-    point_name: str = "Mean",
-    interval_name: str = "95% interval",
-    mark_name: str = "True value",
-    rule: float | None = None,
-    sort: bool = False,
-    ncol: int | None = None,
-) -> Figure:
-    """From the columns `label`, `point`, `lower` and `upper`.
-
-    A column `mark` adds a value to compare with. A column `panel` splits the rows among panels, each on a
-    scale of its own.
-    """
-    columns = {
-        name: np.asarray(table[name], dtype=float) for name in ("point", "lower", "upper", "mark") if name in table
-    }
-    labels = np.array([str(label) for label in table["label"]], dtype=object)
-    panels = np.array([str(name) for name in table.get("panel", [quantity] * len(labels))], dtype=object)
-    forests = []
-    for name in dict.fromkeys(panels):
-        part = {key: values[panels == name] for key, values in columns.items()}
-        names, intervals = labels[panels == name].tolist(), {interval_name: (part["lower"], part["upper"])}
-        forests.append(
-            Forest(names, part["point"], intervals, name, noun, "", point_name, part.get("mark"), mark_name, rule)
-        )
-    with styled():
-        sheet = Sheet(ncol)
-        draw_forests(sheet, forests, sort)
-        return sheet.finish()
+@styled()
+def forest_figure(table: Frame, noun: str = "") -> Figure:
+    """Draws means from the columns `label`, `point`, `lower` and `upper`, split by the column `panel`."""
+    forests, sheet = [], Sheet()
+    for name in dict.fromkeys(table["panel"]):
+        part = {key: np.asarray(cells)[np.asarray(table["panel"]) == name] for key, cells in table.items()}
+        intervals = {"95% interval": (part["lower"], part["upper"])}
+        forests.append(Forest(part["label"].tolist(), part["point"], intervals, name, noun, point_name="Mean"))
+    draw_forests(sheet, forests)
+    return sheet.finish()

@@ -31,9 +31,8 @@ HEAT = LinearSegmentedColormap.from_list("heat", ["white", BLUE, "#002a42"])
 def _read(run: Run) -> tuple[dict[str, Floats], dict[str, Floats]]:
     """Each parameter's points, and the three surfaces over them."""
     if run.method != "grid":
-        raise InputError(
-            f"{run.path} was not fitted on a grid", remedy="Set sampler.method to grid, or try plot prior."
-        )
+        remedy = "Set sampler.method to grid, or try plot prior."
+        raise InputError(f"{run.path} was not fitted on a grid", remedy=remedy)
     with run.damage():
         axes = {name: np.linspace(*spacing) for name, spacing in run.record["sampling"]["grid"].items()}
         table = read_table(read_bytes(run.path / "grid.csv"), "grid.csv")
@@ -55,18 +54,15 @@ def draw(sheet: Sheet, runs: Sequence[Run], options: Options) -> None:
                 panel = sheet.panel(Scale(shown[0], is_tight=True), height(shown))
                 panel.band(x, 0, sums["Posterior"] / (x[1] - x[0]), "posterior area", color=tint(BLUE, 0.2))
                 for name, values in sums.items():
-                    panel.line(x, values / (x[1] - x[0]), name.lower(), **LOOKS[name])
-                    sheet.line_key(name, **LOOKS[name])
+                    panel.line(x, values / (x[1] - x[0]), name.lower(), key=name, **LOOKS[name])
                 sheet.caption("Each curve has an area of one over the grid.")
                 continue
             sheet.ncol = options.ncol or len(LOOKS)
             left, right, low, high = (at[end] + (end + 0.5) * (at[0] - at[1]) for at in (x, y[0]) for end in (0, -1))
             for name, values in sums.items():
                 panel = sheet.panel(Scale(shown[0], is_tight=True), Scale(shown[1], is_tight=True), name, (2.1, 2.1))
-                image = AxesImage(
-                    panel.axes, cmap=HEAT, origin="lower", extent=(left, right, low, high), label=name.lower()
-                )
-                image.set(data=values.T, clim=(0, values.max()))
+                image = AxesImage(panel.axes, cmap=HEAT, origin="lower", extent=(left, right, low, high))
+                image.set(data=values.T, clim=(0, values.max()), label=name.lower())
                 panel.axes.add_image(image)
                 panel.cover([left, right], [low, high])
                 panel.record(name.lower(), x=x[:, None], y=y[0], value=values)

@@ -61,7 +61,7 @@ class Surround:
         return _wrapped(self.caption, width - 2 * EDGE, SMALL, 0.56)
 
     def _legend_shape(self, width: float) -> tuple[int, int]:
-        """Columns and lines: the fewest lines that fit."""
+        """The legend's columns and lines, with the fewest lines that fit."""
         sizes = np.array([text_width([name], SMALL) + LEGEND_KEY for name in self.keys])
         for lines in range(1, len(sizes) + 1):
             count = math.ceil(len(sizes) / lines)
@@ -82,9 +82,8 @@ class Surround:
         (width, height), put = figure.get_size_inches(), figure.text
         title = self._title(width)
         if title:
-            figure.suptitle(
-                "\n".join(title), x=EDGE / width, y=1 - 0.8 * EDGE / height, ha="left", size=TITLE, weight=700
-            )
+            x, y = EDGE / width, 1 - 0.8 * EDGE / height
+            figure.suptitle("\n".join(title), x=x, y=y, ha="left", size=TITLE, weight=700)
         if self.keys:
             corner = EDGE / width, 1 - (EDGE / 2 + len(title) * TITLE_LINE) / height
             tight: dict[str, Any] = {"borderaxespad": 0, "columnspacing": 1.2, "handlelength": 1.6}
@@ -141,15 +140,14 @@ def _measured(grid: Grid) -> tuple[Floats, Floats]:
         for j, cell in enumerate(row):
             if cell:
                 beside, below = row[j - 1] if j else None, grid[i + 1][j] if i + 1 < len(grid) else None
-                left, right, top, bottom = _dress(
-                    cell, not (below and below.x == cell.x), not (beside and beside.y.reads_as(cell.y))
-                )
+                shows_x, shows_y = not (below and below.x == cell.x), not (beside and beside.y.reads_as(cell.y))
+                left, right, top, bottom = _dress(cell, shows_x, shows_y)
                 room[i, j] = left, cell.size[0], right, top, cell.size[1], bottom
     return room[:, :, :3].max(axis=0), room[:, :, 3:].max(axis=1)
 
 
 def _fitted(text: str, inches: float) -> str:
-    """On three lines at most."""
+    """Wraps a label to this width, on three lines at most."""
     letters = max(8, int(inches * 72 / (0.58 * FONT)))
     text = shortened(text, 3 * letters)
     lines = textwrap.wrap(text, letters) if len(text) > letters else [text]

@@ -20,10 +20,10 @@ from bayesfit.report.figures.outcome import Outcome
 from bayesfit.report.figures.sheet import Sheet
 from bayesfit.terms.node import Scope
 
-MOST_ROWS, QUICK_ROWS = 50_000, 5000
+MOST_ROWS, QUICK_ROWS = 50_000, 5000  # more points would only hide each other
 CELLS, QUICK_CELLS = 2**22, 2**19  # draws times rows
 MOST_GROUPS, QUICK_GROUPS = 2000, 500
-MOST_CELLS = 2**24
+MOST_CELLS = 2**24  # where the user sets the draws, the rows give way to stay below this
 
 
 def require_response(run: Run, kind: str) -> None:
@@ -32,7 +32,7 @@ def require_response(run: Run, kind: str) -> None:
 
 
 def _chosen(sheet: Sheet, count: int, most: int) -> Ints:
-    """The same every time."""
+    """At most so many of the places up to `count`, the same ones every time."""
     if count <= most:
         return np.arange(count)
     sheet.caption(f"Drawn from a random {most:,} of {count:,} rows.")
@@ -79,7 +79,7 @@ def copies(sheet: Sheet, weights: Floats, most: int) -> tuple[Ints, Floats]:
 
 
 def whole_groups(sheet: Sheet, codes: Ints, most: int) -> tuple[Ints, Ints]:
-    """Some of the groups that have rows, and those rows, group after group. A code of -1 is in no group.
+    """Chooses some groups that have rows, and gives those rows group after group. A code of -1 is in no group.
 
     Only if there are too many rows do the largest groups lose some.
     """
@@ -99,7 +99,7 @@ def whole_groups(sheet: Sheet, codes: Ints, most: int) -> tuple[Ints, Ints]:
 
 @dataclass(frozen=True)
 class Sample:
-    """Few enough rows and draws to hold at once."""
+    """A sample of the fitted rows and the draws, small enough to hold at once."""
 
     scope: Scope
     positions: Ints  # among the fitted rows
@@ -112,7 +112,7 @@ class Sample:
 
 
 def scope_on(sheet: Sheet, run: Run, options: Options, positions: Ints, draws: int) -> Scope:
-    """At most `draws`, and fewer for many rows unless the user said how many."""
+    """A scope on these fitted rows with at most `draws`, and fewer for many rows unless the user said how many."""
     affordable = max(50, (QUICK_CELLS if sheet.is_quick else CELLS) // len(positions))
     count = options.lines or options.ndraws or min(draws, affordable)
     return scope_for(run, fitted_rows(run.model), options.groups, count, options.seed).chunk(positions)
@@ -141,9 +141,8 @@ def samples_of(
                 note_weights(sheet, weights)
                 weights = weights[positions := sampled(sheet, np.flatnonzero(weights), most)]
             titles = [facet_title(options.facet, level) for level in levels]
-            sample = Sample(
-                scope_on(sheet, run, options, positions, draws), positions, weights, codes[positions], titles
-            )
+            scope = scope_on(sheet, run, options, positions, draws)
+            sample = Sample(scope, positions, weights, codes[positions], titles)
         yield outcome, sample
 
 

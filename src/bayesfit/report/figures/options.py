@@ -1,18 +1,53 @@
-"""What a user may ask of a figure. Each kind says which of these it takes."""
+"""What a user may ask of a figure. Each kind says which options it takes, and all take an appearance."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import re
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, fields
+from functools import cached_property
 
 from bayesfit.data.table import Table
-from bayesfit.errors import InputError, listing
+from bayesfit.errors import InputError, Location, listing, suggest
 from bayesfit.posterior.intervals import check_widths
 from bayesfit.posterior.new_rows import GridLike
-from bayesfit.report.figures.appearance import Appearance
+from bayesfit.spec.schema import MAX_SEED
 
-LIMITS = {"ncol": (1, 20), "lines": (1, 1000), "ndraws": (1, 10**8), "seed": (0, 2**31 - 1)}
-MOST_WIDTHS = 6
+SIZE = re.compile(r"(\d*\.?\d+)(?:\s*(in|cm|mm)?\s*[x×]\s*(\d*\.?\d+))?\s*(in|cm|mm)?")
+PER_INCH = {"in": 1.0, "cm": 2.54, "mm": 25.4}
+SMALLEST, LARGEST = 1, 50  # in inches: a thumbnail and a poster
+LIMITS = {"ncol": (1, 20), "lines": (1, 1000), "ndraws": (1, 10**8), "seed": (0, MAX_SEED)}
+MOST_WIDTHS = 6  # more shades of one colour cannot be told apart
+
+
+@dataclass(frozen=True)
+class Appearance:
+    title: str = ""
+    xlabel: Sequence[str] = ()
+    ylabel: Sequence[str] = ()
+    size: str | float | Sequence[float] | None = None
+    log: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        for side in self.log:
+            if side not in ("x", "y"):
+                raise InputError("no such axis", Location.of_option("--log", side), "Write --log x, --log y or both.")
+        if not all(SMALLEST <= side <= LARGEST for side in self.inches):
+            cause = f"each side of a figure must be {SMALLEST} to {LARGEST} inches"
+            raise InputError(cause, Location.of_option("--size", str(self.size)), "Name other units, as in 180x120mm.")
+
+    @cached_property
+    def inches(self) -> tuple[float, ...]:
+        """The sides that the user gave: none, the width, or the width and the height."""
+        if self.size is None:
+            return ()
+        text = "x".join(map(str, self.size)) if isinstance(self.size, tuple | list) else str(self.size)
+        if not (found := SIZE.fullmatch(text.strip().lower())):
+            remedy = "Write the width and height in inches, as in 7x4, or with units, as in 180x120mm."
+            raise InputError("this is not a size", Location.of_option("--size", text), remedy)
+        width, own_unit, height, unit = found.groups()
+        sides = (width, own_unit or unit), (height, unit or own_unit)
+        return tuple(float(number) / PER_INCH[unit or "in"] for number, unit in sides if number)
 
 
 @dataclass(frozen=True)
@@ -43,7 +78,7 @@ class Options:
     is_quick: bool = False
 
     def __post_init__(self) -> None:
-        check_widths(self.widths(), self.interval)
+        check_widths(self.probs or self.widths(), self.interval)
         if len(self.probs) > MOST_WIDTHS:
             raise InputError(f"a figure shows at most {MOST_WIDTHS} intervals", remedy="Give --prob less often.")
         for name, (low, high) in LIMITS.items():
@@ -64,8 +99,20 @@ class Options:
         if self.type not in (None, *known):
             raise InputError(f'this figure has no --type "{self.type}"', remedy=f"It has {listing(known)}.")
 
-    def widths(self, *usual: float) -> Sequence[float]:
-        return self.probs or usual or (0.5, 0.95)
+    def check_style(self, kind: str, known: Collection[str]) -> None:
+        if self.style is not None and self.style not in known:
+            where = Location.of_option("--style", self.style)
+            raise InputError(f"plot {kind} has no such style", where, suggest(self.style, list(known)))
+
+    def check_taken(self, figure: str, takes: Sequence[str]) -> None:
+        """Refuses any option that is given, but that this figure does not take."""
+        if others := [flag(name) for name in self.given() if name not in takes]:
+            remedy = f"It takes {listing(map(flag, takes), len(takes))}."
+            raise InputError(f"{figure} does not take {listing(others)}", remedy=remedy)
+
+    def widths(self, *usual: float) -> list[float]:
+        """The intervals to show, the widest first."""
+        return sorted(set(self.probs or usual or (0.5, 0.95)), reverse=True)
 
 
 def flag(name: str) -> str:

@@ -52,8 +52,17 @@ class Outcome:
 
     @property
     def has_mean(self) -> bool:
-        """Or else its median stands in, as for 1 / y."""
+        """Whether it has a mean on this scale. If not, as for 1 / y, its median stands in."""
         return not self.transform or has_mean(self.likelihood, self.transform)
+
+    @property
+    def is_logged(self) -> bool:
+        """Whether it is shown as y, for a left side of log(y)."""
+        return self.transform is not None and self.likelihood.response.tree == Call("log", (self.transform.original,))
+
+    @property
+    def has_categories(self) -> bool:
+        return self.likelihood.family.has_categories
 
     @property
     def is_count(self) -> bool:
@@ -65,8 +74,8 @@ class Outcome:
     def weights(self) -> Floats:
         return self.run.model.weights_of(self.likelihood)
 
-    def scale(self, label: str | None = None, key: Any = None, **more: Any) -> Scale:
-        return Scale(label or self.name, key, is_angle=self.is_angle, **more)
+    def scale(self, label: str | None = None, **more: Any) -> Scale:
+        return Scale(label or self.name, is_angle=self.is_angle, **more)
 
     def observed(self, rows: Table) -> Floats:
         return (self.transform or self.likelihood.response).observed(rows)
@@ -92,11 +101,9 @@ class Outcome:
         likelihood = self.likelihood
         if likelihood.family.has_trials:
             return likelihood.response.additions.calls["trials"]["n"]
-        if not self.is_adjusted or likelihood.family.response != "number":
+        if not self.is_adjusted or self.has_categories:
             return None
-        is_logged = likelihood.family.is_of_logarithm or (
-            self.transform and likelihood.response.tree == Call("log", (self.transform.original,))
-        )
+        is_logged = likelihood.family.is_of_logarithm or self.is_logged
         if offsets(likelihood) and likelihood.link.name == ("identity" if is_logged else "log"):
             return exposure_of(self.run.model, offsets(likelihood))
         return next(iter(exposure_columns(self.run, likelihood)), None)
@@ -108,18 +115,12 @@ class Outcome:
         is_additive = likelihood.link.name == "identity" and likelihood.family.rough == "y" and not self.transform
         return total(*offsets(likelihood)) if self.is_adjusted and is_additive and offsets(likelihood) else None
 
-    def _numbers(self, tree: Tree | None, absent: float, rows: Table) -> Floats:
-        return self.run.model.columns.on(rows).finite(tree or Number(absent))
-
     def divisors(self, rows: Table) -> Floats:
-        return self._numbers(self.divisor, 1, rows)
-
-    def shifts(self, rows: Table) -> Floats:
-        return self._numbers(self.shift, 0, rows)
+        return self.run.model.columns.on(rows).finite(self.divisor or Number(1))
 
     @property
     def label(self) -> str:
-        """Of the mean, per unit."""
+        """The axis label of the mean, per unit."""
         response, family = self.likelihood.response, self.likelihood.family
         if self.divisor:
             return self.name + show(Binary("/", Number(1), self.divisor))[1:]
@@ -130,19 +131,18 @@ class Outcome:
         return f"Pr({self.name})" if family.log_probabilities else self.name
 
     def _per_unit(self, values: Numeric, rows: Table, has_labels: bool) -> Floats:
-        divisors, shifts = (each[:, None] if has_labels else each for each in (self.divisors(rows), self.shifts(rows)))
-        return (values - shifts) / divisors
+        shifts, divisors = self.run.model.columns.on(rows).finite(self.shift or Number(0)), self.divisors(rows)
+        return (values - shifts[:, None]) / divisors[:, None] if has_labels else (values - shifts) / divisors
 
     def per_unit(self, quantity: Quantity) -> Quantity:
-        """So that rows with different trials, exposures or offsets can be seen together."""
+        """The quantity per unit, so that rows with different trials, exposures or offsets can be seen together."""
         if not (self.divisor or self.shift):
             return quantity
-        return replace(
-            quantity, node=None, compute=lambda s: self._per_unit(quantity(s), s.rows, bool(quantity.labels))
-        )
+        has_labels = bool(quantity.labels)
+        return replace(quantity, node=None, compute=lambda s: self._per_unit(quantity(s), s.rows, has_labels))
 
     def observed_per_unit(self, rows: Table) -> Floats:
-        """On the scale of the mean: (rows,) or (rows, categories)."""
+        """What was observed, on the scale of the mean: (rows,) or (rows, categories)."""
         values, labels = self.observed(rows), self.mean.labels
         if labels and values.ndim == 1:
             values = values[:, None] == np.arange(len(labels))
@@ -150,19 +150,19 @@ class Outcome:
 
 
 def outcome_named(run: Run, name: str, as_written: bool = False) -> Outcome | None:
-    """By the name of y or of its left side."""
+    """Finds a response by the name of y or of its left side."""
     found = (Outcome(run, likelihood) for likelihood in run.model.likelihoods)
     return next((replace(o, as_written=as_written) for o in found if name in (o.name, o.likelihood.name)), None)
 
 
 def outcome_of(run: Run, quantity: Quantity) -> Outcome | None:
-    """None for a state or a parameter."""
+    """The response that a quantity is of. None for a state or a parameter."""
     found = quantity.likelihood and Outcome(run, quantity.likelihood)
     return found if found and quantity.name in (found.name, found.likelihood.name) else None
 
 
 def link_label(run: Run, name: str) -> str:
-    """Of a linear predictor."""
+    """The axis label of a linear predictor."""
     if not (outcome := outcome_named(run, name, as_written=True)):
         return f"{name} (link scale)"
     family, link = outcome.likelihood.family, outcome.likelihood.link.name

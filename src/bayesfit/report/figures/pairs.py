@@ -16,7 +16,7 @@ from bayesfit.report.figures.scale import Scale, bulk
 from bayesfit.report.figures.sheet import Sheet
 from bayesfit.report.figures.style import BLUE, VERMILLION, Look
 
-MOST, QUICK, POINTS = 8, 4, 4000
+MOST, QUICK, POINTS = 8, 4, 4000  # parameters, whose panels grow as their square; and draws in a panel
 DIVERGED: Look = {"color": VERMILLION, "marker": "x", "markersize": 4, "markeredgewidth": 0.9}
 
 
@@ -37,11 +37,8 @@ def draw(sheet: Sheet, runs: Sequence[Run], options: Options) -> None:
                 sheet.skip()
                 continue
             x, y = found[names[j]], found[names[i]]
-            panel = sheet.panel(
-                Scale(names[j]),
-                Scale(names[i]) if j < i else replace(height(i), label="" if i else names[0]),
-                size=(side, side),
-            )
+            up = Scale(names[i]) if j < i else replace(height(i), label="" if i else names[0])
+            panel = sheet.panel(Scale(names[j]), up, size=(side, side))
             if i == j:
                 panel.density(x, [0.95])
                 continue

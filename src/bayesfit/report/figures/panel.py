@@ -1,16 +1,18 @@
 """One pair of axes, and the marks that all figures are made of.
 
-A mark's `name` is its artist's label, and names its lines in the table of plotted numbers.
+A mark's `name` is its artist's label, and names its lines in the table of plotted numbers. With `key`, the legend
+shows the mark under that text.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.lines import Line2D
@@ -21,7 +23,7 @@ from bayesfit.posterior.intervals import interval_of, quantile
 from bayesfit.report.figures.distributions import bin_edges, density_curve
 from bayesfit.report.figures.plotted import Mark
 from bayesfit.report.figures.scale import HUGE, Scale, Span
-from bayesfit.report.figures.style import BLUE, GREY, INK, SMALL, Look, tint
+from bayesfit.report.figures.style import BLUE, GREY, INK, SMALL, Look, shortened, tint
 
 DASHED: Look = {"color": GREY, "linewidth": 0.8, "linestyle": (0, (4, 3))}
 RASTER_POINTS = 3000  # more would make an SVG or PDF slow to open
@@ -35,6 +37,7 @@ class Panel:
     y: Scale
     title: str
     size: tuple[float, float]  # of the axes, in inches
+    keys: dict[str, Artist]  # the legend, which all the figure's panels share
     spans: dict[str, Span] = field(default_factory=lambda: dict.fromkeys("xy", Span()))
     marks: list[Mark] = field(default_factory=list)
     series: str = ""  # the colour that is being drawn
@@ -57,10 +60,14 @@ class Panel:
     def record(self, name: str, **numbers: Numeric) -> None:
         self.marks.append(Mark(name, self.series, numbers))
 
-    def stroke(self, x: Numeric, y: Numeric, name: str, cover: bool = True, **look: Any) -> None:
-        """Drawn, but not recorded."""
+    def _keyed(self, key: str, artist: Artist) -> None:
+        if key:
+            self.keys.setdefault(shortened(key), artist)
+
+    def stroke(self, x: Numeric, y: Numeric, name: str, cover: bool = True, key: str = "", **look: Any) -> None:
+        """Draws a line without recording its numbers."""
         look = {"color": BLUE, "linewidth": 1.5, **look}
-        self.axes.add_artist(Line2D(x, y, label=name, **look))
+        self._keyed(key, self.axes.add_artist(Line2D(x, y, label=name, **look)))
         if cover:
             self.cover(x, y)
 
@@ -74,7 +81,7 @@ class Panel:
         self.record(name, x=x)
 
     def lines(self, x: Numeric, ys: Floats, name: str, cover: bool = True, **look: Any) -> None:
-        """One for each row of `ys`."""
+        """Draws a line for each row of `ys`."""
         paths = np.stack(np.broadcast_arrays(x, np.clip(ys, -HUGE, HUGE)), axis=-1)
         look = {"color": BLUE, "linewidth": 0.7, "alpha": np.clip(3 / math.sqrt(len(ys)), 0.08, 0.7), **look}
         self.axes.add_collection(LineCollection(list(paths), label=name, **look), autolim=False)
@@ -82,7 +89,7 @@ class Panel:
         self.record(name, line=np.arange(1, len(ys) + 1)[:, None], x=x, y=ys)
 
     def points(self, x: Floats, y: Floats, name: str, crowd: int = 0, **look: Any) -> None:
-        """Smaller and fainter the more there are, or the larger the `crowd` that they are part of."""
+        """Draws points, smaller and fainter the more there are, or the larger the `crowd` that they are part of."""
         crowd = max(crowd or len(x), 1)
         plain: Look = {
             **{"color": INK, "linestyle": "none", "marker": "o", "markeredgewidth": 0},
@@ -120,7 +127,7 @@ class Panel:
     def band(self, x: Floats, lower: Numeric, upper: Numeric, name: str, cover: bool = True, **look: Any) -> None:
         x, lower, upper = np.broadcast_arrays(x, np.clip(lower, -HUGE, HUGE), np.clip(upper, -HUGE, HUGE))
         outline = np.column_stack([np.r_[x, x[::-1]], np.r_[lower, upper[::-1]]])
-        self.shapes([outline[~np.isnan(outline[:, 1])]], name, look)
+        self.shapes([outline[~np.isnan(outline[:, 1])]], name, **look)
         self.cover(x, outline[:, 1] if cover else ())
         self.record(name, x=x, y_lower=lower, y_upper=upper)
 
@@ -129,18 +136,28 @@ class Panel:
         self.record(name, x_lower=left, x_upper=right, y=heights)
 
     def boxes(self, left: Floats, right: Floats, foot: Numeric, top: Floats, name: str, **look: Any) -> None:
-        """Drawn, but not recorded."""
+        """Draws bars without recording their numbers."""
         foot = np.broadcast_to(foot, top.shape)
-        self.shapes(np.array([[left, foot], [left, top], [right, top], [right, foot]]).transpose(2, 0, 1), name, look)
+        self.shapes(np.array([[left, foot], [left, top], [right, top], [right, foot]]).transpose(2, 0, 1), name, **look)
         self.cover([left, right], top)
 
     def histogram(self, values: Floats, name: str, **look: Any) -> None:
         edges = bin_edges(values, is_log=self.x.is_log)
         self.bars(edges[:-1], edges[1:], np.histogram(values, edges)[0], name, **look)
 
-    def shapes(self, outlines: Any, name: str, look: Look) -> None:
+    def stack(self, x: Floats, total: float, layers: Iterable[tuple[str, Floats, Look]]) -> None:
+        """A histogram of values that stand for `total` rows, in layers that each have a name and their own weights."""
+        levels = self.x.levels
+        edges = np.arange(len(levels) + 1) - 0.5 if levels else bin_edges(x, self.x.is_log, total)
+        base, gap = np.zeros(len(edges) - 1), 0.1 if levels else 0
+        for name, weights, look in layers:
+            counts = np.histogram(x, edges, weights=weights)[0]
+            self.bars(edges[:-1] + gap, edges[1:] - gap, counts, name, base, **look)
+            base = base + counts
+
+    def shapes(self, outlines: Any, name: str, key: str = "", **look: Any) -> None:
         look = {"linewidth": 0, **look}
-        self.axes.add_collection(PolyCollection(outlines, label=name, **look), autolim=False)
+        self._keyed(key, self.axes.add_collection(PolyCollection(outlines, label=name, **look), autolim=False))
 
     def rule(self, name: str, x: float | None = None, y: float | None = None, **look: Any) -> None:
         """A line right across the panel."""
@@ -155,29 +172,28 @@ class Panel:
             self.record(name, y=y)
 
     def remark(self, text: str) -> None:
-        """In the upper right corner."""
+        """Writes in the upper right corner."""
         backing = {"facecolor": "white", "alpha": 0.75, "linewidth": 0, "pad": 1}
         self.axes.text(1, 1, text, size=SMALL, ha="right", va="top", transform=self.axes.transAxes, bbox=backing)
 
-    def density(self, draws: Floats, probs: Sequence[float], interval: str = "eti", shade: str = BLUE) -> None:
+    def density(self, draws: Floats, probs: Sequence[float], interval: str = "eti") -> None:
         """A curve, shaded over each interval, with a line at the median."""
         finite = draws[np.abs(draws) < HUGE]
         ordered = np.sort(wrapped(finite, circular_mean(finite)) if self.x.is_angle else finite)
         x, height = density_curve(ordered, is_log=self.x.is_log and bool(np.all(ordered > 0)))
         if not len(x):
-            self.rule("fixed", x=ordered[0] if len(ordered) else None, color=shade, linestyle="-", linewidth=1.5)
+            self.rule("fixed", x=ordered[0] if len(ordered) else None, color=BLUE, linestyle="-", linewidth=1.5)
             return
-        for prob, strength in widths(probs):
+        for prob, strength in shades(probs):
             lower, upper = np.clip(interval_of(ordered, prob, interval), x[0], x[-1])
             inside = np.r_[lower, x[(x > lower) & (x < upper)], upper]
-            self.band(inside, 0, np.interp(inside, x, height), f"interval {prob:g}", color=tint(shade, strength))
+            self.band(inside, 0, np.interp(inside, x, height), f"interval {prob:g}", color=tint(BLUE, strength))
         median = float(quantile(ordered, 0.5))
-        self.line([median, median], [0, np.interp(median, x, height)], "median", color=shade, linewidth=1.2)
-        self.line(x, height, "density", color=shade, linewidth=1.2)
+        self.line([median, median], [0, np.interp(median, x, height)], "median", linewidth=1.2)
+        self.line(x, height, "density", linewidth=1.2)
 
 
-def widths(probs: Sequence[float], faintest: float = 0.2, deepest: float = 0.45) -> list[tuple[float, float]]:
-    """Intervals from the widest in, each with the strength of its shade."""
-    ordered = sorted(set(probs), reverse=True)
-    strengths = np.linspace(faintest, deepest, len(ordered)).tolist() if ordered[1:] else [(faintest + deepest) / 2]
-    return list(zip(ordered, strengths, strict=True))
+def shades(probs: Sequence[float], faintest: float = 0.2, deepest: float = 0.45) -> list[tuple[float, float]]:
+    """Pairs each interval, from the widest in, with the strength of its shade."""
+    strengths = np.linspace(faintest, deepest, len(probs)).tolist() if probs[1:] else [(faintest + deepest) / 2]
+    return list(zip(probs, strengths, strict=True))

@@ -16,7 +16,7 @@ NUMBERS = ("line", "x", "x_lower", "x_upper", "y", "y_lower", "y_upper", "value"
 
 @dataclass(frozen=True)
 class Mark:
-    """Its numbers broadcast against each other, and are named as in NUMBERS."""
+    """The numbers of one mark. They broadcast against each other, and are named as in NUMBERS."""
 
     name: str
     series: str
@@ -35,7 +35,7 @@ class Mark:
 
 
 def joined(frames: Sequence[Frame]) -> Frame:
-    """With the columns that any of them has. A column of both labels and numbers has None for a gap."""
+    """Stacks frames, with the columns that any of them has. A column of both labels and numbers has None for a gap."""
     table, sizes = {}, [len(frame["mark"]) for frame in frames]
     for name in (name for name in (*LABELS, *NUMBERS) if any(name in frame for frame in frames)):
         is_text = any(frame[name].dtype == object for frame in frames if name in frame)

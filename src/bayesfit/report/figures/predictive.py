@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from bayesfit.arrays import Floats, Ints
-from bayesfit.errors import InputError, Location, listing, suggest
+from bayesfit.errors import InputError, listing
 from bayesfit.model.model import Model
 from bayesfit.posterior.angles import wrapped
 from bayesfit.posterior.new_rows import Rows, fitted_rows, grid_rows, new_rows, settable
@@ -21,7 +21,6 @@ from bayesfit.report.figures.forest import Forest, draw_forests
 from bayesfit.report.figures.observed import sampled
 from bayesfit.report.figures.options import Options
 from bayesfit.report.figures.outcome import link_label, outcome_of
-from bayesfit.report.figures.panel import widths
 from bayesfit.report.figures.ribbons import Ribbon
 from bayesfit.report.figures.scale import Scale
 from bayesfit.report.figures.sheet import Sheet
@@ -30,7 +29,7 @@ from bayesfit.report.figures.view import Split
 from bayesfit.terms.node import Scope
 
 STYLES = ("density", "intervals")
-FEW_ROWS, MOST_ROWS = 8, 5000
+FEW_ROWS, MOST_ROWS = 8, 5000  # up to the first, each row has a panel for its density
 
 
 def _rows(model: Model, options: Options) -> Rows:
@@ -54,17 +53,13 @@ def _labels(model: Model, rows: Rows, positions: Ints) -> tuple[str, list[str]]:
 
 
 def _chosen(run: Run, rows: Rows, options: Options) -> Iterator[tuple[Quantity, Floats | None]]:
-    """Named for an axis, with what was observed. A category has no interval, so its probability stands in for it."""
+    """Each quantity, named for an axis, with what was observed. A category has no interval, so its probability does."""
     kind = options.type or "predictive"
     for quantity in quantities(run.model, kind, options.of or None):
         outcome = outcome_of(run, quantity)
         if kind == "link":
             yield replace(quantity, name=link_label(run, quantity.name)), None
-        elif (
-            outcome
-            and kind in ("predictive", "mean")
-            and outcome.likelihood.family.response not in ("number", "counts")
-        ):
+        elif outcome and kind in ("predictive", "mean") and outcome.likelihood.family.is_one_category:
             yield replace(outcome.mean, name=outcome.label), None
         elif kind != "predictive":
             yield replace(quantity, name=f"{quantity.name} ({kind})"), None
@@ -74,9 +69,7 @@ def _chosen(run: Run, rows: Rows, options: Options) -> Iterator[tuple[Quantity, 
 
 
 def draw(sheet: Sheet, runs: Sequence[Run], options: Options) -> None:
-    if options.style not in (None, *STYLES):
-        where = Location.of_option("--style", options.style or "")
-        raise InputError("plot predictive has no such style", where, suggest(options.style or "", STYLES))
+    options.check_style("predictive", STYLES)
     forests, style = list[Forest](), options.style or ("intervals" if options.sort else None)
     if options.sort and style == "density":
         raise InputError("--sort is for the style intervals", remedy="Leave out --sort or --style.")
@@ -87,23 +80,20 @@ def draw(sheet: Sheet, runs: Sequence[Run], options: Options) -> None:
         noun, labels = _labels(model, rows, positions)
         scope = scope_for(run, rows, options.groups, options.ndraws, options.seed)
         scope = scope if len(positions) == len(rows.table) else scope.chunk(positions)
-        if held := [
-            Split.of(name, column).held
-            for name, column in rows.given.columns.items()
-            if options.grid and len(set(column.texts())) == 1
-        ]:
+        given = rows.given.columns if options.grid else {}
+        if held := [Split.of(name, column).held for name, column in given.items() if len(set(column.texts())) == 1]:
             sheet.run_caption(f"Held at {listing(held, 12)}.")
         for text in notes_on(model, rows, scope):
             sheet.caption(text)
-        style = style or (
-            "density" if len(labels) <= FEW_ROWS and not any(q.labels for q, _ in chosen) else "intervals"
-        )
+        is_few = len(labels) <= FEW_ROWS and not any(quantity.labels for quantity, _ in chosen)
+        style = style or ("density" if is_few else "intervals")
         for quantity, observed in chosen:
             if style == "density":
                 _densities(sheet, model, scope, quantity, [f"{noun} = {label}" for label in labels], options)
             else:
                 marks = None if observed is None else observed[positions]
-                forests += _forests(sheet, model, scope, quantity, noun, labels, marks, options)
+                blank = Forest(labels, np.empty(0), {}, quantity.name, noun, marks=marks, mark_name="Observed")
+                forests += _forests(replace(blank, run=sheet.run), model, scope, quantity, options)
     if forests:
         draw_forests(sheet, forests, options.sort)
     else:
@@ -118,41 +108,19 @@ def _densities(
     scope = scope if len(titles) == len(scope.rows) else scope.chunk(np.arange(len(titles)))
     draws = draws_of(model, scope, quantity).reshape(scope.draws, -1)
     for (title, category), values in zip(itertools.product(titles, categories), draws.T, strict=True):
-        panel = sheet.panel(
-            Scale(quantity.name, is_angle=quantity.is_angle), height((title, category)), title + category, is_wide=True
-        )
+        across = Scale(quantity.name, is_angle=quantity.is_angle)
+        panel = sheet.panel(across, height((title, category)), title + category, is_wide=True)
         panel.density(values, options.widths(), options.interval)
 
 
-def _forests(
-    sheet: Sheet,
-    model: Model,
-    scope: Scope,
-    quantity: Quantity,
-    noun: str,
-    labels: list[str],
-    observed: Floats | None,
-    options: Options,
-) -> Iterator[Forest]:
-    probs = [prob for prob, _ in widths(options.widths())]
+def _forests(blank: Forest, model: Model, scope: Scope, quantity: Quantity, options: Options) -> Iterator[Forest]:
+    """Fills in a forest that has only its labels and marks, once for each category."""
+    probs, marks = options.widths(), blank.marks
     found = summary_of(model, scope, quantity, probs, options.interval)
     for k, category in enumerate(quantity.labels or [""]):
-        median, lower, upper = (
-            part[..., k] if quantity.labels else part for part in (found.median, found.lower, found.upper)
-        )
+        median, *ends = (part[..., k] if quantity.labels else part for part in (found.median, found.lower, found.upper))
+        ribbon = Ribbon(median, *ends)
         if quantity.is_angle:
-            turned = Ribbon(median, lower, upper).turned(median)
-            lower, upper, observed = turned.lower, turned.upper, None if observed is None else wrapped(observed, median)
-        intervals = {f"{percent(prob)} interval": (lower[i], upper[i]) for i, prob in enumerate(probs)}
-        yield Forest(
-            labels,
-            median,
-            intervals,
-            quantity.name,
-            noun,
-            category,
-            marks=observed,
-            mark_name="Observed",
-            run=sheet.run,
-            is_angle=quantity.is_angle,
-        )
+            ribbon, marks = ribbon.turned(median), None if marks is None else wrapped(marks, median)
+        intervals = {f"{percent(prob)} interval": (ribbon.lower[i], ribbon.upper[i]) for i, prob in enumerate(probs)}
+        yield replace(blank, point=median, intervals=intervals, title=category, marks=marks, is_angle=quantity.is_angle)

@@ -22,7 +22,7 @@ from bayesfit.report.figures.scale import Scale, bulk
 from bayesfit.report.figures.sheet import Sheet
 from bayesfit.report.figures.style import BLUE, ORANGE, styled, tint
 
-PRIOR_DRAWS, POINTS = 20_000, 400
+PRIOR_DRAWS, POINTS = 20_000, 400  # enough for a smooth curve
 WIDEST_VIEW = 8  # times the posterior's range, so that it never shrinks to a spike
 
 
@@ -53,7 +53,8 @@ class Priors:
         peak = owner.log_prior(zeros | {name: x}).max()
         return lambda at: np.minimum(np.exp(owner.log_prior(zeros | {name: at}) - peak), 1.1)
 
-    def add(self, panel: Panel, name: str, span: tuple[float, float]) -> None:
+    def add(self, sheet: Sheet, name: str, span: tuple[float, float]) -> Panel:
+        panel = sheet.panel(Scale(self.label(name)), height(name), str(self.owners[name].prior))
         if curve := self.curve(name):
             margin = 0.03 * (span[1] - span[0])
             x = np.linspace(span[0] - margin, span[1] + margin, POINTS)
@@ -66,6 +67,7 @@ class Priors:
             panel.cover(y=[1])
         else:
             panel.rule("prior", x=float(self.draws[name][0]), color=ORANGE, linestyle="-", linewidth=1.5)
+        return panel
 
 
 def _view(prior: tuple[float, float], posterior: tuple[float, float]) -> tuple[float, float]:
@@ -80,8 +82,7 @@ def draw(sheet: Sheet, runs: Sequence[Run], options: Options) -> None:
     centred = {run: run.model.parameters.centred(run.values) for run in runs}
     for run, name, _ in each_parameter(sheet, runs, Options(pars=options.pars, effects="population")):
         own, values = priors[run], centred[run][name]
-        panel = sheet.panel(Scale(own.label(name)), height(name), str(own.owners[name].prior))
-        own.add(panel, name, own.span(name) if run.is_prior else _view(own.span(name), bulk(values)))
+        panel = own.add(sheet, name, own.span(name) if run.is_prior else _view(own.span(name), bulk(values)))
         x, heights = density_curve(values, is_log=panel.x.is_log and own.draws[name].min() > 0)
         if len(x) and not run.is_prior:
             panel.band(x, 0, heights / heights.max(), "posterior area", color=BLUE, alpha=0.35)
@@ -91,11 +92,10 @@ def draw(sheet: Sheet, runs: Sequence[Run], options: Options) -> None:
     sheet.caption("Each curve is scaled to its own peak. A wide prior is shown only near the posterior.")
 
 
+@styled()
 def priors_figure(model: Model) -> Figure:
-    """Before any fit."""
-    with styled():
-        sheet, priors = Sheet(), Priors(model, 0)
-        for name in sheet.first(model.parameters.names, "parameters", "plot prior --pars, after prior-predict,"):
-            panel = sheet.panel(Scale(priors.label(name)), height(name), str(priors.owners[name].prior))
-            priors.add(panel, name, priors.span(name))
-        return sheet.finish()
+    """Draws the priors alone, before any fit."""
+    sheet, priors = Sheet(), Priors(model, 0)
+    for name in sheet.first(model.parameters.names, "parameters", "plot prior --pars, after prior-predict,"):
+        priors.add(sheet, name, priors.span(name))
+    return sheet.finish()

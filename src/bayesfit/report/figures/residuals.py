@@ -24,7 +24,7 @@ DRAWS, MOST_BINS = 1000, 15
 
 
 def _fitted_and_residuals(outcome: Outcome, sample: Sample) -> tuple[Floats, Floats]:
-    """Each is (rows, categories). A censored row has no residual."""
+    """The fitted means and the residuals, each (rows, categories). A censored row has no residual."""
     draws, (y, censoring, _) = evaluate(outcome.mean, sample.scope), outcome.censored(sample.scope.rows)
     if outcome.is_angle:
         fitted = circular_mean(draws.T)
@@ -45,21 +45,19 @@ def _add(sheet: Sheet, outcome: Outcome, sample: Sample, options: Options) -> No
             where = Location.of_option("--x", options.x)
             scale, x, spread = placed(outcome.run.model, options.x, sample.positions, where)
         for title, rows in sample.facets():
-            panel = sheet.panel(
-                scale, outcome.scale(f"Residual of {outcome.name}"), ", ".join(filter(None, [title, category]))
-            )
+            title = ", ".join(filter(None, [title, category]))
+            panel = sheet.panel(scale, outcome.scale(f"Residual of {outcome.name}"), title)
             panel.rule("zero", y=0)
             if not len(rows := rows[np.isfinite(residuals[rows, k] + x[rows])]):
                 continue
+            y = residuals[rows, k]
             # The residuals of categories lie on two lines, and only their averages say anything.
-            if outcome.likelihood.family.response in ("number", "counts"):
-                panel.bubbles(
-                    spread[rows], residuals[rows, k], weights[rows], "residuals", weights, len(rows), color=GREY
-                )
+            if not outcome.likelihood.family.is_one_category:
+                panel.bubbles(spread[rows], y, weights[rows], "residuals", weights, len(rows), color=GREY)
                 sheet.point_key("Row", color=GREY)
             count = weights[rows].sum() / weighted.unit_of(weights)
             bins = len(scale.levels) or int(np.clip(np.sqrt(count) / 2, 1, MOST_BINS))
-            at, means, errors = binned(x[rows], residuals[rows, k], weights[rows], bins)
+            at, means, errors = binned(x[rows], y, weights[rows], bins)
             panel.sticks(at, means - 2 * errors, means + 2 * errors, "errors", zorder=3)
             panel.points(at, means, "binned", color=BLUE, alpha=1, markersize=5, zorder=3)
 

@@ -15,7 +15,7 @@ from bayesfit.posterior.estimands import Estimands
 from bayesfit.posterior.piped import INDEXES, table_draws
 from bayesfit.posterior.select import of_columns
 from bayesfit.report.figures.forest import Forest, draw_forests, point_and_intervals
-from bayesfit.report.figures.options import Options, flag
+from bayesfit.report.figures.options import Options
 from bayesfit.report.figures.sheet import Sheet
 from bayesfit.report.figures.style import percent, styled
 
@@ -41,7 +41,7 @@ class Results:
 
     @classmethod
     def of_table(cls, table: Table, options: Options, about: Sequence[str] = ()) -> Results:
-        """Of draws, or of their summaries."""
+        """Reads a table of draws, or of their summaries."""
         prefix = "pred_" if "pred_lower" in table else ""
         if f"{prefix}lower" in table and f"{prefix}upper" in table and len(table):
             return cls(_of_summaries(table, prefix, options), about)
@@ -60,9 +60,8 @@ def _shown(values: Floats, options: Options) -> Floats:
 def _labelled(keys: Frame, count: int) -> tuple[np.ndarray, str, str]:
     """Each row's label, what the labels are of, and a title of what all rows share."""
     if "contrast" in keys and len(set(keys.get("vary", ()))) == 1:
-        keys = {
-            keys["vary"][0] if name == "contrast" else name: cells for name, cells in keys.items() if name != "vary"
-        }
+        varied = keys["vary"][0]
+        keys = {varied if name == "contrast" else name: cells for name, cells in keys.items() if name != "vary"}
     varying = {name: cells for name, cells in keys.items() if len(set(cells)) > 1} or keys
     shared = [f"{name} = {cells[0]}" for name, cells in keys.items() if name not in varying and cells[0]]
     labels = [", ".join(filter(None, cells)) for cells in zip(*varying.values(), strict=True)] or ["All rows"] * count
@@ -91,10 +90,8 @@ def _of_summaries(table: Table, prefix: str, options: Options) -> Forest:
     if not (point := next((name for name in POINTS if prefix + name in table), None)):
         raise InputError(f"{table.source} has no point estimates", remedy=f"It needs one of: {listing(POINTS)}.")
     estimates = {prefix + name for name in (*POINTS, "sd", "lower")}
-    keys = {
-        name: table.column(name).texts() for name in itertools.takewhile(lambda n: n not in estimates, table.columns)
-    }
-    labels, noun, title = _labelled(keys, len(table))
+    keys = itertools.takewhile(lambda name: name not in estimates, table.columns)
+    labels, noun, title = _labelled({name: table.column(name).texts() for name in keys}, len(table))
     table, labels = table.take(rows := _matching(labels, options)), labels[rows]
     probs = table.numbers("prob") if "prob" in table else np.zeros(len(table))
     middle, lower, upper = (_shown(table.numbers(prefix + name), options) for name in (point, "lower", "upper"))
@@ -110,12 +107,9 @@ def _of_summaries(table: Table, prefix: str, options: Options) -> Forest:
 
 
 def results_sheet(results: Sequence[Results], names: Sequence[str] = ("",), options: Options = Options()) -> Sheet:
-    if others := [flag(name) for name in options.given() if name not in TAKES]:
-        raise InputError(
-            f"a forest of results does not take {listing(others)}", remedy=f"It takes {listing(map(flag, TAKES))}."
-        )
+    options.check_taken("a forest of results", TAKES)
     with styled():
-        sheet = Sheet(options.ncol, names, appearance=options.appearance)
+        sheet = Sheet(options, names)
         for each in sheet.each(results):
             each.forest.run = sheet.run
             for text in each.about:

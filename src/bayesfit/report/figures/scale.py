@@ -13,11 +13,12 @@ from matplotlib import dates, ticker
 from matplotlib.axis import Axis
 
 from bayesfit.arrays import Floats
+from bayesfit.data.dates import as_moments
 from bayesfit.posterior.angles import wrapped
 from bayesfit.report.figures.style import SMALL, shortened
 
-MARGIN = 0.04
-HUGE = 1e300
+MARGIN = 0.04  # of the range, at each end
+HUGE = 1e300  # beyond this, matplotlib's arithmetic overflows
 DIGIT = SMALL * 0.64 / 72  # the width of one, in inches
 ZERO_GAP = 0.5  # from zero to the least positive value on a logarithmic axis, in decades
 
@@ -34,7 +35,7 @@ class Span(NamedTuple):
 
     @property
     def has_logs(self) -> bool:
-        """Zero may be among the values, since it is given a place of its own."""
+        """Whether a logarithmic axis can hold it. Zero may be among the values, since it gets a place of its own."""
         return self.low >= 0 and self.high > 0
 
 
@@ -64,7 +65,7 @@ class Scale:
             places = np.where(np.isnan(positions), -1, positions.round()).astype(int)
             return np.array([*self.levels, None], dtype=object)[places]
         if self.is_date:
-            moments = (positions * 86400).round().astype("datetime64[s]")
+            moments = as_moments(positions)
             return np.datetime_as_string(moments, "s" if np.any(positions % 1) else "D").astype(object)
         return wrapped(positions) if self.is_angle else positions
 
@@ -87,7 +88,7 @@ class Scale:
         return low - margin * (not self.from_zero), high + margin
 
     def set_ticks(self, axis: Axis, span: Span, inches: float, is_across: bool) -> list[str]:
-        """As many as there is room for. Returns their labels."""
+        """Sets as many ticks as there is room for, and returns their labels."""
         limits = self.limits(span)
         if self.levels:
             return _fix(axis, range(len(self.levels)), [shortened(level, 40) for level in self.levels])
@@ -168,7 +169,7 @@ def spelled(ticks: Sequence[float]) -> list[str]:
 
 
 class InView(ticker.MaxNLocator):
-    """Without the tick beyond each end, which is never seen but takes as long to make as any other."""
+    """Leaves out the tick beyond each end, which is never seen but takes as long to make as any other."""
 
     def tick_values(self, vmin: float, vmax: float) -> list[float]:
         (low, high), slack = sorted((vmin, vmax)), 1e-10 * abs(vmax - vmin)

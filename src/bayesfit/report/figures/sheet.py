@@ -16,36 +16,30 @@ from matplotlib.patches import Patch
 
 from bayesfit.arrays import Frame
 from bayesfit.errors import InputError, Location, listing
-from bayesfit.report.figures.appearance import Appearance
 from bayesfit.report.figures.layout import Grid, Surround, lay_out
+from bayesfit.report.figures.options import Options
 from bayesfit.report.figures.panel import Panel
 from bayesfit.report.figures.plotted import joined
 from bayesfit.report.figures.scale import Scale, Span
 from bayesfit.report.figures.style import QUICK_DPI, shortened
 
 Item = TypeVar("Item")
-MAX_PANELS, QUICK_PANELS = 60, 12
-# In inches.
+MAX_PANELS, QUICK_PANELS = 60, 12  # as many as can be read on a page, and as a fit has time for
+# A panel's size in inches, by how many there are.
 ALONE, FEW, MANY = (5.6, 3.5), (3.0, 2.3), (1.9, 1.4)
 
 
 class Sheet:
     """Use it inside `styled()`. Panels are placed in the order that they are added."""
 
-    def __init__(
-        self,
-        ncol: int | None = None,
-        runs: Sequence[str] = ("",),
-        is_quick: bool = False,
-        appearance: Appearance = Appearance(),
-    ) -> None:
-        self.appearance = appearance
+    def __init__(self, options: Options = Options(), runs: Sequence[str] = ("",)) -> None:
+        self.appearance = options.appearance
         self.figure = Figure(dpi=QUICK_DPI)
         FigureCanvasAgg(self.figure)
-        self.ncol, self.cells = ncol, [list[Panel | None]() for _ in runs]
+        self.ncol, self.cells = options.ncol, [list[Panel | None]() for _ in runs]
         self.keys: dict[str, Artist] = {}
         self.captions: list[str] = []
-        self.runs, self.is_quick = runs, is_quick
+        self.runs, self.is_quick = runs, options.is_quick
         self.is_wide = False  # whether the panels are strips, as for a trace
         self.run = 0  # the one that is being drawn
 
@@ -55,7 +49,7 @@ class Sheet:
             yield run
 
     def first(self, items: Sequence[Item], noun: str, option: str, each: int = 1) -> Sequence[Item]:
-        """As many as there is room for at `each` panels, with a caption if some are left out."""
+        """The first items, as many as there is room for at `each` panels. A caption tells of any that are left out."""
         most = max(1, (QUICK_PANELS if self.is_quick else MAX_PANELS) // (each * len(self.runs)))
         if len(items) > most:
             self.caption(f"The first {most} of {len(items):,} {noun}; {option} chooses others.")
@@ -64,12 +58,11 @@ class Sheet:
     def panel(
         self, x: Scale, y: Scale, title: str = "", size: tuple[float, float] = (0, 0), is_wide: bool = False
     ) -> Panel:
-        """With no `size`, one that suits the number of panels."""
+        """Adds a panel. With no `size`, it gets one that suits the number of panels."""
         self.is_wide |= is_wide
-        x, y = (
-            replace(s, is_log=True) if self.is_log(side) and s.is_numeric else s for side, s in (("x", x), ("y", y))
-        )
-        panel = Panel(self.figure.add_axes((0, 0, 1, 1), autoscale_on=False), x, y, title, size)
+        x = replace(x, is_log=True) if self.is_log("x") and x.is_numeric else x
+        y = replace(y, is_log=True) if self.is_log("y") and y.is_numeric else y
+        panel = Panel(self.figure.add_axes((0, 0, 1, 1), autoscale_on=False), x, y, title, size, self.keys)
         self.cells[self.run].append(panel)
         return panel
 
@@ -84,7 +77,7 @@ class Sheet:
             self.captions.append(text)
 
     def run_caption(self, text: str) -> None:
-        """One that holds for the run in hand alone."""
+        """Adds a caption that holds only for the run that is being drawn."""
         self.caption(f"{self.runs[self.run]}: {text}" if self.runs[1:] else text)
 
     def line_key(self, text: str, **look: Any) -> None:
@@ -119,7 +112,7 @@ class Sheet:
         return joined([mark.frame(p.x, p.y, run, p.title) for run, p in panels for mark in p.marks])
 
     def _share_ranges(self, side: str) -> None:
-        """Among panels with equal scales. A scale that holds negative values cannot be logarithmic."""
+        """Gives panels with equal scales one range. A scale that holds negative values cannot be logarithmic."""
         spans: dict[Scale, Span] = {}
         for panel in self.panels:
             scale = getattr(panel, side)
@@ -129,9 +122,8 @@ class Sheet:
         names = listing(dict.fromkeys(scale.label or str(scale.key) for scale in linear))
         if self.is_log(side) and not logs:
             cause = f"{names} has values below zero" if linear else f"the {side} axis of this figure has no amounts"
-            raise InputError(
-                f"{cause}, so it cannot be logarithmic", Location.of_option("--log", side), "Leave it out."
-            )
+            where = Location.of_option("--log", side)
+            raise InputError(f"{cause}, so it cannot be logarithmic", where, "Leave it out.")
         if linear:
             self.caption(f"The axis of {names} is linear, since it has values below zero.")
         if any(spans[scale].low == 0 for scale in logs):

@@ -27,7 +27,7 @@ def has_raw_means(likelihood: Likelihood) -> bool:
 
 
 def _groups(model: Model, name: str, weights: Floats) -> tuple[Ints, list[str]]:
-    """By one of the model's groupings, or by any column, so that models with no pooling can be compared."""
+    """Splits the rows by one of the model's groupings, or by any column, so that models with no pooling compare."""
     grouping = next((node.grouping for node in model.nodes if node.grouping and node.grouping.name == name), None)
     if grouping is None:
         return split_rows(model, name, "--by", weights)
@@ -36,7 +36,7 @@ def _groups(model: Model, name: str, weights: Floats) -> tuple[Ints, list[str]]:
 
 
 def _one_row_each(weights: Floats, starts: Ints, draws: int) -> Ints:
-    """For each draw and group, one of the group's rows, each as often as its weight says."""
+    """Picks one of each group's rows for each draw, each as often as its weight says."""
     totals, ends = np.add.reduceat(weights, starts), np.cumsum(weights)
     shares = (np.arange(draws)[:, None] + 0.5) / draws
     return np.searchsorted(ends, ends[starts] - weights[starts] + shares * totals)

@@ -29,7 +29,7 @@ MARKERS = "os^DvP<X"
 Look = dict[str, Any]  # keywords for an artist
 TITLE, FONT, SMALL = 10.5, 9, 8
 DPI, QUICK_DPI = 200, 130
-MOST_PIXELS = 10**8
+MOST_PIXELS = 10**8  # a poster at full resolution would take gigabytes
 LONGEST_LABEL = 60
 # For the scripts that matplotlib's own font lacks, where one is installed.
 FALLBACK_FONTS = ("Noto Sans CJK JP", "Noto Sans", "Arial Unicode MS", "Microsoft YaHei", "Malgun Gothic", "Nirmala UI")
@@ -97,7 +97,7 @@ def tint(shade: str, strength: float) -> tuple[float, float, float]:
 
 
 def shortened(text: str, most: int = LONGEST_LABEL) -> str:
-    """Cut in the middle, since names that share a start often differ at the end."""
+    """Cuts long text in the middle, since names that share a start often differ at the end."""
     text = one_line(text)
     return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
 
@@ -108,7 +108,7 @@ def _width(text: str, size: float) -> float:
 
 
 def text_width(texts: list[str], size: float) -> float:
-    """Of the widest, in inches. Use it inside `styled()`."""
+    """The width of the widest text, in inches. Use it inside `styled()`."""
     likely = sorted(texts, key=lambda text: len(text) + sum(map(str.isupper, text)) / 4)[-3:]
     return max((_width(text, size) for text in likely), default=0)
 
@@ -118,7 +118,7 @@ def percent(prob: float) -> str:
 
 
 def render(figure: Figure, form: str, dpi: int = DPI) -> bytes:
-    """With no date in it, so that the same figure is the same file."""
+    """The figure as a file. It holds no date, so that the same figure is the same file."""
     extras: dict[str, dict[str, Any]] = {
         "png": {"pil_kwargs": {"compress_level": 1 if dpi <= QUICK_DPI else 6}},
         "svg": {"metadata": {"Date": None}},

@@ -37,13 +37,12 @@ def _as_asked(outcome: Outcome, options: Options) -> Outcome:
     """Along its own exposure a rate would be flat, so there the counts are shown."""
     parts = names_in(*filter(None, [outcome.divisor, outcome.shift]))
     is_along = options.x in {*parts, *outcome.run.model.steps.sources(parts)}
-    return (
-        replace(outcome, is_adjusted=False) if is_along and options.x not in shown_predictors(outcome.run) else outcome
-    )
+    is_exposure = is_along and options.x not in shown_predictors(outcome.run)
+    return replace(outcome, is_adjusted=False) if is_exposure else outcome
 
 
 def targets(run: Run, options: Options, usual: str | None) -> list[Target]:
-    """With no type, both the mean and new observations."""
+    """What to draw for each response, state or parameter. With no type, it is both the mean and new observations."""
     kind, found = options.type or usual, []
     options.check_type("mean", "predictive", "link", *OF_RATINGS)
     for centre in quantities(run.model, kind if kind and kind != "predictive" else "mean", options.of or None):
@@ -60,7 +59,7 @@ def targets(run: Run, options: Options, usual: str | None) -> list[Target]:
         outcome = _as_asked(outcome, options)
         target = Target(outcome.label, outcome.per_unit(outcome.mean), None, outcome)
         wanted = usual if kind == "link" else kind
-        if wanted != "mean" and outcome.likelihood.family.response == "number":
+        if wanted != "mean" and not outcome.has_categories:
             target.predictive = outcome.per_unit(outcome.predictive)
             target.centre = None if kind == "predictive" else target.centre
         elif kind == "predictive":

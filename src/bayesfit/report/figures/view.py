@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -11,6 +11,7 @@ import numpy as np
 
 from bayesfit.arrays import Floats, Ints
 from bayesfit.data import weighted
+from bayesfit.data.dates import as_moments
 from bayesfit.data.table import Column
 from bayesfit.errors import InputError, Location, listing, suggest
 from bayesfit.formula.tree import Call, Name, Number, Tree, names_in
@@ -18,19 +19,19 @@ from bayesfit.model.model import Model
 from bayesfit.posterior import new_rows as new
 from bayesfit.posterior.new_rows import Rows
 from bayesfit.posterior.run import Run
-from bayesfit.report.figures.axis_values import AXIS_POINTS, POINTS, is_defined, is_stepped, spaced
+from bayesfit.report.figures.axis_values import AXIS_POINTS, POINTS, evenly, is_defined, is_stepped, spaced
 from bayesfit.report.figures.exposure import exposure_columns
 from bayesfit.report.figures.options import Options
 from bayesfit.report.figures.scale import Scale
 from bayesfit.report.figures.sheet import Sheet
 from bayesfit.report.figures.style import COLOURS
 
-FEW_VALUES, MOST_LEVELS = 6, 60
+FEW_VALUES, MOST_LEVELS = 6, 60  # as many as get a colour each unasked, and as fit along an axis
 NEW_GROUP = "(a new group)"
 
 
 def cells(column: Column) -> Any:
-    """As a grid takes them."""
+    """The column's cells as a grid takes them."""
     return column.numbers if column.codes is None else column.texts()
 
 
@@ -53,7 +54,7 @@ def varies_within(model: Model, name: str, other: str | None) -> bool:
 
 
 def shown_predictors(run: Run) -> list[str]:
-    """In the file's own units wherever a predictor is derived from one column.
+    """The predictors to draw along, in the file's own units wherever one is derived from a single column.
 
     Exposures and errors are left out, and mediators come last.
     """
@@ -88,8 +89,11 @@ class Split:
 
     @classmethod
     def of(cls, name: str, column: Column) -> Split:
-        """Of the column's first cell alone."""
+        """Shows the column's first cell alone."""
         return cls(name, column.take(slice(1)), column.codes is not None)
+
+    def take(self, places: Ints | slice) -> Split:
+        return replace(self, values=self.values.take(places))
 
     @cached_property
     def labels(self) -> list[str]:
@@ -99,7 +103,7 @@ class Split:
 
     @property
     def held(self) -> str:
-        """Its first value, with the digits that a reader needs."""
+        """The name and the first value, with the digits that a reader needs."""
         numbers = self.values.numbers
         if self.is_discrete or self.values.is_date or numbers is None or not 0 < abs(numbers[0]) < 1000:
             return f"{self.name} = {self.labels[0]}"
@@ -115,7 +119,7 @@ class Split:
         return np.array([*(places.get(label, -1) for label in labels), -1])[codes]
 
     def positions(self, column: Column) -> Floats:
-        """Along an axis."""
+        """Each cell's position along an axis."""
         if self.is_discrete or column.numbers is None:
             return np.where((codes := self.codes(column)) < 0, np.nan, codes)
         return column.numbers
@@ -135,7 +139,7 @@ class Roles(NamedTuple):
 
 
 class View:
-    """Any of `x`, `by` and `facet` may be None."""
+    """The columns and rows of one figure of predictions. Any of `x`, `by` and `facet` may be None."""
 
     def __init__(self, sheet: Sheet, model: Model, options: Options, usual: Roles, panels: int) -> None:
         """The `usual` columns take the roles that the options leave open. Each facet takes so many `panels`."""
@@ -146,16 +150,15 @@ class View:
         self.x, self.by, self.facet = (self._split(name, role) if name else None for role, name in names.items())
         if self.by and len(self.by.labels) > len(COLOURS):
             cause = f"{self.by.name} has {len(self.by.labels):,} values, and there are {len(COLOURS)} colours"
-            raise InputError(
-                cause, remedy=f"Use --facet {self.by.name}, or choose some with --grid {self.by.name}=a,b."
-            )
+            remedy = f"Use --facet {self.by.name}, or choose some with --grid {self.by.name}=a,b."
+            raise InputError(cause, remedy=remedy)
         if self.facet:
             name = self.facet.name
-            kept = len(sheet.first(self.facet.labels, f"levels of {name}", f"--grid {name}=a,b", panels))
-            self.facet = Split(name, self.facet.values.take(slice(kept)), self.facet.is_discrete)
+            kept = sheet.first(self.facet.labels, f"levels of {name}", f"--grid {name}=a,b", panels)
+            self.facet = self.facet.take(slice(len(kept)))
         if self.x and self.x.is_discrete and len(self.x.labels) > MOST_LEVELS:
             sheet.caption(f"The first {MOST_LEVELS} of {len(self.x.labels):,} levels of {self.x.name}.")
-            self.x = Split(self.x.name, self.x.values.take(slice(MOST_LEVELS)), True)
+            self.x = self.x.take(slice(MOST_LEVELS))
         self._own: list[str] = []  # the columns that are held at each facet's own value
 
     def _roles(self, usual: Roles) -> dict[str, str | None]:
@@ -171,14 +174,12 @@ class View:
         numbers = (name for name in free if not is_discrete(model, name))
         roles["x"] = roles["x"] or next(numbers, None) or (x if is_open else None) or next(iter(free), None)
         for name in (name for name in free if name != roles["x"]):
-            role = (
-                "by" if not roles["by"] and (new.size_of(self.given[name]) <= FEW_VALUES or roles["facet"]) else "facet"
-            )
+            is_few = new.size_of(self.given[name]) <= FEW_VALUES
+            role = "by" if not roles["by"] and (is_few or roles["facet"]) else "facet"
             if roles[role]:
+                cause = f"too many columns vary: {listing(filter(None, [*roles.values(), name]))}"
                 remedy = "A figure has room for three: along the axis, in colours and in panels."
-                raise InputError(
-                    f"too many columns vary: {listing(filter(None, [*roles.values(), name]))}", remedy=remedy
-                )
+                raise InputError(cause, remedy=remedy)
             roles[role] = name
         for role, name in (("facet", usual.facet), ("by", usual.by)):
             if not roles[role] and name not in (*roles.values(), *self.given):
@@ -200,13 +201,11 @@ class View:
         values, first = np.unique(numbers, return_index=True)
         if role == "x" and len(values) > 1 and not is_stepped(model, name):
             x = spaced(values, AXIS_POINTS if model.axis else POINTS, self.sheet.is_log("x") and not column.is_date)
-            moments = np.unique((x * 86400).round().astype("datetime64[s]")).astype(str) if column.is_date else x
+            moments = np.unique(as_moments(x)).astype(str) if column.is_date else x
             return Split(name, new.column_of(moments), False)
         if role == "x" or len(values) <= FEW_VALUES:
-            return Split(
-                name, column.take(first[np.unique(np.linspace(0, len(first) - 1, AXIS_POINTS).astype(int))]), False
-            )
-        nearest = [np.abs(values - weighted.quantile(numbers, weights, share)).argmin() for share in (0.1, 0.5, 0.9)]
+            return Split(name, column.take(first[evenly(len(first), AXIS_POINTS)]), False)
+        nearest = [np.abs(values - weighted.quantile(numbers, weights, prob)).argmin() for prob in (0.1, 0.5, 0.9)]
         return Split(name, column.take(first[np.unique(nearest)]), False)
 
     @staticmethod
@@ -230,12 +229,8 @@ class View:
         own = {}
         for name in rows.given.columns.keys() - axes.keys() - extra.keys():
             column = new.fitted_column(self.model, name)
-            values = column.numbers if column.codes is None else column.codes
-            if (
-                first.min() >= 0
-                and values is not None
-                and np.array_equal(values[members], values[first[codes[members]]])
-            ):
+            values = np.asarray(column.numbers if column.codes is None else column.codes)
+            if first.min() >= 0 and np.array_equal(values[members], values[first[codes[members]]]):
                 own[name] = column.take(first[self.facet.codes(rows.given.column(self.facet.name))])
         self._own = list(own)
         return new.with_values(self.model, rows, own)
@@ -252,10 +247,10 @@ class View:
         is_bad = np.isin(x, self.x.positions(self.column(self.rows, name))[~is_defined(self.model, self.rows.table)])
         if is_bad.all() or not is_bad.any():
             return False
-        bad = Split(name, self.x.values.take(np.flatnonzero(is_bad)), False).labels
+        bad = self.x.take(np.flatnonzero(is_bad)).labels
         where = f"{len(bad):,} values of {name} from {bad[0]} to {bad[-1]}" if bad[1:] else f"{name} = {bad[0]}"
         self.sheet.caption(f"The model is undefined at {where}.")
-        self.x = Split(name, self.x.values.take(np.flatnonzero(~is_bad)), False)
+        self.x = self.x.take(np.flatnonzero(~is_bad))
         del self.rows
         return True
 
