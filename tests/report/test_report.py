@@ -70,7 +70,7 @@ def test_a_failed_fit_says_so_first_and_a_default_name_replaces_nothing(tmp_path
 
 def test_a_report_of_the_priors_needs_no_response(tmp_path):
     priors = {"Intercept": "normal(0, 1)", "b": "normal(0, 1)", "sigma": "constant(1)"}
-    result = bayesfit.prior_predict(spec_of("new ~ x", priors=priors), data=DATA, plots=False)
+    result = bayesfit.prior_predict(spec_of("new ~ x", priors=priors), data=DATA, plots=False, seed=1)
     page = bayesfit.write_report(result, tmp_path / "page.html").read_text(encoding="utf-8")
     assert "Regression lines drawn from the priors" in page and "could not be drawn" not in page
 

@@ -10,7 +10,6 @@ from matplotlib.figure import Figure
 from bayesfit.arrays import Floats
 from bayesfit.model.model import Model
 from bayesfit.parameters.base import Parameter
-from bayesfit.parameters.centring import AT_MEANS
 from bayesfit.parameters.scalar import Scalar
 from bayesfit.posterior.run import Run
 from bayesfit.report.figures.density import height
@@ -34,10 +33,8 @@ class Priors:
         self.draws = self.table.centred(self.table.draw(np.random.default_rng(seed), count, with_latents=False))
 
     def label(self, name: str) -> str:
-        owner = self.owners[name]
-        if getattr(owner, "centring", None):
-            return f"{owner.own_key} (predictors at their means)"
-        return f"{name} (predictors at their means)" if AT_MEANS in owner.note() else name
+        centred = self.owners[name].name_at_means(name)
+        return f"{centred} (predictors at their means)" if centred else name
 
     def span(self, name: str) -> tuple[float, float]:
         return bulk(self.draws[name], 4)
