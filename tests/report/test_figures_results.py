@@ -72,7 +72,7 @@ def test_studies_as_ratios_with_a_moderator():
 def test_a_common_effect_has_no_prediction_and_takes_its_names_from_the_file(tmp_path):
     STUDIES.to_csv(tmp_path / "studies.csv", index=False)
     result = bayesfit.fit(
-        {"data": str(tmp_path / "studies.csv"), "formula": "y | se(s) ~ 1"}, tmp_path / "run", plots=False
+        {"data": str(tmp_path / "studies.csv"), "formula": "y | se(s) ~ 1"}, tmp_path / "run", plots=False, seed=1
     )
     assert row_labels(plot("forest", result.path, by="study").axes[0]) == [*STUDIES.study, "", "Pooled effect"]
     assert "Trial" not in str(row_labels(plot("forest", result).axes[0]))

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from bayesfit.errors import InputError, Location
 
-MOST_UNPACKED_BYTES = 4 * 2**30
-MOST_RATIO = 200
-ALWAYS_UNPACKED_BYTES = 2**26
-MOST_ROWS = 10**8
+MOST_UNPACKED_BYTES = 4 * 2**30  # the text is held in memory
+MOST_RATIO = 200  # far more than real tables shrink by
+ALWAYS_UNPACKED_BYTES = 2**26  # so little is harmless at any ratio
+MOST_ROWS = 10**8  # a column of so many takes 800 MB
 # A cell takes 8 bytes once it is read, so this is the ratio above. The second is 256 MB.
 MOST_CELLS_A_BYTE, ALWAYS_READ_CELLS = 25, 2**25
 

@@ -32,7 +32,7 @@ _STATISTICAL = {
     rb"HEADER RECORD\*{7}LIB": ("read_xport", "SAS"),
 }
 _R = rb"(RDX[23]\n)?X\n\0\0\0[\x02\x03]"
-_BLOCK = 2**22
+_BLOCK = 2**22  # bytes that are unpacked between two checks of the limit
 
 
 def read_bytes(path: Path | str) -> bytes:

@@ -146,7 +146,7 @@ class Evaluator:
             return FUNCTIONS[name].value(*map(self.number, arguments))
         if name in SUMMARIES:
             _arity(call, 1 + (name == "quantile"))
-            return np.float64(self.summary(call, lambda: self.summarize(call)))
+            return np.float64(self.summary(call, lambda: self._summarize(call)))
         if name in SHORTHANDS:
             _arity(call, 1)
             return self.value(template(SHORTHANDS[name], x=arguments[0]))
@@ -163,6 +163,6 @@ class Evaluator:
         known = [each for each in KNOWN_FUNCTIONS if each != "is.na"]  # R's spelling is accepted, not taught
         raise InputError(f'no function named "{name}"', call.where, suggest(name, known, "The functions are"))
 
-    def summarize(self, call: Call) -> float:
+    def _summarize(self, call: Call) -> float:
         values, *rest = map(self.number, call.arguments)
         return summary_of(call, values, rest)

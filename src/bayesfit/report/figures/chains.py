@@ -16,7 +16,7 @@ from bayesfit.report.figures.sheet import Sheet
 from bayesfit.report.figures.style import INK, Look, colour
 
 MOST_POINTS, QUICK_POINTS = 8000, 1400  # in a panel, over all chains
-BINS = 20
+BINS = 20  # of ranks: 50 draws each in a chain of 1,000
 EVEN: Look = DASHED | {"color": INK, "zorder": 1.5}
 
 

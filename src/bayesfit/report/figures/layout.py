@@ -19,7 +19,7 @@ from bayesfit.report.figures.scale import ZERO_GAP
 from bayesfit.report.figures.style import FONT, GREY, SMALL, TITLE, Look, shortened, text_width
 
 Grid = list[list[Panel | None]]
-# In inches.
+# In inches: the gaps, the heights of lines of text, and the least sizes of a figure and of a panel.
 EDGE, GAP, LINE, TICK, LEGEND_KEY = 0.12, 0.22, 0.17, 0.08, 0.5
 TITLE_LINE, CAPTION_LINE = 0.2, 0.14
 NARROWEST, LEAST_PANEL = 4.2, 0.3

@@ -22,7 +22,7 @@ from bayesfit.terms.node import Scope
 
 MOST_ROWS, QUICK_ROWS = 50_000, 5000  # more points would only hide each other
 CELLS, QUICK_CELLS = 2**22, 2**19  # draws times rows
-MOST_GROUPS, QUICK_GROUPS = 2000, 500
+MOST_GROUPS, QUICK_GROUPS = 2000, 500  # more intervals than these merge into a band
 MOST_CELLS = 2**24  # where the user sets the draws, the rows give way to stay below this
 
 

@@ -20,7 +20,7 @@ from bayesfit.report.figures.outcome import Outcome, outcomes
 from bayesfit.report.figures.sheet import Sheet
 from bayesfit.report.figures.style import BLUE, GREY
 
-DRAWS, MOST_BINS = 1000, 15
+DRAWS, MOST_BINS = 1000, 15  # enough for a steady mean, and as many averages as a panel shows clearly
 
 
 def _fitted_and_residuals(outcome: Outcome, sample: Sample) -> tuple[Floats, Floats]:

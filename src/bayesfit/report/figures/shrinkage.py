@@ -19,7 +19,7 @@ from bayesfit.report.figures.options import Options
 from bayesfit.report.figures.outcome import Outcome, outcomes
 from bayesfit.report.figures.sheet import Sheet
 
-DRAWS = 4000
+DRAWS = 4000  # all those of a usual fit
 
 
 def has_raw_means(likelihood: Likelihood) -> bool:

@@ -27,10 +27,10 @@ INK, GREY = "#222222", "#737373"
 COLOURS = (BLUE, ORANGE, GREEN, PINK, VERMILLION, SKY, INK, GREY)
 MARKERS = "os^DvP<X"
 Look = dict[str, Any]  # keywords for an artist
-TITLE, FONT, SMALL = 10.5, 9, 8
-DPI, QUICK_DPI = 200, 130
+TITLE, FONT, SMALL = 10.5, 9, 8  # sizes of text, in points
+DPI, QUICK_DPI = 200, 130  # for print, and for the figures that a fit writes
 MOST_PIXELS = 10**8  # a poster at full resolution would take gigabytes
-LONGEST_LABEL = 60
+LONGEST_LABEL = 60  # in characters
 # For the scripts that matplotlib's own font lacks, where one is installed.
 FALLBACK_FONTS = ("Noto Sans CJK JP", "Noto Sans", "Arial Unicode MS", "Microsoft YaHei", "Malgun Gothic", "Nirmala UI")
 RC: dict[Any, Any] = {

@@ -7,7 +7,7 @@ import numpy as np
 from bayesfit.arrays import Floats
 from bayesfit.likelihoods.additions import INTERVAL, LEFT, NONE, RIGHT
 
-MOST_STEPS, TOLERANCE = 2000, 1e-7
+MOST_STEPS, TOLERANCE = 2000, 1e-7  # of the iteration, which ends once the curve moves by far less than a pixel
 
 
 def survival_curve(y: Floats, censoring: Floats, y2: Floats, weights: Floats | None = None) -> tuple[Floats, Floats]:
