@@ -65,8 +65,8 @@ class LaggedSums:
         residuals = writer.define("model", f"vector[{size}]", "residual_filtered", value)
         carried, spread = self.filter.run(writer, residuals)
         is_irregular = writer.data("is_irregular", (~process.is_regular[chosen]).astype(float), size)
-        slots = {"n": size, "N": writer.row_count, "sigma": writer.of(sums.sigma), "is_irregular": is_irregular}
-        writer.fragment("ar_sums", innovations=innovations, residual=residuals, carried=carried, spread=spread, **slots)
+        slots = {"n": size, "innovations": innovations, "residual": residuals, "carried": carried, "spread": spread}
+        writer.fragment("ar_sums", N=writer.row_count, sigma=writer.of(sums.sigma), is_irregular=is_irregular, **slots)
 
 
 def _autocorrelated(model: Model) -> list[Autocorrelated]:
