@@ -1,6 +1,5 @@
 """Every family against its row in family_table.py."""
 
-
 import h5py
 import numpy as np
 import pytest

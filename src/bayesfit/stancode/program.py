@@ -32,6 +32,13 @@ def harmless(text: str) -> str:
     return textwrap.shorten(re.sub(r"[^ -~]|[#\\{}]|/\*|\*/", "?", text), 90, placeholder=" ...")
 
 
+def _wrapped(line: str) -> str:
+    if len(line) <= LINE_WIDTH or "//" in line:
+        return line
+    indent = " " * (4 + len(line) - len(line.lstrip()))
+    return textwrap.fill(line, LINE_WIDTH, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False)
+
+
 def role_of(stem: str) -> str:
     """Gives the role of the names behind a quantity. Those of the mean leave out its word, as b and X do in brms."""
     return stem.removeprefix("mu").lstrip("_")
@@ -73,10 +80,7 @@ class Program:
     def add(self, block: str, statement: str, about: str = "") -> None:
         """`about` becomes a comment: after the statement if both fit on one line, or else above it."""
         comments = [f"// {harmless(line)}" for line in about.splitlines()]
-        if len(statement) > LINE_WIDTH and "\n" not in statement and "//" not in statement:
-            statement = textwrap.fill(
-                statement, LINE_WIDTH, subsequent_indent="    ", break_long_words=False, break_on_hyphens=False
-            )
+        statement = "\n".join(map(_wrapped, statement.splitlines()))
         line = "  ".join([statement, *comments])
         fits = len(line) <= LINE_WIDTH and "\n" not in line and len(comments) <= 1
         self.blocks[block].append(line if fits else "\n".join([*comments, statement]))

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 import numpy as np
 from markupsafe import Markup
 
-from bayesfit.stancode.program import role_of
 from bayesfit.arrays import Bools, Ints, Numeric
 from bayesfit.data.evaluate import Columns
 from bayesfit.data.table import Table
@@ -23,6 +22,7 @@ from bayesfit.notation.symbols import Notation
 from bayesfit.priors.calls import distribution_of
 from bayesfit.stancode.code import Code
 from bayesfit.stancode.expressions import to_stan, vectorises
+from bayesfit.stancode.program import role_of
 from bayesfit.stancode.writer import Writer
 from bayesfit.terms.node import Data, Node, Scope
 

@@ -8,10 +8,10 @@ from functools import cache, reduce
 import numpy as np
 from markupsafe import Markup
 
-from bayesfit.stancode.program import role_of
 from bayesfit.arrays import Numeric
 from bayesfit.notation.symbols import Notation
 from bayesfit.stancode.code import Code
+from bayesfit.stancode.program import role_of
 from bayesfit.stancode.writer import Writer
 from bayesfit.terms.context import Naming, Units, UnitsFor
 from bayesfit.terms.node import Node, Scope
