@@ -1,4 +1,4 @@
-"""Calibrates every family, term, kind of model and speed lever, and writes the table in docs/calibration.md.
+"""Calibrates every family, term, kind of model and optimisation, and writes the table in docs/calibration.md.
 
 Results are kept in runs/calibration, so a run that is stopped goes on where it left off. Checks that are named
 are run again. The table is written once every check has a result from 200 simulations or more.
@@ -25,7 +25,7 @@ LEVEL, ENOUGH = 0.05, 200
 
 
 def fingerprint(check, options):
-    asked = [check.spec, check.fit, check.lever, options.simulations, options.seed, bayesfit.__version__]
+    asked = [check.spec, check.fit, check.optimisation, options.simulations, options.seed, bayesfit.__version__]
     return hashlib.sha256(json.dumps(asked).encode()).hexdigest()
 
 
@@ -42,7 +42,9 @@ def run(check, options):
         "ranked": len(ranked),
         "untrusted": sum(bool(each.problems) for each in ranked),
         "failed": len(found.found.failed),
-        "with_lever": sum(any(lever.startswith(check.lever) for lever in each.levers) for each in ranked),
+        "with_optimisation": sum(
+            any(optimisation.startswith(check.optimisation) for optimisation in each.optimisations) for each in ranked
+        ),
         "quantities": len(table),
         "cover_50": table["cover_50"].mean(),
         "cover_95": table["cover_95"].mean(),
@@ -59,8 +61,8 @@ def verdict(check, result):
         return f"FAILS: {result['worst']}"
     if result["untrusted"] + result["simulations"] - result["ranked"] > MOST_TROUBLED * result["simulations"]:
         return "FAILS: too few sound fits"
-    if check.lever and result["with_lever"] < result["ranked"] / 2:
-        return "FAILS: lever not used"
+    if check.optimisation and result["with_optimisation"] < result["ranked"] / 2:
+        return "FAILS: optimisation not used"
     return "ok"
 
 
@@ -81,11 +83,11 @@ def page(results):
     ]
     for title, checks in SECTIONS.items():
         lines += ["", f"### {title}", ""]
-        lines.append("| check | model | lever | fits | untrusted | quantities | 50% | 95% | p | verdict |")
+        lines.append("| check | model | optimisation | fits | untrusted | quantities | 50% | 95% | p | verdict |")
         lines.append("| --- | --- | --- | ---: | ---: | ---: | ---: | ---: | ---: | --- |")
         for check in checks:
             found = results[check.name]
-            cells = [check.name, model_text(check), check.lever, found["ranked"], found["untrusted"]]
+            cells = [check.name, model_text(check), check.optimisation, found["ranked"], found["untrusted"]]
             cells += [found["quantities"], f"{found['cover_50']:.2f}", f"{found['cover_95']:.2f}", f"{found['p']:.2g}"]
             lines.append("| " + " | ".join(map(str, [*cells, verdict(check, found)])) + " |")
     return "\n".join(lines) + "\n"

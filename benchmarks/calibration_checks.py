@@ -54,15 +54,17 @@ def data(rows=ROWS):
 class Check:
     name: str
     spec: dict
-    lever: str = ""  # a speed-up that the fits must report
+    optimisation: str = ""  # one that the fits must report
     fit: dict = field(default_factory=dict)
     rows: int = ROWS
 
 
-def check(name, formula, priors, family="gaussian", *, lever="", fit=None, steps=None, sampler=None, **keys):
+def check(name, formula, priors, family="gaussian", *, optimisation="", fit=None, steps=None, sampler=None, **keys):
     spec = {"data": {"path": "given", **(steps or {})}, "family": family, "priors": priors, **keys}
     spec |= {"formula": formula} if formula else {}
-    return Check(name, spec | {"sampler": {"engine": "embedded", "draws": DRAWS, **(sampler or {})}}, lever, fit or {})
+    return Check(
+        name, spec | {"sampler": {"engine": "embedded", "draws": DRAWS, **(sampler or {})}}, optimisation, fit or {}
+    )
 
 
 def of_family(name, link=None, priors=None):
@@ -116,7 +118,9 @@ RESPONSE_CHECKS = [
     ),
     check("transformed-response", "log(y) ~ x", NORMAL),
     check("two-families", ["y ~ x + (1 | p | g)", "z ~ 1 + (1 | p | g)"], NORMAL | SPREAD, ["gaussian", "poisson"]),
-    check("rescor", ["y ~ x", "z ~ u"], NORMAL | {"rescor": "lkj(2)"}, rescor=True, lever="sufficient statistics"),
+    check(
+        "rescor", ["y ~ x", "z ~ u"], NORMAL | {"rescor": "lkj(2)"}, rescor=True, optimisation="sufficient statistics"
+    ),
     check(
         "response-as-predictor",
         ["y ~ x", "z ~ x + y"],
@@ -127,8 +131,8 @@ RESPONSE_CHECKS = [
 
 SERIES = {"ar": "normal(0.3, 0.4)"}
 TERM_CHECKS = [
-    check("factors", "y ~ x * f", NORMAL, lever="sufficient statistics"),
-    check("bases", "y ~ poly(x, 2) + bs(t, df = 4) + scale(u)", NORMAL, lever="whitened coefficients"),
+    check("factors", "y ~ x * f", NORMAL, optimisation="sufficient statistics"),
+    check("bases", "y ~ poly(x, 2) + bs(t, df = 4) + scale(u)", NORMAL, optimisation="whitened coefficients"),
     check("default-priors", "y ~ x + f", {}, steps={"derive": {"y": "170 + 8 * u"}}),
     check("offset", "y ~ x + offset(log(n))", LINE, "poisson"),
     check(
@@ -142,13 +146,17 @@ TERM_CHECKS = [
         LINE | {"Intercept_zi": "normal(-1, 0.5)", "b_zi": "normal(0, 0.5)"},
         "zero_inflated_poisson",
     ),
-    check("intercepts", "y ~ x + (1 | uneven)", NORMAL | SPREAD, lever="group deviations integrated out"),
-    check("slopes", "y ~ x + (1 + x | g)", NORMAL | SPREAD, lever="group deviations integrated out"),
+    check("intercepts", "y ~ x + (1 | uneven)", NORMAL | SPREAD, optimisation="group deviations integrated out"),
+    check("slopes", "y ~ x + (1 + x | g)", NORMAL | SPREAD, optimisation="group deviations integrated out"),
     check("uncorrelated", "y ~ x + (1 + x || g)", NORMAL | SPREAD),
-    check("crossed", "y ~ x + (1 | g) + (1 | h)", NORMAL | SPREAD, lever="group deviations integrated out"),
+    check("crossed", "y ~ x + (1 | g) + (1 | h)", NORMAL | SPREAD, optimisation="group deviations integrated out"),
     check("nested", "y ~ x + (1 | h / on)", NORMAL | SPREAD),
     check(
-        "groups-poisson", "y ~ x + (1 | uneven)", LINE | SPREAD, "poisson", lever="groups centred by their information"
+        "groups-poisson",
+        "y ~ x + (1 | uneven)",
+        LINE | SPREAD,
+        "poisson",
+        optimisation="groups centred by their information",
     ),
     check("slopes-binomial", "y | trials(n) ~ x + (1 + x | g)", LINE | SPREAD, "binomial"),
     check("crossed-bernoulli", "y ~ x + (1 | g) + (1 | h)", LINE | SPREAD, "bernoulli"),
@@ -156,7 +164,7 @@ TERM_CHECKS = [
         "smooth",
         "y ~ s(t, k = 6)",
         NORMAL | {"sds": "normal(0, 1)"},
-        lever="basis weights centred by their information",
+        optimisation="basis weights centred by their information",
     ),
     check("smooth-by", "y ~ f + s(t, by = f, k = 4)", NORMAL | {"sds": "normal(0, 1)"}),
     check(
@@ -169,7 +177,7 @@ TERM_CHECKS = [
         "noisy",
         "y ~ me(x, se)",
         NORMAL | {"meanme": "normal(0, 1)", "sdme": "lognormal(0, 0.3)"},
-        lever="true values integrated out",
+        optimisation="true values integrated out",
     ),
     check(
         "noisy-poisson",
@@ -179,7 +187,7 @@ TERM_CHECKS = [
         steps={"head": 16},
     ),
     check("ar", "y ~ x + ar(step, g)", NORMAL | SERIES),
-    check("ar-two-lags", "y ~ x + ar(step, g, p = 2)", NORMAL | SERIES, lever="sufficient statistics"),
+    check("ar-two-lags", "y ~ x + ar(step, g, p = 2)", NORMAL | SERIES, optimisation="sufficient statistics"),
     check("ar-with-gaps", "y ~ x + ar(visit, p = 3)", NORMAL),
     check("ar-uneven-times", "y ~ x + ar(t)", NORMAL),
     check("arma", "y ~ x + arma(step, g)", NORMAL | SERIES | {"ma": SERIES["ar"]}),
@@ -231,7 +239,7 @@ KIND_CHECKS = [
         CURVE | {"a": "constant(3)"},
         ode=DECAY | {"solver": "stiff"},
         steps={"filter": "t < 2 & on == 0"},
-        lever="the stiff solver",
+        optimisation="the stiff solver",
     ),
     check("ode-series", ["y ~ A", "z ~ B"], CURVE, ode=CHAIN, steps={"filter": "g %in% ['g0', 'g1'] & step <= 3"}),
     check("mixture", "y ~ 1", CLASSES | NOISE, mixture={"low": {}, "high": {}}),
@@ -309,49 +317,59 @@ KIND_CHECKS = [
         ["y ~ 1", "1 + (1 | g) ~ 0 + t"],
         BEND | WANDERING,
     ),
-    segments("jump", ["y ~ 1", "~ 1"], JUMP, lever="jumps summed out"),
-    segments("jump-and-slope", ["y ~ 1", "~ 1 + t"], JUMP | {"t_2": "normal(0, 0.3)"}, lever="jumps summed out"),
+    segments("jump", ["y ~ 1", "~ 1"], JUMP, optimisation="jumps summed out"),
+    segments("jump-and-slope", ["y ~ 1", "~ 1 + t"], JUMP | {"t_2": "normal(0, 0.3)"}, optimisation="jumps summed out"),
     segments(
         "jump-poisson",
         ["y ~ 1", "~ 1"],
         {"cp_1": "uniform(1, 9)", "Intercept_1": "normal(0.5, 0.5)", "Intercept_2": "normal(2, 0.5)"},
         "poisson",
-        lever="jumps summed out",
+        optimisation="jumps summed out",
     ),
     segments(
-        "jump-and-bounded-slope", ["y ~ 1", "~ 1 + t"], JUMP | {"t_2": "lognormal(-1.5, 0.4)"}, lever="jumps summed out"
+        "jump-and-bounded-slope",
+        ["y ~ 1", "~ 1 + t"],
+        JUMP | {"t_2": "lognormal(-1.5, 0.4)"},
+        optimisation="jumps summed out",
     ),
     segments(
         "jump-by-group",
         ["y ~ 1", "1 + (1 | g) ~ 1"],
         LEVELS | CLEAR_JUMP,
-        lever="jumps summed out",
+        optimisation="jumps summed out",
     ),
-    segments("jump-and-ar", ["y ~ 1 + ar(1)", "~ 1"], JUMP | SERIES, lever="jumps summed out"),
+    segments("jump-and-ar", ["y ~ 1 + ar(1)", "~ 1"], JUMP | SERIES, optimisation="jumps summed out"),
     segments(
         "jump-proposed",
         ["y ~ 1 + ar(1)", "~ 1", "~ 1"],
         LEVELS | SERIES | {"cp_1": "uniform(2, 4)", "cp_2": "uniform(6, 8)", "Intercept_3": "normal(-1, 1)"},
-        lever="jumps proposed from a sum",
+        optimisation="jumps proposed from a sum",
     ),
     segments(
-        "jump-and-two-lags", ["y ~ 1 + ar(2, time = visit)", "~ 1"], JUMP | SERIES, lever="jumps proposed from a sum"
+        "jump-and-two-lags",
+        ["y ~ 1 + ar(2, time = visit)", "~ 1"],
+        JUMP | SERIES,
+        optimisation="jumps proposed from a sum",
     ),
     segments(
         "jumps-a-gap-apart",
         ["y ~ 1", "~ 1", "~ 1"],
         LEVELS | {"cp_1": "uniform(1, 6)", "cp_2": "uniform(cp_1 + 3, 9.5)", "Intercept_3": "normal(-1, 1)"},
-        lever="jumps summed out",
+        optimisation="jumps summed out",
     ),
-    segments("jump-beyond-the-rows", ["y ~ 1", "~ 1"], LEVELS | {"cp_1": "normal(11, 3)"}, lever="jumps summed out"),
+    segments(
+        "jump-beyond-the-rows", ["y ~ 1", "~ 1"], LEVELS | {"cp_1": "normal(11, 3)"}, optimisation="jumps summed out"
+    ),
     segments(
         "future-jump",
         ["y ~ 1", "~ 1", "~ 1"],
         JUMP | {"cp_2": "normal(2 * cp_1, 3) T[10, ]", "Intercept_3": "normal(-1, 1)"},
-        lever="jumps summed out",
+        optimisation="jumps summed out",
     ),
     segments("ramp", ["y ~ 1", "~ 0 + t", "~ 0"], BEND | {"cp_1": "uniform(1, 4)", "cp_2": "uniform(cp_1 + 1, 8)"}),
-    segments("two-jumps", ["y ~ 1", "~ 1", "~ 1"], LEVELS | {"Intercept_3": "normal(-1, 1)"}, lever="jumps summed out"),
+    segments(
+        "two-jumps", ["y ~ 1", "~ 1", "~ 1"], LEVELS | {"Intercept_3": "normal(-1, 1)"}, optimisation="jumps summed out"
+    ),
     segments(
         "jump-in-sigma",
         ["y ~ 1", "~ 0 + sigma(1)"],
@@ -367,10 +385,10 @@ KIND_CHECKS = [
 KNOWN_NOISE = LINE | {"sigma": "constant(0.7)"}
 TWO_THREADS = {"chains": 1, "cores": 2, "draws": 2 * DRAWS}
 METHOD_CHECKS = [
-    check("merged-rows", "y ~ f", LINE, "bernoulli", lever="identical rows merged"),
-    check("fused-density", "y ~ x + u", LINE, "poisson", lever="a fused GLM density"),
+    check("merged-rows", "y ~ f", LINE, "bernoulli", optimisation="identical rows merged"),
+    check("fused-density", "y ~ x + u", LINE, "poisson", optimisation="a fused GLM density"),
     replace(
-        check("threads", "y ~ x", LINE, "poisson", lever="rows shared among threads", sampler=TWO_THREADS),
+        check("threads", "y ~ x", LINE, "poisson", optimisation="rows shared among threads", sampler=TWO_THREADS),
         rows=LEAST_ROWS,
     ),
     check("untuned", "y ~ x + (1 | g)", NORMAL | SPREAD, sampler={"tuning": "off", "warmup": 300}),
@@ -388,6 +406,6 @@ SECTIONS = {
     "Terms": TERM_CHECKS,
     "Priors": PRIOR_CHECKS,
     "Kinds of model": KIND_CHECKS,
-    "Levers, engines and methods": METHOD_CHECKS,
+    "Optimisations, engines and methods": METHOD_CHECKS,
 }
 CHECKS = {each.name: each for section in SECTIONS.values() for each in section}

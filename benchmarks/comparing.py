@@ -3,15 +3,13 @@
 python benchmarks/comparing.py [ROWS] [MODEL...]
 """
 
-import os
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from measure import bayesfit
 
 MODELS = {
     "gaussian": "formula: y ~ x",
@@ -36,9 +34,10 @@ def simulated(count):
 
 def timed(*arguments):
     """Seconds by the clock, and of the processor."""
-    started, before = time.perf_counter(), sum(os.times()[2:4])
-    subprocess.run([sys.executable, "-m", "bayesfit", *map(str, arguments)], check=True, capture_output=True)
-    return f"{time.perf_counter() - started:6.2f} ({sum(os.times()[2:4]) - before:6.2f})"
+    found = bayesfit(*arguments)
+    if found.code:
+        sys.exit(found.message)
+    return f"{found.seconds:6.2f} ({found.cpu_seconds:6.2f})"
 
 
 if __name__ == "__main__":

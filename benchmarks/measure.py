@@ -13,13 +13,15 @@ LAUNCHER = """
 import os, subprocess, sys, time
 started = time.perf_counter()
 _, status, usage = os.wait4(subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL).pid, 0)
-print(time.perf_counter() - started, usage.ru_maxrss, os.waitstatus_to_exitcode(status))
+seconds = time.perf_counter() - started
+print(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss, os.waitstatus_to_exitcode(status))
 """
 
 
 @dataclass(frozen=True)
 class Measured:
     seconds: float
+    cpu_seconds: float
     megabytes: float
     code: int
     message: str
@@ -29,9 +31,9 @@ def measure(*command: object) -> Measured:
     environment = {"BAYESFIT_ENGINE": "embedded", **os.environ}
     arguments = [sys.executable, "-S", "-c", LAUNCHER, *map(str, command)]
     done = subprocess.run(arguments, capture_output=True, text=True, env=environment, check=True)
-    seconds, peak, code = done.stdout.split()
+    seconds, cpu_seconds, peak, code = done.stdout.split()
     megabytes = int(peak) / (2**20 if sys.platform == "darwin" else 2**10)
-    return Measured(float(seconds), megabytes, int(code), done.stderr.strip())
+    return Measured(float(seconds), float(cpu_seconds), megabytes, int(code), done.stderr.strip())
 
 
 def bayesfit(*arguments: object) -> Measured:

@@ -62,7 +62,7 @@ def large(folder: Path) -> None:
 
     def row(label: str, found: Measured, is_fit: bool = False) -> None:
         figures = "{:,.0f} | {:.3f}".format(*convergence(run)) if is_fit else " | "
-        failure = f" (exit {found.code})" * bool(found.code)
+        failure = f" (exit {found.code})" if found.code else ""
         print(f"| {label}{failure} | {found.seconds:.1f} | {found.megabytes:,.0f} | {figures} |", flush=True)
 
     def fit(label: str, spec: Path, *options: str) -> None:

@@ -13,7 +13,7 @@ from bayesfit.inference import importance
 from bayesfit.inference.diagnostics import convergence
 from bayesfit.inference.prepare import prepare
 from bayesfit.inference.psis import psis
-from bayesfit.inference.weights import Weights
+from bayesfit.inference.weights import ImportanceWeights
 
 pytestmark = pytest.mark.filterwarnings("ignore:Do not trust this result")
 IMPORTANCE = {"method": "importance"}
@@ -44,7 +44,7 @@ def test_psis_recovers_the_shape_of_a_pareto_tail(k):
     [([0.0] * 100, 0, 100), ([0.0] + [-np.inf] * 99, np.inf, 1), ([np.nan] * 100, np.inf, 1), ([0, -900], np.inf, 1)],
 )
 def test_degenerate_weights(ratios, k, ess):
-    weights = Weights.of(np.array(ratios))
+    weights = ImportanceWeights.of(np.array(ratios))
     assert (weights.pareto_k, weights.ess, weights.is_reliable) == (k, pytest.approx(ess), k == 0)
 
 
@@ -53,7 +53,7 @@ def test_bulk_ess_of_resampled_draws_is_what_they_are_worth(shift):
     rng, means, claimed = np.random.default_rng(3), [], []
     for repeat in range(600):
         proposals = rng.standard_normal(1000)
-        draws = proposals[Weights.of(shift * proposals).resample(1000, rng)]
+        draws = proposals[ImportanceWeights.of(shift * proposals).resample(1000, rng)]
         means.append(draws.mean())
         if repeat < 50:
             claimed.append(convergence(draws.reshape(4, -1, 1))["ess_bulk"][0])

@@ -13,7 +13,7 @@ import bayesfit
 from bayesfit.api.specs import request
 from bayesfit.engines.interface import Reporter
 from bayesfit.families.registry import FAMILIES
-from bayesfit.parallel.calibration import Ranked, Ranks, share_below
+from bayesfit.parallel.calibration import Ranked, Ranks, rank_fraction
 from bayesfit.parallel.simulator import Simulator
 from bayesfit.parallel.verdict import judge
 from bayesfit.posterior.uniformity import Uniformity, counts_below
@@ -49,7 +49,7 @@ def test_uniform_shares_leave_the_band_as_often_as_it_says(size):
 @pytest.mark.parametrize("draw", [lambda rng: rng.normal(size=4), lambda rng: rng.integers(2, size=4)])
 def test_a_rank_among_few_or_tied_draws_is_uniform(draw):
     rng = np.random.default_rng(2)
-    shares = [share_below(values[0], values[1:], rng) for values in (draw(rng) for _ in range(3000))]
+    shares = [rank_fraction(values[0], values[1:], rng) for values in (draw(rng) for _ in range(3000))]
     assert stats.kstest(shares, "uniform").pvalue > 0.01
 
 

@@ -272,3 +272,11 @@ def test_bad_requests_are_refused(grouped, tmp_path, rows, options, message):
     (tmp_path / "new.csv").write_text(f"{rows}\n")
     outcome = command("predict", grouped.path, *[tmp_path / "new.csv"] * bool(rows), *options)
     assert outcome.code == 2 and message in outcome.err and not outcome.out
+
+
+@pytest.mark.parametrize("term", ["center(x, by = g)", "mean(x, by = g)"])
+def test_a_column_that_only_groups_rows_may_mix_numbers_and_text(term):
+    rng = np.random.default_rng(0)
+    data = {"g": np.resize(["007", "7", "é", "a,b"], 40), "x": rng.normal(size=40), "y": rng.normal(size=40)}
+    result = fit(data, f"y ~ {term}")
+    np.testing.assert_allclose(result.predict(data, type="mean").pred_mean, result.predict(type="mean").pred_mean)

@@ -14,7 +14,7 @@ from bayesfit.errors import InputError, listing, plural
 from bayesfit.formula.tree import names_in
 from bayesfit.posterior.averages import Population, check_size, population_of, weights_tree
 from bayesfit.posterior.changes import AVERAGE, CoefficientsLike, Comparison, read_changes
-from bayesfit.posterior.contrast import Cells
+from bayesfit.posterior.contrast import Counterfactuals
 from bayesfit.posterior.estimands import Estimands, estimands
 from bayesfit.posterior.many_levels import cell_averages
 from bayesfit.posterior.mediators import passing_on
@@ -40,7 +40,7 @@ def _with_asked_columns(run: Run, query: Query) -> Run:
 
 
 def _described(
-    found: Estimands, cells: Cells, population: Population, chosen: Sequence[Quantity], lead: str = ""
+    found: Estimands, cells: Counterfactuals, population: Population, chosen: Sequence[Quantity], lead: str = ""
 ) -> Estimands:
     """The results with their statement and notes."""
     model, varied = cells.model, [change.name for change in cells.changes]
@@ -68,7 +68,7 @@ def averaged(run: Run, query: Query) -> Estimands:
     model, chosen = run.model, averageable(run.model, query.type or "mean", query.of)
     rows, _ = query.rows(run)
     population = population_of(model, rows, chosen, listed(query.by), query.weights)
-    cells = Cells(model, [], partial(query.scope, run))
+    cells = Counterfactuals(model, [], partial(query.scope, run))
     check_size(population.size * _width(chosen), cells.scope(rows).draws)
     return _described(estimands(cells.averages(population, chosen), population.keys, chosen), cells, population, chosen)
 
@@ -90,7 +90,7 @@ def contrasted(run: Run, query: Query) -> Estimands:
     run = _with_asked_columns(run, query)
     model, changes = run.model, read_changes(run.model, query.vary, query.step)
     comparison = Comparison(changes, query.scale, query.pairwise, _listed_coefficients(query.coefficients))
-    cells, varied = Cells(model, changes, partial(query.scope, run)), [each.name for each in changes]
+    cells, varied = Counterfactuals(model, changes, partial(query.scope, run)), [each.name for each in changes]
     chosen = averageable(
         model, query.type or "mean", query.of, counts=bool(set(conditions(model)).intersection(cells.moved))
     )

@@ -46,13 +46,13 @@ class Calibration:
         numbers = sorted(self.found.ranked)
         trusted = np.array([not self.found.ranked[number].problems for number in numbers], dtype=int)
         keys = {"simulation": np.array(numbers) + 1, "trustworthy": trusted}
-        return as_table(beside(keys, slice(None), self.found.shares), self.pandas)
+        return as_table(beside(keys, slice(None), self.found.fractions), self.pandas)
 
     def plot(self) -> Figure:
         """Draws the ECDF of each quantity's ranks, with the band that it should keep within."""
         from bayesfit.report.figures.calibration import calibration_figure
 
-        table, ecdfs = self.verdict.table, {n: counts_below(s) / len(s) for n, s in self.found.shares.items()}
+        table, ecdfs = self.verdict.table, {n: counts_below(s) / len(s) for n, s in self.found.fractions.items()}
         return calibration_figure(
             POINTS, ecdfs, self.verdict.band, set(table["quantity"][table["verdict"] != OK]), LEVEL
         )

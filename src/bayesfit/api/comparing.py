@@ -14,7 +14,8 @@ from bayesfit.arrays import Frame, Ints
 from bayesfit.engines.interface import Reporter
 from bayesfit.errors import BayesfitError, InputError, listing, plural, suggest
 from bayesfit.parallel.future import Timeline, leave_future_out
-from bayesfit.parallel.held_out import Refitter, has_series, make_folds, units_of
+from bayesfit.parallel.groups import group_codes
+from bayesfit.parallel.held_out import Refitter, has_series, make_folds, rows_with
 from bayesfit.parallel.workers import Workers
 from bayesfit.posterior.bridge import check_marginal, marginal_likelihood
 from bayesfit.posterior.comparable import Common, check_same_measurements, common_scale
@@ -73,7 +74,7 @@ class _Comparison:
 
     def by_folds(self, count: int, by: str | None, seed: int) -> Frame:
         runs = list(self.runs.values())
-        units = None if by is None else units_of(runs, by)
+        units = None if by is None else group_codes(rows_with(runs, by), [by])
         estimates = self.refitter.kfold(runs, make_folds(copies_of(runs[0].model), units, count, seed))
         if by is None:
             self.note(*what_is_left_out(runs, estimates, self.common.responses))

@@ -12,7 +12,7 @@ from bayesfit.api.tables import tell
 from bayesfit.arrays import Frame
 from bayesfit.errors import InputError, listing, suggest
 from bayesfit.posterior.run import Run, names_of
-from bayesfit.posterior.select import Selection, everything, of_columns, select
+from bayesfit.posterior.select import Selection, everything, of_columns, select, table_draws
 from bayesfit.posterior.summary import MAP, SummaryOptions, association, summarize
 
 if TYPE_CHECKING:
@@ -135,6 +135,5 @@ def summaries(sources: Sequence[Run | Selection], options: SummaryOptions, table
 def read_draws(data: DataLike) -> Selection:
     """The draws in a table, a file, or `-` for standard input."""
     from bayesfit.api.specs import read_data
-    from bayesfit.posterior.piped import table_draws
 
     return table_draws(read_data(data))

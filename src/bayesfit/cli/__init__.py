@@ -11,6 +11,7 @@ from types import FrameType
 
 from bayesfit.cli.progress import PROGRESS
 from bayesfit.errors import BayesfitError
+from bayesfit.parallel.task import collect_rarely
 
 INTERRUPTED = 130
 # Chains get the cores. BLAS threads would only spin beside them.
@@ -54,7 +55,7 @@ def _stop(number: int, frame: FrameType | None) -> None:
 def main() -> None:
     for name in ONE_THREAD:
         os.environ.setdefault(name, "1")
-    gc.set_threshold(200_000)  # above what the imports of a fit make, none of which is garbage
+    collect_rarely()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             encoding = stream.encoding if stream.isatty() else "utf-8"

@@ -18,7 +18,7 @@ from bayesfit.inference.natural import log_posterior
 from bayesfit.inference.natural_mode import log_jacobian, results_at
 from bayesfit.inference.prepare import Prepared, prepare
 from bayesfit.inference.result import Result, check_memory, planned_draws
-from bayesfit.inference.weights import FEWEST_PROPOSALS, Weights, resampled_result
+from bayesfit.inference.weights import FEWEST_PROPOSALS, ImportanceWeights, resampled_result
 
 MAX_ROUNDS = 4  # of proposals, each matched to the weights of the last
 GOOD_EFFICIENCY = 0.5  # effective draws per proposal, beyond which another round cannot pay
@@ -69,12 +69,12 @@ def _propose(modes: list[Mode], freedom: float, count: int, rng: np.random.Gener
     return points, np.logaddexp.reduce(parts, axis=0)
 
 
-def _matched(mode: Mode, points: Floats, weights: Weights) -> Mode:
+def _matched(mode: Mode, points: Floats, weights: ImportanceWeights) -> Mode:
     """Moves the mode towards the weighted mean and covariance, as far as the effective draws support."""
     white = np.linalg.solve(mode.factor, (points - mode.point)[:, mode.axes].T).T
-    size, mean = len(mode.axes), weights.shares @ white
+    size, mean = len(mode.axes), weights.probabilities @ white
     trust = weights.ess / (weights.ess + size**2)
-    spread = trust * ((white - mean).T * weights.shares) @ (white - mean) + (1 - trust) * np.eye(size)
+    spread = trust * ((white - mean).T * weights.probabilities) @ (white - mean) + (1 - trust) * np.eye(size)
     point = mode.point.copy()
     point[mode.axes] += weights.ess / (weights.ess + size) * mode.factor @ mean
     return replace(mode, point=point, factor=mode.factor @ np.linalg.cholesky(spread))
@@ -93,7 +93,7 @@ def sample(compiled: CompiledModel, seed: int, engine: Engine, reporter: Reporte
     for done in range(1, MAX_ROUNDS + 1):
         # Tails heavier than a normal's keep the weights in hand, and more so once a round has failed.
         points, log_proposal = _propose(modes, (10 + 4 * size) / min(done, 3), count, rng)
-        weights = Weights.of(target(points) - log_proposal)
+        weights = ImportanceWeights.of(target(points) - log_proposal)
         if weights.is_reliable and weights.efficiency > GOOD_EFFICIENCY:
             break
         if len(modes) == 1:

@@ -13,7 +13,7 @@ from bayesfit.inference.diagnostics import Diagnostics
 from bayesfit.inference.natural import Points, log_posterior, log_prior, take
 from bayesfit.inference.natural_mode import NaturalMode, find_natural_mode
 from bayesfit.inference.result import Result, planned_draws
-from bayesfit.inference.weights import FEWEST_PROPOSALS, Weights
+from bayesfit.inference.weights import FEWEST_PROPOSALS, ImportanceWeights
 
 MAX_REDRAWS = 200  # for draws outside the bounds; if some are still left, the normal hardly reaches inside
 # Past this many rows times draws, only some draws are checked. So much data leaves their weights all but equal.
@@ -51,23 +51,23 @@ def _draw(
     raise InputError(cause, compiled.document.at("sampler", "method"), "Use method: nuts.")
 
 
-def _distortion(points: Points, weights: Weights) -> tuple[float, str]:
+def _distortion(points: Points, weights: ImportanceWeights) -> tuple[float, str]:
     """The worst change that the weights make to a mean or sd: as a share of the most allowed, and in words.
 
     Pareto k alone would pass a normal that is far too wide, since its weights are bounded.
     """
     found = [(0.0, "")]
-    for name, values in take(points, slice(len(weights.shares))).items():
+    for name, values in take(points, slice(len(weights.probabilities))).items():
         if np.ptp(values) > 0:
-            mean = weights.shares @ values
-            sd = max(np.sqrt(weights.shares @ (values - mean) ** 2), 1e-6 * values.std())
+            mean = weights.probabilities @ values
+            sd = max(np.sqrt(weights.probabilities @ (values - mean) ** 2), 1e-6 * values.std())
             shift, stretch = abs(mean - values.mean()) / sd, abs(np.log(sd / values.std()))
             text = f"it gives {name} {values.mean():.4g} ± {values.std():.3g}, and reweighting {mean:.4g} ± {sd:.3g}"
             found.append((max(shift / MAX_SHIFT, stretch / np.log(MAX_STRETCH)), text))
     return max(found)
 
 
-def _judge(mode: NaturalMode, points: Points, weights: Weights, draws: int) -> Diagnostics:
+def _judge(mode: NaturalMode, points: Points, weights: ImportanceWeights, draws: int) -> Diagnostics:
     size, distortion = _distortion(points, weights)
     problems, warnings = [], []
     if mode.rivals:
@@ -75,7 +75,7 @@ def _judge(mode: NaturalMode, points: Points, weights: Weights, draws: int) -> D
     elif size > 1:
         problems.append(f"The quadratic approximation is poor: {distortion}. {USE_OTHER}")
     elif not weights.is_reliable:
-        cause = f"its tails are too thin (Pareto k {weights.pareto_k:.2f}; at most 0.7 is good)"
+        cause = f"its tails are too thin ({weights.k_and_limit})"
         problems.append(f"The quadratic approximation is poor: {cause}. {USE_OTHER}")
     elif size > ROUGH:
         warnings.append(f"The quadratic approximation is rough: {distortion}. {USE_OTHER}")
@@ -91,7 +91,7 @@ def sample(compiled: CompiledModel, seed: int, engine: Engine, reporter: Reporte
         cause = f"there is no quadratic approximation: the posterior is highest on a bound, a corner or a flat ({at})"
         raise InputError(cause, compiled.document.at("sampler", "method"), "Use method: nuts, grid or importance.")
     points, log_ratios = _draw(compiled, mode, max(chains * draws, FEWEST_PROPOSALS), rng, reporter)
-    weights = Weights.of(log_ratios)
+    weights = ImportanceWeights.of(log_ratios)
     found = _judge(mode, points, weights, chains * draws)
     sds = dict(zip(mode.names, np.linalg.norm(mode.factor, axis=1).tolist(), strict=True))
     record = weights.record | {"mode": mode.values, "sd": sds}

@@ -13,7 +13,7 @@ from bayesfit.engines.interface import Engine, Reporter
 from bayesfit.errors import InputError
 from bayesfit.inference.prepare import prepare
 from bayesfit.inference.result import Result, check_memory, planned_draws
-from bayesfit.inference.weights import FEWEST_PROPOSALS, Weights, resampled_result
+from bayesfit.inference.weights import FEWEST_PROPOSALS, ImportanceWeights, resampled_result
 
 
 def sample(compiled: CompiledModel, seed: int, engine: Engine, reporter: Reporter) -> Result:
@@ -32,6 +32,6 @@ def sample(compiled: CompiledModel, seed: int, engine: Engine, reporter: Reporte
     variables, log_ratios = engine.pathfinder(prepared.density, starts, each, int(rng.integers(2**31)), cores, reporter)
     # Shuffled, so that no chain holds one path alone and R-hat does not compare paths.
     order = rng.permutation(len(log_ratios))
-    weights = Weights.of(log_ratios[order])
+    weights = ImportanceWeights.of(log_ratios[order])
     chosen = order[weights.resample(paths * draws, rng)]
     return resampled_result("pathfinder", prepared, {name: v[chosen] for name, v in variables.items()}, weights, rng)

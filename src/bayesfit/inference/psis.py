@@ -9,20 +9,21 @@ import math
 
 import numpy as np
 
-from bayesfit.arrays import Floats
+from bayesfit.arrays import Floats, log_mean
 
-SHORTEST_TAIL = 5
+K_LIMIT = 0.7  # the largest Pareto k at which any practical number of draws gives reliable estimates
+SHORTEST_TAIL = 5  # ratios, below which no generalised Pareto distribution can be fitted
 # Pareto k ignores the size of the ratios. A tail that begins above this share of the largest is harmless.
 LEVEL_TAIL = 0.8
 
 
 def k_limit(draws: float) -> float:
     """The largest Pareto k at which this many draws give reliable estimates."""
-    return min(1 - 1 / math.log10(max(draws, 2)), 0.7)
+    return min(1 - 1 / math.log10(max(draws, 2)), K_LIMIT)
 
 
 def _fit_pareto(excess: Floats) -> tuple[Floats, Floats]:
-    """Shape and scale for each ascending row (Zhang and Stephens, 2009), the shape shrunk a little towards 0.5."""
+    """Fits a shape and scale to each ascending row (Zhang and Stephens, 2009), shrinking the shape towards 0.5."""
     count = excess.shape[1]
     size = 30 + math.isqrt(count)
     quartile = excess[:, [int(count / 4 + 0.5) - 1]]
@@ -49,7 +50,7 @@ def _smoothed(top: Floats) -> tuple[Floats, Floats]:
     smooth = cutoff + (scale / shape)[:, None] * np.expm1(-shape[:, None] * beyond)
     is_fitted = np.isfinite(shape)
     k = np.where(is_fitted, shape, np.inf)
-    is_level = (cutoff[:, 0] > 1 - 1e-9) | ((cutoff[:, 0] > LEVEL_TAIL) & (k > k_limit(math.inf)))
+    is_level = (cutoff[:, 0] > 1 - 1e-9) | ((cutoff[:, 0] > LEVEL_TAIL) & (k > K_LIMIT))
     return np.where(is_fitted[:, None], np.minimum(smooth, 1), tail), np.where(is_level, 0, k)
 
 
@@ -71,6 +72,16 @@ def psis(log_ratios: Floats, relative_ess: float = 1.0) -> tuple[Floats, Floats]
         logs -= logs.max(axis=1, keepdims=True)
         logs -= np.log(np.exp(logs).sum(axis=1, keepdims=True))
     return logs.reshape(*lead, draws), k.reshape(lead)
+
+
+def weighted_log_mean(logs: Floats, log_weights: Floats) -> Floats:
+    """The log mean of exp(logs) along the last axis, under weights as `psis` gives them."""
+    return log_mean(logs + log_weights) + np.log(logs.shape[-1])
+
+
+def effective_size(weights: Floats) -> Floats:
+    """How many equally weighted draws these are worth. They sum to one along the last axis."""
+    return np.asarray(1 / np.square(weights).sum(axis=-1))
 
 
 def smoothed_harmonic_mean(logs: Floats, relative_ess: float) -> tuple[Floats, Floats]:

@@ -10,21 +10,21 @@ import numpy as np
 from bayesfit.arrays import Floats, Ints
 from bayesfit.inference.diagnostics import BAD_ESS, GOOD_ESS, Diagnostics, convergence
 from bayesfit.inference.prepare import Prepared
-from bayesfit.inference.psis import k_limit, psis
+from bayesfit.inference.psis import K_LIMIT, effective_size, k_limit, psis
 from bayesfit.inference.result import Result, planned_draws
 
 FEWEST_PROPOSALS = 4000  # however few draws are wanted, so that the verdict is sound
 # Pareto k ignores the size of the weights, so among nearly equal ones it can be high and mean nothing.
-EVEN = 0.9
+EVEN = 0.9  # an efficiency
 
 
 @dataclass(frozen=True)
-class Weights:
-    shares: Floats  # smoothed, and summing to one
+class ImportanceWeights:
+    probabilities: Floats  # smoothed, and summing to one
     pareto_k: float
 
     @classmethod
-    def of(cls, log_ratios: Floats) -> Weights:
+    def of(cls, log_ratios: Floats) -> ImportanceWeights:
         if not np.isfinite(log_ratios).any():
             return cls(np.eye(1, len(log_ratios))[0], np.inf)
         logs, k = psis(np.where(np.isfinite(log_ratios), log_ratios, -np.inf))
@@ -32,35 +32,41 @@ class Weights:
 
     @property
     def ess(self) -> float:
-        return float(1 / (self.shares @ self.shares))
+        return float(effective_size(self.probabilities))
 
     @property
     def efficiency(self) -> float:
-        return self.ess / len(self.shares)
+        return self.ess / len(self.probabilities)
 
     @property
     def is_reliable(self) -> bool:
-        return self.pareto_k <= k_limit(len(self.shares)) or self.efficiency > EVEN
+        return self.pareto_k <= k_limit(len(self.probabilities)) or self.efficiency > EVEN
 
     @property
     def record(self) -> dict[str, Any]:
         k = round(self.pareto_k, 3) if np.isfinite(self.pareto_k) else None
-        return {"pareto_k": k, "proposals": len(self.shares), "importance_ess": round(self.ess, 1)}
+        return {"pareto_k": k, "proposals": len(self.probabilities), "importance_ess": round(self.ess, 1)}
+
+    @property
+    def k_and_limit(self) -> str:
+        return f"Pareto k {self.pareto_k:.2f}; at most {K_LIMIT} is good"
 
     def __str__(self) -> str:
-        aside = " (harmless, as the weights are nearly equal)" * (self.is_reliable and self.pareto_k > 0.7)
-        return f"Pareto k {self.pareto_k:.2f}{aside}; {len(self.shares):,} weighted draws are worth {self.ess:,.0f}"
+        aside = " (harmless, as the weights are nearly equal)" if self.is_reliable and self.pareto_k > K_LIMIT else ""
+        return (
+            f"Pareto k {self.pareto_k:.2f}{aside}; {len(self.probabilities):,} weighted draws are worth {self.ess:,.0f}"
+        )
 
     def resample(self, count: int, rng: np.random.Generator) -> Ints:
-        """Systematic, and left in order: copies lie side by side, where an ESS from autocorrelation sees them."""
+        """Resamples systematically. Copies stay side by side, where an ESS from autocorrelation sees them."""
         marks = (rng.random() + np.arange(count)) / count
-        return np.searchsorted(np.cumsum(self.shares), marks).clip(max=np.flatnonzero(self.shares)[-1])
+        return np.searchsorted(np.cumsum(self.probabilities), marks).clip(max=np.flatnonzero(self.probabilities)[-1])
 
 
 def resampled_result(
-    method: str, prepared: Prepared, variables: dict[str, Floats], weights: Weights, rng: np.random.Generator
+    method: str, prepared: Prepared, variables: dict[str, Floats], weights: ImportanceWeights, rng: np.random.Generator
 ) -> Result:
-    """`variables` are Stan's, at the draws that `weights.resample` chose."""
+    """The result and its verdict, from Stan's `variables` at the draws that `weights.resample` chose."""
     model = prepared.compiled
     chains, draws = planned_draws(model)
     values = prepared.compiled.results(variables, rng)
@@ -71,8 +77,8 @@ def resampled_result(
     warnings: list[str] = []
     if not weights.is_reliable:
         problems.append(
-            f"The approximation is too far from the posterior for weights to correct it (Pareto k "
-            f"{weights.pareto_k:.2f}; at most 0.7 is good). Use method: nuts."
+            f"The approximation is too far from the posterior for weights to correct it ({weights.k_and_limit}). "
+            "Use method: nuts."
         )
     elif bulk.min() < GOOD_ESS:
         (problems if bulk.min() < BAD_ESS else warnings).append(

@@ -26,7 +26,7 @@ FEWEST_DRAWS, MOST_DRAWS, ESS_PER_DRAW = 9, 399, 2
 
 
 @dataclass(frozen=True)
-class Trial:
+class SimulatedFit:
     refit: Refit
     rows: Table
     truth: Values
@@ -35,9 +35,9 @@ class Trial:
 
 @dataclass(frozen=True)
 class Ranked:
-    shares: dict[str, float]  # of the posterior that lies below each true value
+    fractions: dict[str, float]  # of the posterior that lies below each true value
     problems: list[str]
-    levers: list[str]
+    optimisations: list[str]
 
 
 @dataclass
@@ -49,8 +49,8 @@ class Ranks:
     failed: dict[int, str] = field(default_factory=dict)
 
     @property
-    def shares(self) -> dict[str, Floats]:
-        found = [self.ranked[number].shares for number in sorted(self.ranked)]
+    def fractions(self) -> dict[str, Floats]:
+        found = [self.ranked[number].fractions for number in sorted(self.ranked)]
         return {name: np.array([each[name] for each in found]) for name in (found[0] if found else ())}
 
 
@@ -69,12 +69,12 @@ def _quantities(model: Model, values: Values, truth: Values) -> dict[str, Floats
     return found
 
 
-def share_below(truth: float, draws: Floats, rng: np.random.Generator) -> float:
+def rank_fraction(truth: float, draws: Floats, rng: np.random.Generator) -> float:
     """The rank, spread at random over its step and over any ties: exactly uniform for any number of draws."""
     return float((np.sum(draws < truth) + rng.random() * (1 + np.sum(draws == truth))) / (len(draws) + 1))
 
 
-def _rank(trial: Trial) -> Ranked | str:
+def _rank(trial: SimulatedFit) -> Ranked | str:
     """Or why the model cannot take these data."""
     try:
         model = trial.refit.model(trial.rows)
@@ -84,11 +84,11 @@ def _rank(trial: Trial) -> Ranked | str:
     found = result.diagnostics
     worth = min(size for size in (found.ess_bulk, found.ess_tail, found.draws) if size)
     count = int(np.clip(worth / ESS_PER_DRAW, FEWEST_DRAWS, MOST_DRAWS))
-    drawn = _quantities(model, thinned(model, result, count), trial.truth)
+    drawn = _quantities(model, thinned(model, result, count)[0], trial.truth)
     true = _quantities(model, trial.truth, trial.truth)
     attempt = result.record["attempts"][result.record["kept_attempt"] - 1] if "attempts" in result.record else {}
-    shares = {name: share_below(true[name][0], draws, rng) for name, draws in drawn.items()}
-    return Ranked(shares, found.problems, attempt.get("levers", []))
+    fractions = {name: rank_fraction(true[name][0], draws, rng) for name, draws in drawn.items()}
+    return Ranked(fractions, found.problems, attempt.get("levers", []))
 
 
 def _check_pair(simulated: Model, fitted: Model) -> None:
@@ -108,16 +108,14 @@ def rank_simulations(simulated: Model, fitted: Model, engine: str, count: int, s
         workers.reporter.note(text)
     done, rows = itertools.count(1), used_rows(fitted)
 
-    def trials() -> Iterator[tuple[int, Trial]]:
+    def trials() -> Iterator[tuple[int, SimulatedFit]]:
         for number, found in enumerate(simulator.simulations(seed, count)):
             if isinstance(found, InputError):
                 ranks.unusable[number] = found.cause
                 workers.progress("Simulated", next(done), count)
             else:
-                yield (
-                    number,
-                    Trial(refit, rows.with_columns(found.columns), found.truth, seed_for(seed, 1, number)),
-                )
+                trial = SimulatedFit(refit, rows.with_columns(found.columns), found.truth, seed_for(seed, 1, number))
+                yield number, trial
 
     with closing(workers.completed(_rank, trials())) as results:
         for number, result in results:

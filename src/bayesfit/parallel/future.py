@@ -13,12 +13,12 @@ import numpy as np
 
 from bayesfit.arrays import Floats, Ints
 from bayesfit.errors import BayesfitError, InputError, plural
-from bayesfit.inference.psis import k_limit, psis
+from bayesfit.inference.psis import effective_size, k_limit, psis, weighted_log_mean
 from bayesfit.model.model import Model, row_chunks
-from bayesfit.parallel.held_out import FEWEST_DRAWS, HELD_CELLS, MAX_REFITS, Refitter, fitted_density, rows_with
-from bayesfit.parallel.refit import Refit, seed_for, thinned
-from bayesfit.posterior.integrated import log_mean
-from bayesfit.posterior.loo import Pointwise, copies_of, per_copy, run_scope
+from bayesfit.parallel.held_out import MAX_REFITS, Refitter, fitted_density, rows_with
+from bayesfit.parallel.refit import Refit, draws_to_hold, seed_for, thinned
+from bayesfit.posterior.chunks import run_scope
+from bayesfit.posterior.loo import Pointwise, copies_of, per_copy
 from bayesfit.posterior.run import Run
 from bayesfit.posterior.stored import used_rows
 from bayesfit.streams import stream
@@ -89,7 +89,7 @@ class _Scores:
                 sums[places[firsts]] += np.add.reduceat(logs * self.copies[part, None], firsts)
             running = total + np.cumsum(sums, axis=0)
             weights, k = psis(-running if is_backward else np.vstack([total, running[:-1]]))
-            efficiency = 1 / (scope.draws * np.exp(2 * weights).sum(axis=1))
+            efficiency = effective_size(np.exp(weights)) / scope.draws
             is_high = ~(k <= k_limit(scope.draws))
             stops = (is_high | (efficiency < LEAST_EFFICIENCY)) & (np.arange(block.start, block.stop) >= at_least)
             count, total = int(stops.argmax()) if stops.any() else len(own), running[-1]
@@ -98,8 +98,7 @@ class _Scores:
                 if (is_done := places < count).any():
                     at, places = part[is_done], places[is_done]
                     found = logs[is_done] if len(parts) == 1 else self._logs(scope, at)
-                    elpd = log_mean(found + weights[places]) + np.log(scope.draws)
-                    self.elpd[at] = np.where(found.any(axis=1), elpd, 0)
+                    self.elpd[at] = np.where(found.any(axis=1), weighted_log_mean(found, weights[places]), 0)
                     self.k[at], self.doubtful[at] = k[places], is_high[places]
             if count < len(own):
                 return int(block.start) + count
@@ -118,9 +117,7 @@ def _given_the_past(run: Run, refit: Refit, past: Ints, most: int) -> Scope:
     if problems := result.diagnostics.problems:
         cause = f"the fit of {run.path} to its first {plural(len(past), 'row')} cannot be trusted"
         raise InputError(cause, remedy=f"{problems[0]} Or use --criterion loo.")
-    width = 1 + sum(int(np.prod(latent.shape)) for latent in model.parameters.latents)
-    count = min(result.chains * result.draws, most, max(FEWEST_DRAWS, HELD_CELLS // width))
-    values, rng = thinned(earlier, result, count), stream(seed, "future latents")
+    (values, count), rng = thinned(earlier, result, min(most, draws_to_hold(model))), stream(seed, "future latents")
     for latent in model.parameters.latents:
         if values[latent.name].shape[1:] != latent.shape:  # it has a value for each row
             known, values[latent.name] = values[latent.name], latent.draw(rng, count, values)[latent.name]

@@ -10,27 +10,24 @@ from functools import partial
 
 import numpy as np
 
-from bayesfit.arrays import Floats, Ints
+from bayesfit.arrays import Floats, Ints, log_mean, positions_by_code
 from bayesfit.data.table import Column, Table
 from bayesfit.engines.choose import choose_engine
 from bayesfit.errors import BayesfitError, InputError, Location, plural
 from bayesfit.formula.tree import Call, Name, Tree
 from bayesfit.likelihoods.response import Response
 from bayesfit.model.model import Model, row_chunks
-from bayesfit.parallel.groups import split
-from bayesfit.parallel.refit import Refit, restate_left_sides, seed_for, thinned
+from bayesfit.parallel.refit import Refit, draws_to_hold, restate_left_sides, seed_for, thinned
 from bayesfit.parallel.workers import Workers
 from bayesfit.posterior.bridge import EXACT_METHODS, Evidence, log_evidence
-from bayesfit.posterior.chunks import by_row
-from bayesfit.posterior.integrated import Integral, Units, by_pattern, effects_of, log_mean, true_values_of
-from bayesfit.posterior.loo import Pointwise, copies_of, per_copy, run_scope
+from bayesfit.posterior.chunks import by_row, run_scope
+from bayesfit.posterior.integrated import Integral, RowSets, by_pattern, effects_of, true_values_of
+from bayesfit.posterior.loo import Pointwise, copies_of, per_copy
 from bayesfit.posterior.run import Run
 from bayesfit.posterior.source import with_columns
 from bayesfit.posterior.stored import used_rows
 from bayesfit.terms.node import Scope
 
-HELD_CELLS = 2**26  # of the draws of group deviations, beyond which they are thinned
-FEWEST_DRAWS = 400
 # Unless more are asked for: so many refits of a run, and no more than its own time suggests will take so long.
 MAX_REFITS, REFIT_SECONDS = 20, 120
 ROUGH = 0.05  # an error in one row's elpd that is worth some work to lessen
@@ -38,7 +35,7 @@ MOST_COPIES = 10**6  # that are dealt into folds one by one
 
 
 @dataclass(frozen=True)
-class Held:
+class HeldOut:
     """What a refit goes without."""
 
     rows: Ints
@@ -51,7 +48,7 @@ class Fold:
     rows: Table
     weights: list[str]  # its columns of weights
     copies: Floats  # of every row
-    held: Held
+    held: HeldOut
     seed: int
     may_bridge: bool
 
@@ -88,7 +85,7 @@ def _log_densities(model: Model, scope: Scope, fold: Fold, shares: Floats) -> It
     is_new = np.array([np.bincount(each.codes, shares)[each.codes[rows]] == 0 for each in effects])
     for own, alike in by_pattern(effects, is_new.T, rows) if effects else ():
         rows = np.setdiff1d(rows, alike)
-        for units in Units.alone(own, alike).chunks(scope.draws):
+        for units in RowSets.alone(own, alike).chunks(scope.draws):
             yield units.rows, Integral(model, scope, units).log_evidence(1 / fold.copies[units.rows]).T
     for part in row_chunks(len(rows), scope.draws):
         # NaN is impossible too, as where a held-out response lies below a draw's ndt.
@@ -101,9 +98,7 @@ def _predict(fold: Fold) -> Predicted:
     kept, shares = _kept(fold)
     model = fold.refit.model(kept)
     result = fold.refit.infer(model, fold.seed)
-    width = 1 + sum(int(np.prod(latent.shape)) for latent in model.parameters.latents)
-    count = min(result.chains * result.draws, max(FEWEST_DRAWS, HELD_CELLS // width))
-    values, elpd = thinned(model, result, count), np.empty(len(fold.rows))
+    (values, count), elpd = thinned(model, result, draws_to_hold(model)), np.empty(len(fold.rows))
     with np.errstate(all="ignore"):
         for rows, logs in _log_densities(model, Scope(values, fold.rows, count, fold.seed), fold, shares):
             elpd[rows] = np.where(logs.any(axis=1), log_mean(logs), 0)
@@ -153,7 +148,7 @@ class Refitter:
             except BayesfitError as error:
                 yield number, error
 
-    def _folds(self, run: Run, parts: Sequence[Held]) -> Iterable[Fold]:
+    def _folds(self, run: Run, parts: Sequence[HeldOut]) -> Iterable[Fold]:
         if parts and has_series(run):
             cause = f"rows cannot be held out of {run.path}: with autocorrelation, each response predicts the next"
             raise InputError(cause, remedy="Leave out --kfold and --reloo, and later rows are predicted from earlier.")
@@ -163,12 +158,10 @@ class Refitter:
         weights = {_weights_column(e.response): Column(model.weights_of(e)) for e in model.likelihoods if e.weights}
         refit, rows = self._refit(run), used_rows(model).with_columns(weights)
         for number, held in enumerate(parts):
-            may_bridge = is_ratio and held.copies.tolist() == [1]
-            yield Fold(
-                refit, rows, list(weights), copies, held, seed_for(run.seed, int(held.rows[0]), number), may_bridge
-            )
+            seed = seed_for(run.seed, int(held.rows[0]), number)
+            yield Fold(refit, rows, list(weights), copies, held, seed, is_ratio and held.copies.tolist() == [1])
 
-    def held_out(self, runs: Sequence[Run], parts: Sequence[Sequence[Held]]) -> list[Floats]:
+    def held_out(self, runs: Sequence[Run], parts: Sequence[Sequence[HeldOut]]) -> list[Floats]:
         """For each run, the elpd of one copy of each row that was held out and scored, and NaN for the others."""
         places = [(i, held) for i, own in enumerate(parts) for held in own]
         folds = (fold for run, own in zip(runs, parts, strict=True) if own for fold in self._folds(run, own))
@@ -198,14 +191,14 @@ class Refitter:
             self.workers.reporter.note(doubts[min(doubts)] + more)
         return list(sums / np.where(copies > 0, copies, np.nan))
 
-    def kfold(self, runs: Sequence[Run], folds: Sequence[Held]) -> list[Pointwise]:
+    def kfold(self, runs: Sequence[Run], folds: Sequence[HeldOut]) -> list[Pointwise]:
         estimates = []
         for run, found in zip(runs, self.held_out(runs, [folds] * len(runs)), strict=True):
             elpd, none = np.nan_to_num(found), np.zeros(len(found), dtype=bool)
             estimates.append(Pointwise("kfold", copies_of(run.model), elpd, fitted_density(run) - elpd, none))
         return estimates
 
-    def _worst(self, name: str, run: Run, found: Pointwise) -> list[Held]:
+    def _worst(self, name: str, run: Run, found: Pointwise) -> list[HeldOut]:
         assert found.pareto_k is not None
         rows = np.flatnonzero(found.doubtful)
         if not self.is_asked:
@@ -216,7 +209,7 @@ class Refitter:
             self.workers.reporter.note(
                 f"Refitting {name} without each of {plural(len(rows), 'row')} with a high Pareto k."
             )
-        return [Held(row, np.minimum(found.copies[row], 1)) for row in rows[:, None]]
+        return [HeldOut(row, np.minimum(found.copies[row], 1)) for row in rows[:, None]]
 
     def repaired(self, runs: dict[str, Run], estimates: Sequence[Pointwise]) -> list[Pointwise]:
         """With an exact value, and a Pareto k of 0, for rows whose own was too high."""
@@ -248,16 +241,7 @@ def rows_with(runs: Sequence[Run], by: str) -> Table:
     return rows
 
 
-def units_of(runs: Sequence[Run], by: str) -> Ints:
-    """Numbers the groups that the rows belong to."""
-    rows = rows_with(runs, by)
-    units = np.empty(len(rows), dtype=np.int64)
-    for number, members in enumerate(split(rows, [by]).values()):
-        units[members] = number
-    return units
-
-
-def make_folds(copies: Floats, groups: Ints | None, count: int, seed: int) -> list[Held]:
+def make_folds(copies: Floats, groups: Ints | None, count: int, seed: int) -> list[HeldOut]:
     """Whole groups, or else the copies of the rows, are dealt out at random, as evenly as may be."""
     pieces = np.ceil(copies / max(1, copies.sum() / max(MOST_COPIES, len(copies)))).astype(np.int64)
     rows = np.repeat(np.arange(len(copies)), pieces)
@@ -267,5 +251,5 @@ def make_folds(copies: Floats, groups: Ints | None, count: int, seed: int) -> li
         remedy = f"--kfold {total} leaves out one at a time." if total > 1 else "Choose another column."
         raise InputError(f"cannot make {plural(count, 'fold')} of {plural(total, noun)}", remedy=remedy)
     folds = (np.random.default_rng(seed).permutation(total) % count)[units]
-    dealt = np.split(rows[np.argsort(folds, kind="stable")], np.cumsum(np.bincount(folds))[:-1])
-    return [Held(own, times * copies[own] / pieces[own]) for own, times in map(np.unique_counts, dealt)]
+    dealt = [rows[positions] for positions in positions_by_code(folds)]
+    return [HeldOut(own, times * copies[own] / pieces[own]) for own, times in map(np.unique_counts, dealt)]

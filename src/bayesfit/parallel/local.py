@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import gc
 import os
 import pickle
 import shutil
@@ -20,7 +19,7 @@ import psutil
 from loky import BrokenProcessPool, ProcessPoolExecutor
 
 from bayesfit.engines.cores import available_cores
-from bayesfit.parallel.task import own_version, perform
+from bayesfit.parallel.task import collect_rarely, own_version, perform
 
 # loky would take a worker's first large fit for a leak, restart it and warn.
 NO_LEAK_CHECK = {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e15"}
@@ -38,7 +37,7 @@ def _begin(parent: int, scratch: str) -> None:
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     tempfile.tempdir = scratch  # so that a killed worker leaves nothing behind
-    gc.set_threshold(50_000)  # imports make many objects and no garbage
+    collect_rarely()
     threading.Thread(target=follow_parent, daemon=True).start()
 
 

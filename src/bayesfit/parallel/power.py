@@ -19,9 +19,9 @@ from bayesfit.model.model import Model
 from bayesfit.parallel.refit import Refit, seed_for
 from bayesfit.parallel.simulator import Simulator, as_specified
 from bayesfit.parallel.workers import Workers
+from bayesfit.posterior.hypothesis import ORDERS, difference
 from bayesfit.posterior.select import Selection, of_columns
 
-ORDERS = ("<", "<=", ">", ">=")
 CONFIDENCE = 0.95  # of the interval for a power
 
 
@@ -52,7 +52,7 @@ class Study:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class StudyOutcome:
     judged: Floats  # for each claim: 1 if it is supported, and the width of its interval
     is_trustworthy: bool
 
@@ -61,22 +61,22 @@ def _judged(draws: Selection, claim: Tree, prob: float) -> tuple[float, float]:
     is_supported = np.mean(draws.evaluate(claim) == 1) >= (1 + prob) / 2
     if not (isinstance(claim, Binary) and claim.op in ORDERS):
         return float(is_supported), np.nan
-    gaps = draws.evaluate(claim.left) - draws.evaluate(claim.right)
+    gaps = difference(draws, claim)
     return float(is_supported), float(np.ptp(np.quantile(gaps, [(1 - prob) / 2, (1 + prob) / 2])))
 
 
-def _analyse(study: Study) -> Outcome:
+def _analyse(study: Study) -> StudyOutcome:
     model, result = study.refit.revised(study.rows, study.seed)
     draws = of_columns({name: result.values[name] for name in model.parameters.names})
     judged = np.array([_judged(draws, claim, study.prob) for claim in study.claims])
-    return Outcome(judged, result.diagnostics.trustworthy)
+    return StudyOutcome(judged, result.diagnostics.trustworthy)
 
 
 @dataclass
 class Tally:
     """Of one design, by the number of the simulation."""
 
-    outcomes: dict[int, Outcome] = field(default_factory=dict)
+    outcomes: dict[int, StudyOutcome] = field(default_factory=dict)
     failures: dict[int, BayesfitError] = field(default_factory=dict)
 
     def row(self, claim: int) -> dict[str, float]:
@@ -103,9 +103,9 @@ def simulate_studies(
     """`count` studies of each design. A design's results do not depend on which others there are."""
     tallies, done = [Tally() for _ in simulators], itertools.count(1)
 
-    def record(number: int, result: Outcome | BayesfitError) -> None:
+    def record(number: int, result: StudyOutcome | BayesfitError) -> None:
         tally = tallies[number // count]
-        if isinstance(result, Outcome):
+        if isinstance(result, StudyOutcome):
             tally.outcomes[number % count] = result
         else:
             tally.failures[number % count] = result

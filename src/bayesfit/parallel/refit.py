@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -10,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesfit.arrays import Floats, Ints
+from bayesfit.arrays import Floats
 from bayesfit.assembly.build import build_model
 from bayesfit.data.fitted_state import FittedState
 from bayesfit.data.table import Table
@@ -21,13 +22,15 @@ from bayesfit.formula.tree import Binary, Tree, show
 from bayesfit.inference.result import Result
 from bayesfit.likelihoods.response import Response
 from bayesfit.model.model import Model
+from bayesfit.posterior.netcdf import slabs
 from bayesfit.posterior.save import stored_spec
 from bayesfit.posterior.stored import Stored
 from bayesfit.revision.refits import infer_once, infer_revised
 from bayesfit.spec.document import Document, load_spec
 from bayesfit.spec.schema import MAX_SEED
 
-SLAB = 256  # groups read at a time
+# Draws are thinned until their latent values are so many numbers, but not to fewer than so many draws.
+HELD_CELLS, FEWEST_DRAWS = 2**26, 400
 SIDES = re.compile(r"((?:`[^`]*`|[^~`])+)(~.*)", re.DOTALL)
 
 
@@ -100,12 +103,17 @@ class Refit:
         return infer_once(model, seed, engine, Reporter(), self.is_optional)
 
 
-def thinned(model: Model, result: Result, count: int) -> dict[str, Floats]:
-    """At most `count` evenly spaced draws of every result, some of which are only made when they are read."""
+def draws_to_hold(model: Model) -> int:
+    return max(FEWEST_DRAWS, HELD_CELLS // (1 + sum(math.prod(latent.shape) for latent in model.parameters.latents)))
+
+
+def thinned(model: Model, result: Result, most: int) -> tuple[dict[str, Floats], int]:
+    """At most so many evenly spaced draws of every result, and their number."""
     total = result.chains * result.draws
-    kept: Ints = np.arange(min(count, total)) * total // min(count, total)
+    count = min(most, total)
+    kept = np.arange(count) * total // count
     values = {name: result.values[name][kept] for name in model.parameters.names}
     for latent in model.parameters.latents:
-        slabs = (result.values[latent.name][:, at : at + SLAB] for at in range(0, latent.shape[0], SLAB))
-        values[latent.name] = np.concatenate([slab[kept] for slab in slabs], axis=1)
-    return values
+        parts = slabs(result.values, latent.name, latent.shape[0])
+        values[latent.name] = np.concatenate([slab[kept] for slab in parts], axis=1)
+    return values, count

@@ -17,7 +17,7 @@ from bayesfit.likelihoods.additions import INTERVAL, LEFT, NONE, RIGHT
 from bayesfit.likelihoods.response import Response
 from bayesfit.model.model import Model
 from bayesfit.parallel.refit import Refit, restate_left_sides, seed_for
-from bayesfit.posterior.given_values import Given
+from bayesfit.posterior.given_values import GivenValues
 from bayesfit.posterior.simulate import responses_at, with_given_latents
 from bayesfit.posterior.stored import used_rows
 from bayesfit.streams import stream
@@ -69,9 +69,9 @@ class Simulated:
 
 
 class Simulator:
-    def __init__(self, model: Model, engine: str, given: Given | None = None) -> None:
+    def __init__(self, model: Model, engine: str, given: GivenValues | None = None) -> None:
         """What is `given` is the same in every simulation."""
-        self.model, self.refit, self.given = model, for_simulated_rows(model, engine), given or Given({}, {})
+        self.model, self.refit, self.given = model, for_simulated_rows(model, engine), given or GivenValues({}, {})
         self.responses, self.notes = [likelihood.response for likelihood in model.likelihoods], list[str]()
         # Without the measured responses, which would leave their mark on a bound such as that of ndt.
         self.rows = used_rows(model).without(set(simulated_names(model)) - names_in(*model.trees).keys())

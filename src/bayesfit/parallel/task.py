@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import gc
 import os
 import pickle
 from collections.abc import Callable
@@ -30,6 +31,11 @@ def check_version(theirs: str, ours: str) -> None:
 def packed(function: Callable[[Any], Any], task: Any) -> bytes:
     """Opaque until the worker's version is checked, since another might misread it."""
     return pickle.dumps((function, task), pickle.HIGHEST_PROTOCOL)
+
+
+def collect_rarely() -> None:
+    """Puts off garbage collection beyond the objects that the imports of a fit make, none of which is garbage."""
+    gc.set_threshold(200_000)
 
 
 @functools.cache

@@ -28,9 +28,9 @@ class Verdict:
     problems: list[str]
 
 
-def _fault(shares: Floats) -> str:
+def _fault(fractions: Floats) -> str:
     """The plainer of a shift and a wrong width, by their z-scores."""
-    shift, spread = (shares.mean() - 0.5) * 12**0.5, (np.abs(shares - 0.5).mean() - 0.25) * 48**0.5
+    shift, spread = (fractions.mean() - 0.5) * 12**0.5, (np.abs(fractions - 0.5).mean() - 0.25) * 48**0.5
     if abs(shift) > 0.8 * abs(spread):  # a large shift drives the ranks outwards too
         return "too low" if shift > 0 else "too high"
     return "too narrow" if spread > 0 else "too wide"
@@ -58,19 +58,21 @@ def _losses(ranks: Ranks, count: int) -> tuple[list[str], list[str]]:
 
 def judge(ranks: Ranks, count: int) -> Verdict:
     notes, problems = _losses(ranks, count)
-    if not (shares := ranks.shares):
+    if not (fractions := ranks.fractions):
         kind = BayesfitError if ranks.failed else InputError
         raise kind("no simulation could be fitted", remedy=" ".join([*notes, "Tighter priors may help."]))
-    test, level = Uniformity(len(ranks.ranked)), LEVEL / len(shares)
-    chances = np.array([test.p_value(each) for each in shares.values()])
-    verdicts = [OK if p >= level else _fault(each) for p, each in zip(chances, shares.values(), strict=True)]
-    table: Frame = {"quantity": np.array(list(shares), dtype=object)}
+    test, level = Uniformity(len(ranks.ranked)), LEVEL / len(fractions)
+    chances = np.array([test.p_value(each) for each in fractions.values()])
+    verdicts = [OK if p >= level else _fault(each) for p, each in zip(chances, fractions.values(), strict=True)]
+    table: Frame = {"quantity": np.array(list(fractions), dtype=object)}
     for width in WIDTHS:
         table[f"cover_{100 * width:g}"] = np.array(
-            [np.mean(np.abs(each - 0.5) < width / 2) for each in shares.values()]
+            [np.mean(np.abs(each - 0.5) < width / 2) for each in fractions.values()]
         )
     table |= {"p_value": chances, "verdict": np.array(verdicts, dtype=object)}
-    if faults := [f"{name} ({verdict})" for name, verdict in zip(shares, verdicts, strict=True) if verdict != OK]:
+    if faults := [f"{name} ({verdict})" for name, verdict in zip(fractions, verdicts, strict=True) if verdict != OK]:
         problems.insert(0, f"The posterior is off for {listing(faults)}.")
     lower, upper = test.band(level)
-    return Verdict(table, min(1, chances.min() * len(shares)), (lower / test.size, upper / test.size), notes, problems)
+    return Verdict(
+        table, min(1, chances.min() * len(fractions)), (lower / test.size, upper / test.size), notes, problems
+    )

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bayesfit.arrays import Bools, Floats, Frame, Ints
+from bayesfit.arrays import Bools, Floats, Frame, Ints, combined_codes
 from bayesfit.data.table import Column, Table
 from bayesfit.errors import InputError, Location
 from bayesfit.formula.parse import parse
@@ -47,7 +47,7 @@ class Population:
         """Rows of a stratum that agree in these columns become one. Also gives each old row's new place."""
         # A column may be derived from its namesake, and then it is the given one that counts.
         columns = ((self.rows.given if name in self.rows.given else self.rows.table).column(name) for name in names)
-        places = _combined([self.strata, *map(_codes, columns)])
+        places = combined_codes([self.strata, *map(_codes, columns)])
         first = np.unique(places, return_index=True)[1]
         weights = np.array([np.bincount(places, each) for each in self.weights])
         return replace(self.take(first), weights=weights), places
@@ -60,14 +60,6 @@ class Population:
 
 def _codes(column: Column) -> Ints:
     return np.unique(np.asarray(column.numbers if column.codes is None else column.codes), return_inverse=True)[1]
-
-
-def _combined(codes: Sequence[Ints]) -> Ints:
-    """Numbers the combinations that occur, in order."""
-    places = np.zeros(len(codes[0]), dtype=np.int64)
-    for each in codes:
-        places = np.unique(places * (each.max() + 1) + each, return_inverse=True)[1]
-    return places
 
 
 def _strata(model: Model, rows: Rows, by: Sequence[str], counts: Bools) -> tuple[Ints, Frame]:
@@ -83,7 +75,7 @@ def _strata(model: Model, rows: Rows, by: Sequence[str], counts: Bools) -> tuple
         order = {text: i for i, text in enumerate(ordered_levels(model, name, column, set(texts[name])))}
         places.append(np.array([order[text] for text in texts[name]]))
     strata = np.zeros(len(counts), dtype=np.int64)
-    strata[counts] = _combined([each[counts] for each in places])
+    strata[counts] = combined_codes([each[counts] for each in places])
     first = np.flatnonzero(counts)[np.unique(strata[counts], return_index=True)[1]]
     return strata, {name: cells[first] for name, cells in texts.items()}
 

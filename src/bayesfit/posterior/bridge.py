@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayesfit.arrays import Floats, Ints, triangle
+from bayesfit.arrays import Floats, Ints, log_mean, positions_by_code, triangle
 from bayesfit.errors import InputError, listing
 from bayesfit.inference.diagnostics import convergence
 from bayesfit.model.model import Model, row_chunks
@@ -18,12 +18,11 @@ from bayesfit.posterior.integrated import (
     MOST_VALUES,
     Effects,
     Integral,
-    Units,
+    RowSets,
     effects_of,
-    log_mean,
-    members_of,
     true_values_of,
 )
+from bayesfit.posterior.netcdf import slabs
 from bayesfit.posterior.prior_mass import log_prior_mass
 from bayesfit.posterior.run import Run
 from bayesfit.posterior.unconstrained import Space
@@ -35,7 +34,6 @@ EXACT_METHODS = ("nuts", "importance")
 STRETCHES = 4  # pairs of stretches of draws, of which the first shapes the normal and the second is bridged
 DRAWS_PER_UNKNOWN = 8
 BATCH = 2000  # draws at a time
-SLAB = 256  # levels read at a time
 MAX_ITERATIONS, TOLERANCE = 1000, 1e-8
 
 
@@ -55,8 +53,8 @@ def _integrated(model: Model) -> Effects | None:
 def _log_likelihood(model: Model, effects: Effects | None, scope: Scope, from_posterior: bool) -> Floats:
     if effects is None:
         return model.log_likelihood(scope.values, scope.draws)
-    members, total = [rows for rows in members_of(effects) if len(rows)], np.zeros(scope.draws)
-    for units in Units.of([effects], np.array([rows[0] for rows in members]), members).chunks(scope.draws):
+    members, total = [rows for rows in positions_by_code(effects.codes) if len(rows)], np.zeros(scope.draws)
+    for units in RowSets.of([effects], np.array([rows[0] for rows in members]), members).chunks(scope.draws):
         total += Integral(model, scope, units).log_evidence(np.ones(len(units.rows)), from_posterior).sum(axis=1)
     for true in true_values_of(model, model.rows):
         total += sum(true.log_measured(scope.chunk(part)).sum(axis=1) for part in row_chunks(*scope.shape[::-1]))
@@ -64,8 +62,7 @@ def _log_likelihood(model: Model, effects: Effects | None, scope: Scope, from_po
 
 
 def _mean(latent: Latent, values: Values) -> Floats:
-    slabs = range(0, latent.shape[0], SLAB)
-    return np.concatenate([values[latent.name][:, at : at + SLAB].mean(axis=0) for at in slabs])
+    return np.concatenate([slab.mean(axis=0) for slab in slabs(values, latent.name, latent.shape[0])])
 
 
 def bridged(at_posterior: Floats, at_proposal: Floats) -> Evidence:

@@ -13,11 +13,19 @@ from bayesfit.arrays import Floats, Ints
 from bayesfit.engines.cores import available_cores
 from bayesfit.model.model import Model, row_chunks
 from bayesfit.posterior.netcdf import HELD_CELLS
+from bayesfit.posterior.run import Run
 from bayesfit.terms.node import Scope
 
 Found = TypeVar("Found")
 WORKING_BYTES = 30 * 2**20
 MAX_THREADS = 8  # beyond it they only wait for the interpreter
+
+
+def run_scope(run: Run, count: int | None = None) -> Scope:
+    """The fitted rows, with at most `count` evenly spaced draws."""
+    if count is None or count >= run.draws:
+        return Scope(run.values, run.model.rows, run.draws, run.seed)
+    return Scope(run.values.subset(run.thinned(count)), run.model.rows, count, run.seed)
 
 
 def reading_order(model: Model, scope: Scope) -> Ints:

@@ -48,7 +48,7 @@ def _differing(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Scale:
+class ResponseScale:
     """One way to read a response: as its left side is written, or with that undone."""
 
     name: str
@@ -61,10 +61,10 @@ def _read(response: Response, key: str, model: Model) -> Floats:
     return np.broadcast_to(data.read(model.rows) if data else OBSERVED_WITH[key], len(model.rows))
 
 
-def _scales(likelihood: Likelihood, model: Model) -> list[Scale]:
+def _scales(likelihood: Likelihood, model: Model) -> list[ResponseScale]:
     """As written, with the left side undone, and with the steps of data.derive undone too."""
     response, rows = likelihood.response, model.rows
-    scales = [Scale(response.name, _observed(response, model), np.zeros(len(rows)))]
+    scales = [ResponseScale(response.name, _observed(response, model), np.zeros(len(rows)))]
     has_density = (_read(response, "censoring", model) == NONE) & (not likelihood.family.support.discrete)
     derived = copy.copy(response)
     for name, tree in reversed(model.steps.derived.items()):
@@ -80,7 +80,7 @@ def _scales(likelihood: Likelihood, model: Model) -> list[Scale]:
         # A falling function would turn censoring from the right into censoring from the left.
         if "censoring" not in response.data or np.cov(written[is_seen], values[is_seen])[0, 1] > 0:
             jacobian = np.where(has_density & is_seen, transform.log_jacobian(table), 0)
-            scales.append(Scale(transform.name, values, jacobian))
+            scales.append(ResponseScale(transform.name, values, jacobian))
     return scales
 
 
@@ -100,7 +100,7 @@ def _check_pair(pair: str, first: Model, a: Likelihood, other: Model, b: Likelih
     return [f"{pair} set a density against a probability, which is fair only for large counts."]
 
 
-def _shared(names: list[str], options: list[list[Scale]], model: Model) -> list[Scale]:
+def _shared(names: list[str], options: list[list[ResponseScale]], model: Model) -> list[ResponseScale]:
     """Each run's scale, for the first one that all can be put on."""
     for wanted in options[0]:
         found = [next((s for s in own if not _differing(wanted.values, s.values).any()), None) for own in options]

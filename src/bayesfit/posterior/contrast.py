@@ -29,7 +29,7 @@ STACKED_ROWS = 4096
 
 
 @dataclass
-class Cells:
+class Counterfactuals:
     """Every combination of the changes' values. With no change there is one cell: the rows as they are."""
 
     model: Model

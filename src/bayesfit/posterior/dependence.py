@@ -69,12 +69,12 @@ def downstream(steps: Steps, names: Collection[str]) -> list[str]:
 
 
 @dataclass(frozen=True)
-class Link:
+class Mediation:
     likelihood: Likelihood
     causes: set[str]  # the columns that its formulas read, and their sources
 
 
-def chain(model: Model, predictors: Collection[str]) -> dict[str, Link]:
+def chain(model: Model, predictors: Collection[str]) -> dict[str, Mediation]:
     """The responses among `predictors`, by column, each after those that it reads. A circle has none."""
     columns = {
         each: (found.original if (found := transform_of(each.response)) else each.response.tree)
@@ -85,7 +85,7 @@ def chain(model: Model, predictors: Collection[str]) -> dict[str, Link]:
         return {}
     causes = {each: upstream(model.steps, columns_read(model, inputs_of(each))) for each in model.likelihoods}
     links = {
-        name: Link(each, causes[each])
+        name: Mediation(each, causes[each])
         for name, each in named.items()
         if any(name in causes[other] for other in model.likelihoods)
     }

@@ -9,10 +9,10 @@ import numpy as np
 
 from bayesfit.arrays import Floats, Frame
 from bayesfit.posterior.angles import unwrapped
-from bayesfit.posterior.piped import INDEXES
 from bayesfit.posterior.predict import keys_of
 from bayesfit.posterior.quantities import Quantity
 from bayesfit.posterior.run import Run
+from bayesfit.posterior.select import INDEXES
 from bayesfit.posterior.summary import SummaryOptions, beside, estimates
 
 

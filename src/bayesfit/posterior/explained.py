@@ -13,8 +13,8 @@ from bayesfit.errors import InputError, listing
 from bayesfit.features.groups.term import GroupTerm
 from bayesfit.likelihoods.likelihood import Likelihood
 from bayesfit.model.model import Model
-from bayesfit.posterior.chunks import summed
-from bayesfit.posterior.predict import fitted_scope
+from bayesfit.posterior.chunks import run_scope, summed
+from bayesfit.posterior.outcomes import normal_rule
 from bayesfit.posterior.quantities import generator
 from bayesfit.posterior.run import Run
 from bayesfit.posterior.select import Selection, of_columns
@@ -26,7 +26,7 @@ LATENT_VARIANCES = {"logit": np.pi**2 / 3, "probit": 1.0, "cloglog": np.pi**2 / 
 
 
 def _suffix(model: Model, likelihood: Likelihood) -> str:
-    return f"_{likelihood.name}" * (len(model.likelihoods) > 1)
+    return f"_{likelihood.name}" if len(model.likelihoods) > 1 else ""
 
 
 def _has_variance(likelihood: Likelihood) -> bool:
@@ -67,8 +67,7 @@ def _r_squared(model: Model, likelihood: Likelihood, scope: Scope) -> Floats:
 
 def r_squared(run: Run) -> Selection:
     """The variance of the fitted means over that plus the residuals' (Gelman, Goodrich, Gabry and Vehtari, 2019)."""
-    model, columns = run.model, dict[str, Floats]()
-    scope = fitted_scope(run)
+    model, scope, columns = run.model, run_scope(run), dict[str, Floats]()
     for likelihood in _numeric(model, "r2"):
         if not likelihood.response.is_measured or "censoring" in likelihood.inputs:
             raise InputError(f"R² needs residuals, and {likelihood.name} is censored or was not measured")
@@ -105,7 +104,7 @@ def _components(likelihood: Likelihood, blocks: list[list[GroupTerm]], scope: Sc
     def moved(steps: Numeric) -> Scope:
         return replace(scope, known={predictor: centre + steps * spread})
 
-    points, weights = np.polynomial.hermite_e.hermegauss(QUADRATURE_POINTS)
+    points, weights = normal_rule(QUADRATURE_POINTS)
     means = np.array([likelihood.mean(moved(point)) for point in points])
     average = partial(np.average, axis=0, weights=weights)
     total = average((means - average(means)) ** 2)
@@ -123,7 +122,7 @@ def _averaged(
         order = np.random.default_rng(run.seed).permutation(len(rows))
         marks = (np.arange(SIMULATED_ROWS) + 0.5) * weights.sum() / SIMULATED_ROWS
         rows, weights = rows.take(order[np.searchsorted(weights[order].cumsum(), marks)]), np.ones(SIMULATED_ROWS)
-    scope = Scope(run.values, rows, run.draws, run.seed, groups=())
+    scope = replace(run_scope(run), rows=rows, groups=())
     return summed(run.model, scope, lambda chunk: by_row(chunk) @ weights[chunk.positions]) / weights.sum()
 
 

@@ -21,7 +21,7 @@ Arrays = Mapping[str, Mapping[str, list[str]]]  # the coordinates of each
 
 
 @dataclass(frozen=True)
-class Given:
+class GivenValues:
     values: dict[str, float]
     places: dict[str, Location]
 
@@ -54,13 +54,13 @@ def _number(text: str | None, where: Location) -> float:
     return float(value)
 
 
-def read_given(source: ValuesLike, names: Collection[str], arrays: Arrays) -> Given:
+def read_given(source: ValuesLike, names: Collection[str], arrays: Arrays) -> GivenValues:
     """From YAML, JSON or a mapping. `names` are all the results, and an array may come as a mapping or a list."""
     if isinstance(source, Mapping):
         text, file = json.dumps(source, indent=1, ensure_ascii=False, default=lambda value: value.tolist()), "values"
     else:
         text, file = read_text(Path(source), "file of values"), str(source)
-    places, mistakes, known, given = Places(), Mistakes(), set(names), Given({}, {})
+    places, mistakes, known, given = Places(), Mistakes(), set(names), GivenValues({}, {})
     written = read_yaml(text, file, places, numbered=not isinstance(source, Mapping))
     if not isinstance(written, dict):
         raise InputError("values are keyed by their names in results", Location(file), "Write b_x: 0.5, and so on.")

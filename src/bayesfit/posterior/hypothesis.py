@@ -23,14 +23,15 @@ ORDERS = ("<", "<=", ">", ">=")
 
 
 @dataclass(frozen=True)
-class Verdict:
-    difference: Floats  # the left side less the right
+class Support:
+    gaps: Floats  # the left side less the right
     probability: float
     odds: float
     is_bound: bool = False  # whether those two are upper bounds
 
 
-def _difference(chosen: Selection, claim: Binary) -> Floats:
+def difference(chosen: Selection, claim: Binary) -> Floats:
+    """The draws of a claim's left side less its right."""
     return chosen.evaluate(claim.left) - chosen.evaluate(claim.right)
 
 
@@ -52,7 +53,7 @@ def _greatest_density(draws: Floats) -> float:
     return float(min(NONE_SEEN / side[0], FOUR_SEEN / side[min(4, len(side) - 1)]) / len(draws))
 
 
-def _savage_dickey(run: Run | None, claim: Binary, posterior: Floats) -> Verdict:
+def _savage_dickey(run: Run | None, claim: Binary, posterior: Floats) -> Support:
     """The Bayes factor for equality: the posterior's density at it over the prior's (Dickey and Lientz, 1970)."""
     for name, node in names_in(claim).items():
         if run is None or (name not in run.parameters and name != "pi"):
@@ -61,23 +62,22 @@ def _savage_dickey(run: Run | None, claim: Binary, posterior: Floats) -> Verdict
     if run is None or not np.ptp(posterior):
         raise InputError("the two sides differ by the same in every draw", claim.where, "There is nothing to test.")
     values = run.model.parameters.draw(stream(run.seed, "prior odds"), PRIOR_DRAWS, with_latents=False)
-    prior = _difference(of_columns(values), claim)
+    prior = difference(of_columns(values), claim)
     if not np.ptp(prior) or _is_beyond(prior):
         raise InputError("the prior all but rules this out, so there is no evidence ratio", claim.where, "Use < or >.")
     # At the end of a parameter's range, as for an sd of zero, half of each kernel falls outside.
     inside = 0.5 if prior.min() >= 0 or prior.max() <= 0 else 1
     is_bound = _is_beyond(posterior)
-    odds = (inside * _greatest_density(posterior) if is_bound else _density_at_zero(posterior)) / _density_at_zero(
-        prior
-    )
-    return Verdict(posterior, odds / (1 + odds), odds, is_bound)
+    density = inside * _greatest_density(posterior) if is_bound else _density_at_zero(posterior)
+    odds = density / _density_at_zero(prior)
+    return Support(posterior, odds / (1 + odds), odds, is_bound)
 
 
 def _is_equality(claim: Tree) -> bool:
     return isinstance(claim, Binary) and claim.op == "=="
 
 
-def _judge(run: Run | None, known: Selection, claim: Tree) -> Verdict:
+def _judge(run: Run | None, known: Selection, claim: Tree) -> Support:
     holds = known.evaluate(claim)
     if np.isnan(holds).any():
         raise InputError(f"this is undefined in {np.isnan(holds).mean():.1%} of the draws", claim.where)
@@ -87,10 +87,10 @@ def _judge(run: Run | None, known: Selection, claim: Tree) -> Verdict:
     if isinstance(claim, Binary) and claim.op == "!=":
         raise InputError("two continuous quantities always differ", claim.where, "Test ==, or write abs(a - b) > 0.1.")
     if isinstance(claim, Binary) and claim.op == "==":
-        return _savage_dickey(run, claim, _difference(known, claim))
-    is_simple, share = isinstance(claim, Binary) and claim.op in ORDERS, float(holds.mean())
-    difference = _difference(known, claim) if isinstance(claim, Binary) and is_simple else holds * np.nan
-    return Verdict(difference, share, share / (1 - share) if share < 1 else np.inf)
+        return _savage_dickey(run, claim, difference(known, claim))
+    probability = float(holds.mean())
+    gaps = difference(known, claim) if isinstance(claim, Binary) and claim.op in ORDERS else holds * np.nan
+    return Support(gaps, probability, probability / (1 - probability) if probability < 1 else np.inf)
 
 
 def _default_priors(run: Run, claim: Tree) -> list[str]:
@@ -127,6 +127,6 @@ def hypotheses(source: Run | Selection, claims: Sequence[str], options: SummaryO
                     "a prior twice as wide about doubles it. State a prior that you mean before you report it."
                 )
         columns["note"] = np.array(remarks, dtype=object)
-    differences = np.column_stack([each.difference for each in verdicts])
+    differences = np.column_stack([each.gaps for each in verdicts])
     frame = estimates(differences, {"hypothesis": np.array(claims, dtype=object)}, options)
     return frame | {name: np.repeat(cells, len(options.probs)) for name, cells in columns.items()}, notes

@@ -16,7 +16,7 @@ from typing import Protocol
 
 import numpy as np
 
-from bayesfit.arrays import Bools, Floats, Ints, Numeric, triangle
+from bayesfit.arrays import Bools, Floats, Ints, Numeric, log_mean, positions_by_code, triangle
 from bayesfit.data.table import Table
 from bayesfit.features.groups.block import GroupBlock
 from bayesfit.features.groups.term import GroupTerm
@@ -118,7 +118,7 @@ def effects_of(model: Model, rows: Table | None = None) -> list[Effects]:
 
 
 @dataclass(frozen=True)
-class Units:
+class RowSets:
     """Sets of rows, end to end. Each has one integral, over the `effects` at the levels of its anchor row."""
 
     effects: Sequence[Effects]
@@ -127,11 +127,11 @@ class Units:
     starts: Ints  # of each unit among the rows
 
     @classmethod
-    def of(cls, effects: Sequence[Effects], anchors: Ints, members: Sequence[Ints]) -> Units:
+    def of(cls, effects: Sequence[Effects], anchors: Ints, members: Sequence[Ints]) -> RowSets:
         return cls(effects, anchors, np.concatenate(members), np.cumsum([0, *map(len, members[:-1])]))
 
     @classmethod
-    def alone(cls, effects: Sequence[Effects], rows: Ints) -> Units:
+    def alone(cls, effects: Sequence[Effects], rows: Ints) -> RowSets:
         return cls(effects, rows, rows, np.arange(len(rows)))
 
     @cached_property
@@ -143,16 +143,11 @@ class Units:
     def is_anchor(self) -> Bools:
         return np.asarray(self.rows == self.anchors[self.homes])
 
-    def chunks(self, draws: int) -> Iterator[Units]:
+    def chunks(self, draws: int) -> Iterator[RowSets]:
         ends = np.append(self.starts, len(self.rows))
         firsts = np.unique(self.starts * draws // CHUNK_CELLS, return_index=True)[1]
         for a, b in itertools.pairwise([*firsts, len(self.anchors)]):
-            yield Units(self.effects, self.anchors[a:b], self.rows[ends[a] : ends[b]], self.starts[a:b] - ends[a])
-
-
-def members_of(effects: Effects) -> list[Ints]:
-    """The rows of each level."""
-    return np.split(np.argsort(effects.codes, kind="stable"), np.cumsum(np.bincount(effects.codes))[:-1])
+            yield RowSets(self.effects, self.anchors[a:b], self.rows[ends[a] : ends[b]], self.starts[a:b] - ends[a])
 
 
 def by_pattern(effects: Sequence[Effects], chosen: Bools, rows: Ints) -> Iterator[tuple[list[Effects], Ints]]:
@@ -166,7 +161,7 @@ def by_pattern(effects: Sequence[Effects], chosen: Bools, rows: Ints) -> Iterato
             yield own, alike[np.argsort(codes[alike], kind="stable")]
 
 
-def units_around(effects: Sequence[Effects], rows: Ints, shared: int) -> list[Units]:
+def units_around(effects: Sequence[Effects], rows: Ints, shared: int) -> list[RowSets]:
     """For each row that has them: its own latent values, and those of the `shared` smallest groups that it is in."""
     if not (effects and len(rows)):
         return []
@@ -177,18 +172,12 @@ def units_around(effects: Sequence[Effects], rows: Ints, shared: int) -> list[Un
     is_able, found = chosen.sum(axis=1) == wanted, []
     for own, anchors in by_pattern(effects, chosen[is_able], rows[is_able]):
         if not shared:
-            found.append(Units.alone(own, anchors))
+            found.append(RowSets.alone(own, anchors))
             continue
-        levels = [(members_of(each), each.codes) for each in own]
+        levels = [(positions_by_code(each.codes), each.codes) for each in own]
         members = [np.unique(np.concatenate([groups[codes[row]] for groups, codes in levels])) for row in anchors]
-        found.append(Units.of(own, anchors, members))
+        found.append(RowSets.of(own, anchors, members))
     return found
-
-
-def log_mean(logs: Floats) -> Floats:
-    """The log of the mean of exp(logs), along the last axis."""
-    top = np.nan_to_num(logs.max(axis=-1, keepdims=True), neginf=0)
-    return np.log(np.exp(logs - top).mean(axis=-1)) + top[..., 0]
 
 
 # numpy's own routines take a microsecond for each of millions of tiny matrices. These work an entry at a time.
@@ -253,7 +242,7 @@ def _from_a_t(shape: tuple[int, ...], rng: np.random.Generator, drawn: Floats | 
 class Integral:
     """Over z, the latent values on the scale where their prior is a standard normal. Points are (draws, units, z)."""
 
-    def __init__(self, model: Model, scope: Scope, units: Units) -> None:
+    def __init__(self, model: Model, scope: Scope, units: RowSets) -> None:
         self.model, self.units, self.scope = model, units, scope.chunk(units.rows)
         self.is_alone = len(units.rows) == len(units.anchors)
         anchored = self.scope if self.is_alone else scope.chunk(units.anchors)

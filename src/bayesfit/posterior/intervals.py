@@ -24,9 +24,9 @@ def check_widths(probs: Sequence[float], interval: str = "eti") -> None:
             raise InputError(f"an interval cannot hold {prob:g} of the draws", remedy="Give a share, such as 0.89.")
 
 
-def quantile(ordered: Floats, share: float) -> Floats:
+def quantile(ordered: Floats, probability: float) -> Floats:
     """Of sorted draws, interpolated as R and numpy do."""
-    position = share * (len(ordered) - 1)
+    position = probability * (len(ordered) - 1)
     low, high = ordered[math.floor(position)], ordered[math.ceil(position)]
     with np.errstate(invalid="ignore"):
         return np.where(low == high, low, low + (position % 1) * (high - low))

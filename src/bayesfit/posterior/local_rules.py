@@ -12,7 +12,7 @@ from bayesfit.features.measurement import MeasurementError
 from bayesfit.features.ode import State
 from bayesfit.formula.tree import names_in
 from bayesfit.model.model import Model
-from bayesfit.posterior.scenario import Rules, plain
+from bayesfit.posterior.scenario import Rules
 from bayesfit.terms.node import Node, Scope
 from bayesfit.terms.predictor import Predictor
 
@@ -25,7 +25,7 @@ def _summed(predictor: Predictor, scope: Scope) -> Numeric:
 
 
 def _measurement_error(effect: MeasurementError, scope: Scope) -> Numeric:
-    return effect.value(plain(scope))
+    return effect.value(scope.without_slopes())
 
 
 def local_rules(model: Model, moved: Collection[str] = ()) -> Rules:

@@ -10,15 +10,15 @@ from functools import partial
 import h5py
 import numpy as np
 
-from bayesfit.arrays import Bools, Floats, Ints
+from bayesfit.arrays import Bools, Floats, log_mean
 from bayesfit.errors import InputError
 from bayesfit.inference.diagnostics import convergence
-from bayesfit.inference.psis import k_limit, psis, smoothed_harmonic_mean
+from bayesfit.inference.psis import k_limit, psis, smoothed_harmonic_mean, weighted_log_mean
 from bayesfit.likelihoods.likelihood import Likelihood
 from bayesfit.model.model import Model
-from bayesfit.posterior.chunks import by_row
+from bayesfit.posterior.chunks import by_row, run_scope
 from bayesfit.posterior.directory import read_record
-from bayesfit.posterior.integrated import Integral, Units, effects_of, log_mean, units_around
+from bayesfit.posterior.integrated import Integral, RowSets, effects_of, units_around
 from bayesfit.posterior.netcdf import Group, variable_name
 from bayesfit.posterior.run import Run
 from bayesfit.posterior.save import check_room
@@ -57,13 +57,6 @@ def per_copy(logs: Floats, copies: Floats) -> Floats:
     return logs if np.all(copies == 1) else np.where(copies[:, None] > 0, logs / copies[:, None], 0)
 
 
-def run_scope(run: Run, count: int | None = None) -> Scope:
-    """The fitted rows, with at most `count` evenly spaced draws."""
-    if count is None or count >= run.draws:
-        return Scope(run.values, run.model.rows, run.draws, run.seed)
-    return Scope(run.values.subset(run.thinned(count)), run.model.rows, count, run.seed)
-
-
 def relative_ess(run: Run) -> float:
     """Averaged over the population-level parameters, as in ArviZ. It sets the length of the smoothed tail."""
     draws = np.column_stack([run.values[name] for name in run.parameters])
@@ -98,7 +91,7 @@ def _by_psis(r_eff: float, logs: Floats, ratios: Floats | None) -> tuple[Floats,
     if ratios is None:
         return smoothed_harmonic_mean(logs, r_eff)
     weights, k = psis(ratios, r_eff)
-    return log_mean(logs + weights) + np.log(logs.shape[1]), k
+    return weighted_log_mean(logs, weights), k
 
 
 def _by_waic(logs: Floats, ratios: Floats | None) -> tuple[Floats, Floats]:
@@ -118,7 +111,7 @@ def _given_latents(run: Run, copies: Floats, estimate: Estimator) -> Floats:
     return by_row(run.model, run_scope(run), work).T
 
 
-def _over_latents(model: Model, scope: Scope, copies: Floats, units: Units, estimate: Estimator) -> Floats:
+def _over_latents(model: Model, scope: Scope, copies: Floats, units: RowSets, estimate: Estimator) -> Floats:
     """The same with the units' latent values integrated out (Vehtari, Mononen, Tolvanen, Sivula and Winther, 2016)."""
     integral, own = Integral(model, scope, units), copies[units.rows]
     whole = integral.log_evidence(np.ones(len(own)), from_posterior=True)
@@ -165,13 +158,8 @@ def pointwise(run: Run, criterion: str = "loo") -> Pointwise:
     return Pointwise(criterion, copies, elpd, penalty, doubtful, k, int(integrated.sum()))
 
 
-@dataclass(frozen=True)
-class _LazyLogLikelihood:
-    likelihood: Likelihood
-    scope: Scope
-
-    def __getitem__(self, index: tuple[slice, Ints | slice]) -> Floats:
-        return self.likelihood.log_density(self.scope.chunk(index[1]))
+def _log_density(likelihood: Likelihood, scope: Scope, rows: slice) -> Floats:
+    return likelihood.log_density(scope.chunk(rows))
 
 
 def store_log_likelihood(run: Run) -> None:
@@ -190,4 +178,4 @@ def store_log_likelihood(run: Run) -> None:
             names = {variable_name(likelihood.name) for likelihood in model.likelihoods}
             dimensions = group.dimensions({"row": model.rows.lines}, names)  # type: ignore[dict-item]
             for likelihood in model.likelihoods:
-                group.stream(likelihood.name, _LazyLogLikelihood(likelihood, scope), dimensions)
+                group.stream(likelihood.name, partial(_log_density, likelihood, scope), dimensions)

@@ -19,7 +19,7 @@ from bayesfit.data.table import Column
 from bayesfit.features.groups.term import GroupTerm
 from bayesfit.formula.tree import Name, names_in
 from bayesfit.posterior.averages import Population, averages
-from bayesfit.posterior.contrast import Cells
+from bayesfit.posterior.contrast import Counterfactuals
 from bayesfit.posterior.dependence import columns_read, is_rowwise, upstream
 from bayesfit.posterior.new_rows import conditions, grouping_columns
 from bayesfit.posterior.quantities import Quantity
@@ -33,7 +33,7 @@ DEGREES = (8, 16, 32, 64, 128)
 TOLERANCE = 1e-3  # of the posterior sd
 
 
-def _partners(cells: Cells, terms: Sequence[Node]) -> tuple[set[str], set[str]]:
+def _partners(cells: Counterfactuals, terms: Sequence[Node]) -> tuple[set[str], set[str]]:
     """The columns that the changed ones interact with: those in which the terms are linear, and the rest."""
     model, moved = cells.model, set(cells.moved)
     varied = {change.name for change in cells.changes}
@@ -56,7 +56,9 @@ def _partners(cells: Cells, terms: Sequence[Node]) -> tuple[set[str], set[str]]:
     return linear - other, {name for name in other if name in model.rows}
 
 
-def _shifts(cells: Cells, population: Population, terms: Sequence[Node], linear: set[str], other: set[str]) -> Floats:
+def _shifts(
+    cells: Counterfactuals, population: Population, terms: Sequence[Node], linear: set[str], other: set[str]
+) -> Floats:
     """What each cell adds to the average predictor, beyond the first: (draws, strata, cells, 1)."""
     table, weights = population.rows.table, population.weights[0]
     few, places = population.merged(sorted(name for name in other if name in table))
@@ -83,7 +85,7 @@ def _shifted(quantity: Quantity, predictor: Predictor, shift: Floats, scope: Sco
 
 
 def _interpolated(
-    cells: Cells, population: Population, quantity: Quantity, predictor: Predictor, shifts: Floats
+    cells: Counterfactuals, population: Population, quantity: Quantity, predictor: Predictor, shifts: Floats
 ) -> Floats | None:
     """`shifts` are (draws, cells). Each degree reuses the points of the one before."""
     middle, half = (shifts.max(axis=1) + shifts.min(axis=1)) / 2, np.maximum(np.ptp(shifts, axis=1) / 2, 1e-12)
@@ -110,7 +112,7 @@ def _interpolated(
     return None
 
 
-def _quickly(cells: Cells, population: Population, quantity: Quantity) -> Floats | None:
+def _quickly(cells: Counterfactuals, population: Population, quantity: Quantity) -> Floats | None:
     model, moved, first = cells.model, set(cells.moved), np.zeros(1, dtype=int)
     reached = [
         node for node in ([quantity.node] if quantity.node else quantity.inputs) if columns_read(model, [node]) & moved
@@ -131,8 +133,8 @@ def _quickly(cells: Cells, population: Population, quantity: Quantity) -> Floats
     )
 
 
-def cell_averages(cells: Cells, population: Population, chosen: Sequence[Quantity]) -> Floats:
-    """As `Cells.averages`, by the short ways where they apply."""
+def cell_averages(cells: Counterfactuals, population: Population, chosen: Sequence[Quantity]) -> Floats:
+    """As `Counterfactuals.averages`, by the short ways where they apply."""
     model = cells.model
     if len(cells) < MANY_CELLS or any(change.values is None for change in cells.changes) or not is_rowwise(model):
         return cells.averages(population, chosen)

@@ -14,7 +14,7 @@ from bayesfit.data.table import Column, Table
 from bayesfit.errors import InputError
 from bayesfit.likelihoods.transformed import transform_of
 from bayesfit.model.model import Model
-from bayesfit.posterior.dependence import Link, chain, columns_read, downstream, try_out, upstream
+from bayesfit.posterior.dependence import Mediation, chain, columns_read, downstream, try_out, upstream
 from bayesfit.posterior.integration import Points
 from bayesfit.posterior.new_rows import Rows, column_of, settable, steps_without
 from bayesfit.posterior.outcomes import FEW_POINTS, inputs_of, outcomes
@@ -38,7 +38,7 @@ def _own_draw(values: Floats) -> Floats:
 
 
 class Mediator:
-    def __init__(self, model: Model, name: str, links: Mapping[str, Link], pinned: Collection[str]) -> None:
+    def __init__(self, model: Model, name: str, links: Mapping[str, Mediation], pinned: Collection[str]) -> None:
         """`links` are all the mediators that follow, in order."""
         likelihood = links[name].likelihood
         self.model, self.name, self.likelihood, self.is_first = model, name, likelihood, name == next(iter(links))

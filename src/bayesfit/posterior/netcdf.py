@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from bayesfit.arrays import Floats, Ints
 from bayesfit.errors import InputError
 
 SLAB_CELLS = 2**17  # of a long array, this many numbers are made and written at a time
+SLAB_LEVELS = 256  # few enough to hold all their draws
 HELD_CELLS = 2**24  # an array up to this size is read whole, once
 SAMPLE_DIMENSIONS = ("chain", "draw")
 
@@ -73,13 +74,13 @@ class Group:
         if is_flag:
             dataset.attrs["dtype"] = "bool"  # xarray's convention
 
-    def stream(self, name: str, values: Any, dimensions: tuple[str, ...]) -> None:
-        """A long array, asked for a slab at a time as `values[:, slice]`."""
+    def stream(self, name: str, read: Callable[[slice], Floats], dimensions: tuple[str, ...]) -> None:
+        """Writes a long array, which is `read` a slab of its second axis at a time."""
         count, *inner = (len(self._coordinates[dimension]) for dimension in dimensions[2:])
         step = min(count, max(8, SLAB_CELLS // math.prod([*self.shape, *inner])))
         dataset = self._variable(name, dimensions, dtype=float, chunks=(1, min(self.shape[1], 1000), step, *inner))
         for start in range(0, count, step):
-            slab = np.ascontiguousarray(values[:, start : start + step])
+            slab = np.ascontiguousarray(read(slice(start, start + step)))
             dataset[:, :, start : start + step] = slab.reshape(*self.shape, -1, *inner)
 
 
@@ -107,6 +108,16 @@ class StoredArray:
         for number in np.unique(slabs).tolist():
             result[:, slabs == number] = self._slab(number)[:, places[slabs == number]]
         return result[index[0]]
+
+
+def read_levels(values: Mapping[str, Any], name: str, levels: slice) -> Floats:
+    """Reads all draws of some levels, whether the array is held, stored, or only made when it is asked for."""
+    return values[name][:, levels]
+
+
+def slabs(values: Mapping[str, Any], name: str, levels: int) -> Iterator[Floats]:
+    """Reads an array a few levels at a time."""
+    return (values[name][:, start : start + SLAB_LEVELS] for start in range(0, levels, SLAB_LEVELS))
 
 
 class StoredValues(Mapping[str, Any]):

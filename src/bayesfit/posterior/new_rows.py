@@ -148,7 +148,10 @@ def conditions(model: Model) -> list[str]:
 
 def is_category(model: Model, name: str) -> bool:
     is_factor = name in model.columns.factors or f"levels of {label(Name(name))}" in model.steps.fitted_state.entries
-    return is_factor or fitted_column(model, name).numbers is None
+    if is_factor or (column := fitted_column(model, name)).numbers is None:
+        return True
+    # Labels that mix numbers and text, in a column that only says which rows go together.
+    return column.codes is not None and bool(np.isnan(column.numbers[~column.missing()]).any())
 
 
 def ordered_levels(model: Model, name: str, column: Column, seen: Collection[str]) -> list[str]:

@@ -16,7 +16,7 @@ from bayesfit.formula.parse import template
 from bayesfit.formula.tree import Name
 from bayesfit.likelihoods.likelihood import Likelihood
 from bayesfit.likelihoods.limits import limited
-from bayesfit.posterior.scenario import carried, plain
+from bayesfit.posterior.scenario import carried
 from bayesfit.priors.calls import on_link_scale
 from bayesfit.streams import stream
 from bayesfit.terms.node import Node, Scope
@@ -116,7 +116,7 @@ def outcomes(likelihood: Likelihood, scope: Scope, size: int) -> Iterator[tuple[
         yield from ((chances[..., k], np.full(count, float(k))) for k in range(chances.shape[-1]))
         return
     density = template("exp(x)", x=on_link_scale(limited(family, False, likelihood.is_truncated).density))
-    for value, width in (_counts if family.support.discrete else _amounts)(likelihood, plain(scope), size):
+    for value, width in (_counts if family.support.discrete else _amounts)(likelihood, scope.without_slopes(), size):
         at_value = partial(likelihood.evaluate, tree=density, y=value)
         weight = np.broadcast_to(carried(at_value, inputs_of(likelihood), scope) * width, scope.shape)
         yield np.where(np.isfinite(weight), weight, 0.0), value

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,13 +11,13 @@ from bayesfit.arrays import Floats, Frame, Ints
 from bayesfit.errors import InputError, Location, listing, suggest
 from bayesfit.model.model import Model
 from bayesfit.posterior.angles import circular_mean, unwrapped
-from bayesfit.posterior.chunks import by_row, in_chunks
+from bayesfit.posterior.chunks import by_row, in_chunks, run_scope
 from bayesfit.posterior.integration import Unknown, evaluate
 from bayesfit.posterior.intervals import check_widths, interval_of, quantile
 from bayesfit.posterior.local_rules import local_rules
 from bayesfit.posterior.marginal import NewGroup, integrated_terms
 from bayesfit.posterior.mediators import mediators_of
-from bayesfit.posterior.new_rows import Rows, as_frame, fitted_rows, grouping_columns, whole_if_possible
+from bayesfit.posterior.new_rows import Rows, as_frame, grouping_columns, whole_if_possible
 from bayesfit.posterior.quantities import Quantity
 from bayesfit.posterior.run import Run
 from bayesfit.posterior.scenario import altered
@@ -56,10 +56,8 @@ def scope_for(run: Run, rows: Rows, groups: Groups = None, ndraws: int | None = 
     """With `ndraws`, at most that many evenly spaced draws. The seed is the run's by default."""
     if ndraws is not None and ndraws < 1:
         raise InputError("at least one draw is needed")
-    count = min(ndraws or run.draws, run.draws)
-    values = run.values if count == run.draws else run.values.subset(run.thinned(count))
     model, included = run.model, chosen_groups(run.model, rows, groups)
-    scope = Scope(values, rows.table, count, run.seed if seed is None else seed, included)
+    scope = replace(run_scope(run, ndraws), rows=rows.table, seed=run.seed if seed is None else seed, groups=included)
     unknowns: list[Unknown] = list(mediators_of(model, rows))
     if left_out := averaged_groups(model, scope, groups):
         unknowns.insert(0, NewGroup(left_out, has_mediators=bool(unknowns)))
@@ -73,10 +71,6 @@ def averaged_groups(model: Model, scope: Scope, groups: Groups) -> list[Node]:
     terms = [node for node in model.nodes if node.grouping]
     is_a_grouping = any(MARGINAL in node.group_names() for node in terms)
     return [] if is_a_grouping else [node for node in terms if node not in scope.groups]
-
-
-def fitted_scope(run: Run) -> Scope:
-    return scope_for(run, fitted_rows(run.model))
 
 
 def notes_on(model: Model, rows: Rows, scope: Scope) -> list[str]:

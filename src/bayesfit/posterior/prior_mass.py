@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesfit.arrays import Floats
+from bayesfit.arrays import Floats, log_mean
 from bayesfit.errors import InputError
 from bayesfit.features.changepoints.parameters import Shifts
 from bayesfit.features.series import Lag
@@ -18,7 +18,6 @@ from bayesfit.parameters.correlation import Correlation
 from bayesfit.parameters.scalar import Scalar
 from bayesfit.parameters.shrinkage import R2D2, Horseshoe
 from bayesfit.parameters.simplex import Simplex
-from bayesfit.posterior.integrated import log_mean
 from bayesfit.posterior.unconstrained import is_allowed
 from bayesfit.streams import stream
 

@@ -51,15 +51,27 @@ def _exponentials(likelihood: Likelihood) -> Iterator[tuple[Node, str | None]]:
                 yield node, f"{name} odds"
 
 
-def ratio_kinds(model: Model) -> dict[str, str]:
-    """By result name, what its exponential is: "odds ratio" for a slope, and "odds" for an intercept."""
-    kinds = {}
+def _coefficients(model: Model) -> Iterator[tuple[str, str, bool]]:
+    """Each coefficient on a log scale, what its exponential is of, and whether it is a baseline and not a ratio."""
     for node, what in (found for likelihood in model.likelihoods for found in _exponentials(likelihood)):
         linear = [term for term in node.terms if isinstance(term, Linear)] if isinstance(node, Predictor) else []
         for term in linear if what else ():
             for scalar, column in zip(term.scalars, term.columns, strict=True):
-                is_baseline = not column.product or (not term.skipped and term.design.is_cell_mean(column))
-                kinds[scalar.name] = f"{what}" if is_baseline else f"{what} ratio"
+                yield (
+                    scalar.name,
+                    f"{what}",
+                    not column.product or (not term.skipped and term.design.is_cell_mean(column)),
+                )
+
+
+def baselines(model: Model) -> set[str]:
+    """The names among `ratio_kinds` whose exponential is no ratio."""
+    return {name for name, _, is_baseline in _coefficients(model) if is_baseline}
+
+
+def ratio_kinds(model: Model) -> dict[str, str]:
+    """By result name, what its exponential is: "odds ratio" for a slope, and "odds" for an intercept."""
+    kinds = {name: what if is_baseline else f"{what} ratio" for name, what, is_baseline in _coefficients(model)}
     if not kinds:
         remedy = "It suits the logit, log and cloglog links, lognormal, and log(y) on the left. Try bayesfit contrast."
         raise InputError("--exp has no ratios to show: no coefficient is on a log scale", remedy=remedy)

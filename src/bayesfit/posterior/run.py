@@ -54,9 +54,8 @@ class Run:
             self.model = model
 
     def close(self) -> None:
-        for name in ("_rows", "file"):
-            if hasattr(self, name):
-                getattr(self, name).close()
+        self._rows.close()
+        self.file.close()
 
     @contextmanager
     def amended(self) -> Iterator[tuple[Path, dict[str, Any]]]:

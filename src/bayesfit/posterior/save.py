@@ -7,6 +7,7 @@ import math
 import os
 import shutil
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ import numpy as np
 from bayesfit.data.store import write_rows
 from bayesfit.inference.result import Result
 from bayesfit.model.model import Model
-from bayesfit.posterior.netcdf import Group, variable_name
+from bayesfit.posterior.netcdf import Group, read_levels, variable_name
 from bayesfit.posterior.stored import Stored
 from bayesfit.spec.yaml_text import write_yaml
 from bayesfit.version import __version__
@@ -61,7 +62,8 @@ def _write_draws(path: Path, model: Model, result: Result, identity: str, extra:
         for name in table.names:
             posterior.write(name, result.values[name])
         for latent in table.latents:
-            posterior.stream(latent.name, result.values[latent.name], posterior.dimensions(latent.coordinates, taken))
+            read = partial(read_levels, result.values, latent.name)
+            posterior.stream(latent.name, read, posterior.dimensions(latent.coordinates, taken))
         if result.stats:
             stats = Group(file, "sample_stats", shape)
             for name, values in result.stats.items():
@@ -89,11 +91,7 @@ def _write_responses(file: Any, model: Model, shape: tuple[int, int], simulated:
 
 
 def save(
-    folder: Path,
-    model: Model,
-    result: Result,
-    spec: dict[str, Any],
-    simulated: dict[str, np.ndarray],
+    folder: Path, model: Model, result: Result, spec: dict[str, Any], simulated: dict[str, np.ndarray]
 ) -> dict[str, Any]:
     """Writes the spec, rows, program and draws. Returns what run.json should say of them."""
     identity, stored = os.urandom(8).hex(), Stored.of(model)

@@ -11,7 +11,7 @@ import numpy as np
 
 from bayesfit.arrays import Floats, Ints, Numeric
 from bayesfit.data.table import Table
-from bayesfit.formula.dual import Dual, NoDerivative, value_of
+from bayesfit.formula.dual import Dual, NoDerivative
 from bayesfit.parameters.base import Values
 from bayesfit.terms.node import Node, Scope
 
@@ -79,17 +79,6 @@ def with_draws(scope: Scope, draws: slice, rows: Table) -> Scenario:
     return altered(scope, values=values, draws=count, rows=rows, parent=None, positions=slice(None))
 
 
-def plain_rows(rows: Table) -> Table:
-    """Without slopes."""
-    sloped = {name: column for name, column in rows.columns.items() if isinstance(column.numbers, Dual)}
-    changed = {name: replace(column, numbers=value_of(column.numbers)) for name, column in sloped.items()}
-    return rows.with_columns(changed) if changed else rows
-
-
-def plain(scope: Scope) -> Scope:
-    return scope if (rows := plain_rows(scope.rows)) is scope.rows else altered(scope, rows=rows)
-
-
 def carried(compute: Callable[[Scope], Numeric], inputs: Sequence[Node], scope: Scope) -> Numeric:
     """A function of these nodes, with its slope if they have one.
 
@@ -109,7 +98,7 @@ def carried(compute: Callable[[Scope], Numeric], inputs: Sequence[Node], scope: 
 
     def at(step: Numeric) -> Numeric:
         known = {node: x.value + step * x.slope for node, x in moving.items()}
-        return compute(altered(scope, rows=plain_rows(scope.rows), known=known))
+        return compute(altered(scope.without_slopes(), known=known))
 
     step = np.broadcast_to(np.nan_to_num(reduce(np.fmin, map(reach, moving.values())), posinf=1), scope.shape)
     change = at(step) - at(-step)

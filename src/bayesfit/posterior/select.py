@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,9 +17,14 @@ from bayesfit.formula.evaluate import Evaluator, is_text
 from bayesfit.formula.parse import parse
 from bayesfit.formula.tree import PLAIN_NAME, Tree, names_in
 from bayesfit.parameters.base import Values, element_names
+from bayesfit.posterior.netcdf import read_levels
 from bayesfit.posterior.run import Run
 
-BLOCK_CELLS, FRAME_CELLS = 2**21, 2**23
+if TYPE_CHECKING:
+    from bayesfit.data.table import Table
+
+BLOCK_CELLS, FRAME_CELLS = 2**21, 2**23  # numbers held at a time: 16 MB to summarize, and 64 MB to print
+INDEXES = ("chain", "draw")  # the columns that lead a table of draws
 Notes = Mapping[str, Sequence[Any]]
 
 
@@ -58,7 +63,6 @@ class Selection:
         """Names that are one of the patterns, or else match one as a regular expression."""
         if not patterns:
             return self
-        patterns = [patterns] if isinstance(patterns, str) else patterns
         names, chosen = self.names, set[str]()
         for pattern in patterns:
             where = Location.of_option("--pars", pattern)
@@ -98,7 +102,7 @@ class Selection:
     def derived(self, definitions: Sequence[str]) -> Selection:
         """Just the new columns of each `NAME=EXPRESSION`, which may use the ones before it."""
         blocks: list[Block] = []
-        for text in [definitions] if isinstance(definitions, str) else definitions:
+        for text in definitions:
             where, known = Location.of_option("--derive", text), Selection(self.chains, self.blocks + blocks)
             name, equals, expression = text.partition("=")
             if not (equals and name.strip()) or expression.startswith("="):
@@ -131,10 +135,9 @@ def _array_blocks(run: Run, array: str, name: str, read: Callable[[slice], Float
 
 
 def deviations(run: Run, values: Values) -> list[Block]:
-    def read(array: str, groups: slice) -> Floats:
-        return values[array][:, groups]
-
-    return [block for array in run.arrays for block in _array_blocks(run, array, array, partial(read, array), {})]
+    return [
+        block for name in run.arrays for block in _array_blocks(run, name, name, partial(read_levels, values, name), {})
+    ]
 
 
 def coefficients(run: Run, values: Values) -> list[Block]:
@@ -188,3 +191,15 @@ def draw_frames(run: Run, effects: str, pars: Sequence[str], sampler: bool) -> I
         chain, draw = np.divmod(at, run.draws_per_chain)
         columns = dict(zip(names, select(run, effects, pars, run.values.subset(at)).matrix().T, strict=True))
         yield {"chain": chain + 1, "draw": draw + 1, **columns, **{name: cells[at] for name, cells in stats.items()}}
+
+
+def table_draws(table: Table) -> Selection:
+    """Reads what `draw_frames` writes: every column but `chain`, `draw` and the sampler's statistics."""
+    names = [name for name in table.columns if name not in INDEXES and not name.endswith("__")]
+    if not (names and len(table)):
+        raise InputError(f"{table.source} holds no draws", remedy="Pipe in the output of bayesfit draws.")
+    chain, draw = (table.numbers(name) if name in table else np.zeros(len(table)) for name in INDEXES)
+    order, lengths = np.lexsort((draw, chain)), np.unique(chain, return_counts=True)[1]
+    # Chains of unequal length, as a filter leaves them, can only be read as one.
+    chains = len(lengths) if np.ptp(lengths) == 0 else 1
+    return of_columns({name: table.numbers(name)[order] for name in names}, chains)

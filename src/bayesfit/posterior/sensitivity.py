@@ -14,8 +14,7 @@ from bayesfit.model.model import Model
 from bayesfit.parameters.base import Values
 from bayesfit.parameters.scalar import Scalar
 from bayesfit.parameters.shrinkage import Shrinkage
-from bayesfit.posterior.chunks import summed
-from bayesfit.posterior.predict import fitted_scope
+from bayesfit.posterior.chunks import run_scope, summed
 from bayesfit.posterior.run import Run
 from bayesfit.posterior.select import Selection
 from bayesfit.posterior.summary import stack
@@ -57,7 +56,7 @@ def sensitivity(run: Run, chosen: Selection) -> Frame:
     model = run.model
     logs = {
         "prior": top_log_prior(model, run.values, run.draws),
-        "likelihood": summed(model, fitted_scope(run), lambda chunk: model.log_density(chunk).sum(axis=1)),
+        "likelihood": summed(model, run_scope(run), lambda chunk: model.log_density(chunk).sum(axis=1)),
     }
     for part in (part for part, values in logs.items() if not np.isfinite(values).all()):
         raise InputError(f"in {run.path}, some draws have no finite {part}", remedy="Fit it with sampler.method nuts.")

@@ -17,7 +17,7 @@ from bayesfit.likelihoods.transformed import transform_of
 from bayesfit.model.model import Model
 from bayesfit.parameters.base import Values, element_names
 from bayesfit.posterior.dependence import chain, downstream, upstream
-from bayesfit.posterior.given_values import Given, ValuesLike, read_given
+from bayesfit.posterior.given_values import GivenValues, ValuesLike, read_given
 from bayesfit.posterior.new_rows import as_frame, predictors
 from bayesfit.posterior.predict import draws_of
 from bayesfit.posterior.quantities import fitted_predictive_of
@@ -36,13 +36,13 @@ def array_names(model: Model) -> dict[str, list[str]]:
     return {latent.name: list(element_names(latent.name, latent.coordinates)) for latent in model.parameters.latents}
 
 
-def given_for(model: Model, values: ValuesLike | None) -> Given:
+def given_for(model: Model, values: ValuesLike | None) -> GivenValues:
     names = list(itertools.chain(model.parameters.names, *array_names(model).values()))
     arrays = {latent.name: latent.coordinates for latent in model.parameters.latents}
-    return Given({}, {}) if values is None else read_given(values, names, arrays)
+    return GivenValues({}, {}) if values is None else read_given(values, names, arrays)
 
 
-def _idle(model: Model, given: Given) -> set[str]:
+def _idle(model: Model, given: GivenValues) -> set[str]:
     """The spreads and correlations of deviations that are all given, which then change nothing."""
     names, idle = array_names(model), set[str]()
     for block in {term.block for term in model.find(GroupTerm)}:
@@ -52,7 +52,7 @@ def _idle(model: Model, given: Given) -> set[str]:
     return idle - given.values.keys()
 
 
-def check_given(model: Model, given: Given) -> list[str]:
+def check_given(model: Model, given: GivenValues) -> list[str]:
     """That the values are possible, and that the rest have priors. Returns the names of that rest."""
     for parameter in model.parameters.parameters:
         if named := [name for name in parameter.names if name in given.values]:
@@ -71,7 +71,7 @@ def check_given(model: Model, given: Given) -> list[str]:
     return [name for name in table.names if name not in settled]
 
 
-def with_given_latents(model: Model, values: dict[str, Floats], given: Given) -> Values:
+def with_given_latents(model: Model, values: dict[str, Floats], given: GivenValues) -> Values:
     for array, names in array_names(model).items():
         chosen = [given.values.get(name, drawn) for name, drawn in zip(names, values[array].ravel(), strict=True)]
         values[array] = np.reshape(chosen, values[array].shape)
@@ -136,7 +136,7 @@ def _replaced(model: Model, columns: dict[str, Column]) -> tuple[Table, list[str
     return table.with_columns({name: column for name, column in columns.items() if name not in derived}), notes
 
 
-def simulate_once(model: Model, given: Given, seed: int) -> Simulation:
+def simulate_once(model: Model, given: GivenValues, seed: int) -> Simulation:
     """What is not given is drawn: deviations from their spread, and the rest from their priors."""
     table, idle = model.parameters, _idle(model, given)
     unsettled = check_given(model, given)

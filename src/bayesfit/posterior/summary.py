@@ -36,7 +36,7 @@ class SummaryOptions:
         check_widths(self.probs, self.interval)
         if self.point not in (known := [*POINTS, MAP]):
             raise InputError(f'no point estimate named "{self.point}"', remedy=suggest(self.point, known))
-        if not all(0 <= share <= 1 for share in self.quantiles):
+        if not all(0 <= probability <= 1 for probability in self.quantiles):
             raise InputError("quantiles lie between 0 and 1", remedy="As in --quantiles 0.1,0.5,0.9.")
 
 
@@ -71,8 +71,8 @@ def _summarize(block: Block, chains: int, options: SummaryOptions) -> Frame:
             options.point: np.where(ordered[0] == ordered[-1], ordered[0], point),
             "sd": np.where(ordered[0] == ordered[-1], 0, draws.std(axis=0, ddof=min(1, len(draws) - 1))),
         }
-    after = {f"q{100 * share:g}": quantile(ordered, share) for share in options.quantiles}
-    after |= {key: values for key, values in found.items() if options.mcse or not key.startswith("mcse")}
+    after = {f"q{100 * probability:g}": quantile(ordered, probability) for probability in options.quantiles}
+    after |= {key: values for key, values in found.items() if options.mcse or key not in ("mcse_mean", "mcse_sd")}
     frame = {key: np.repeat(values, widths) for key, values in before.items()}
     frame |= {"prob": np.tile(options.probs, len(block.names))} if widths > 1 else {}
     frame |= {"lower": bounds[:, 0].T.ravel(), "upper": bounds[:, 1].T.ravel()}

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import bisect
+
 import numpy as np
 from scipy import special
 
@@ -11,8 +13,8 @@ STEPS = 100
 POINTS = np.arange(1, STEPS) / STEPS
 
 
-def counts_below(shares: Floats) -> Ints:
-    return np.searchsorted(np.sort(shares), POINTS, side="right")
+def counts_below(fractions: Floats) -> Ints:
+    return np.searchsorted(np.sort(fractions), POINTS, side="right")
 
 
 def _poisson(counts: Ints | int, mean: float) -> Floats:
@@ -39,15 +41,12 @@ class Uniformity:
         staying = within @ _poisson(self.size - np.arange(len(within)), mean) / _poisson(self.size, self.size)
         return float(np.clip(1 - staying, gamma, min(1, 2 * STEPS * gamma)))  # the bounds outlast the digits
 
-    def p_value(self, shares: Floats) -> float:
-        return self._leaving(self.tails[np.arange(len(POINTS)), counts_below(shares)].min())
+    def p_value(self, fractions: Floats) -> float:
+        return self._leaving(self.tails[np.arange(len(POINTS)), counts_below(fractions)].min())
 
     def band(self, level: float) -> tuple[Ints, Ints]:
         """The least and most count at each point. Shares leave it just when their p-value is below `level`."""
         gammas = np.unique(self.tails[(self.tails >= level / (4 * STEPS)) & (self.tails <= level)])
-        low, high = 0, len(gammas)
-        while low < high:
-            middle = (low + high) // 2
-            low, high = (middle + 1, high) if self._leaving(gammas[middle]) < level else (low, middle)
+        low = bisect.bisect_left(gammas, True, key=lambda gamma: self._leaving(gamma) >= level)
         inside = self.tails >= (gammas[low] if low < len(gammas) else level)
         return inside.argmax(axis=1), self.size - inside[:, ::-1].argmax(axis=1)

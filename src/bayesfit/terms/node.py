@@ -13,6 +13,7 @@ from markupsafe import Markup
 from bayesfit.arrays import Floats, Ints, Numeric
 from bayesfit.data.factors import Grouping
 from bayesfit.data.table import Table
+from bayesfit.formula.dual import Dual, value_of
 from bayesfit.frozen import Frozen
 from bayesfit.notation.mathml import parameter
 from bayesfit.notation.symbols import Line, Notation
@@ -131,6 +132,12 @@ class Scope:
     def chunk(self, positions: Ints | slice) -> Scope:
         """Some of these rows, with the values that they would have among all."""
         return replace(self, rows=self.rows.take(positions), known={}, parent=self, positions=positions)
+
+    def without_slopes(self) -> Scope:
+        """This scope with plain numbers in the columns that carry a slope."""
+        sloped = {name: column for name, column in self.rows.columns.items() if isinstance(column.numbers, Dual)}
+        plain = {name: replace(column, numbers=value_of(column.numbers)) for name, column in sloped.items()}
+        return replace(self, rows=self.rows.with_columns(plain), known={}) if plain else self
 
     def stacked(self, scalars: list[Scalar]) -> Floats:
         """Gives these parameters' draws as the columns of a matrix."""

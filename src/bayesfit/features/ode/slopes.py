@@ -12,7 +12,6 @@ from bayesfit.features.ode.system import System
 from bayesfit.formula.dual import Dual, NoDerivative, slope_of, value_of
 from bayesfit.formula.evaluate import COMPARISONS, Evaluator
 from bayesfit.formula.tree import Binary, Call, Number, Tree, names_in, walk
-from bayesfit.posterior.scenario import plain_rows
 from bayesfit.stancode.code import Code
 from bayesfit.stancode.writer import Writer
 from bayesfit.terms.node import Node, Scope
@@ -66,7 +65,7 @@ def altered_states(system: System, scope: Scope) -> Numeric:
     """The states as (states, draws, rows), with their slopes if the rows have any."""
     time_column, inputs = system.times.time.name, {node: scope.of(node) for node in system.inputs}
     known = {node: value_of(value) for node, value in inputs.items()}
-    own = Scope(scope.values, plain_rows(scope.rows), scope.draws, scope.seed, scope.groups, known)
+    own = Scope(scope.values, scope.without_slopes().rows, scope.draws, scope.seed, scope.groups, known)
     if own.rows is scope.rows:
         return system.values(own)
     time = scope.rows.numbers(time_column)

@@ -12,8 +12,7 @@ from bayesfit.arrays import Floats, Frame, Ints
 from bayesfit.data.table import Table
 from bayesfit.errors import InputError, listing
 from bayesfit.posterior.estimands import Estimands
-from bayesfit.posterior.piped import INDEXES, table_draws
-from bayesfit.posterior.select import of_columns
+from bayesfit.posterior.select import INDEXES, of_columns, table_draws
 from bayesfit.report.figures.forest import Forest, draw_forests, point_and_intervals
 from bayesfit.report.figures.options import Options
 from bayesfit.report.figures.sheet import Sheet
