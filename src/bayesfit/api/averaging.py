@@ -86,7 +86,7 @@ def _listed_coefficients(given: CoefficientsLike | Sequence[CoefficientsLike]) -
 
 
 def contrasted(run: Run, query: Query) -> Estimands:
-    """Those averages with some columns changed on every row, compared draw by draw."""
+    """Takes those averages with some columns changed on every row, and compares them draw by draw."""
     run = _with_asked_columns(run, query)
     model, changes = run.model, read_changes(run.model, query.vary, query.step)
     comparison = Comparison(changes, query.scale, query.pairwise, _listed_coefficients(query.coefficients))

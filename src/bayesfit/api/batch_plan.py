@@ -45,7 +45,7 @@ class BatchFit:
     file: SourceFile | None
 
     def request(self, seed: int) -> Request:
-        """`seed` serves a spec that has none. A group's own follows from that and its labels alone."""
+        """Builds the request. `seed` serves a spec that has none, and a group's follows from it and its labels."""
         asked = self.document.spec.sampler.seed
         seed = seed if asked is None else asked
         if self.group:

@@ -62,7 +62,7 @@ class Fit(Generic[Table]):
         return f"<bayesfit run {self.path}: {self.diagnostics.verdict}>"
 
     def _repr_html_(self) -> str:
-        """For notebooks: the model, the verdict and the summary."""
+        """Shows the model, the verdict and the summary in a notebook."""
         spec, found = self.run.record["spec"], self.diagnostics
         formulas = "\n".join(map(str, listed(spec.get("formula") or spec.get("segments") or ())))
         lines = [found.verdict, *(f"Warning: {text}" for text in found.warnings)]

@@ -41,7 +41,7 @@ class Job:
 
     @cached_property
     def facts(self) -> dict[str, Any]:
-        """All that decides the draws. A run that agrees on these is reused."""
+        """The keys of the record that decide the draws. A run that agrees on these is reused."""
         spec = self.request.document.spec.model_dump_json(exclude={"data": {"path"}, "sampler": {"engine", "cores"}})
         return {
             "format": FORMAT,

@@ -31,7 +31,7 @@ def source_file(request: Request, sha256: str | None = None) -> SourceFile | Non
 
 @dataclass
 class TrimmedRequest(Request):
-    """Has only the rows and columns that its run will store, and remembers how they were chosen."""
+    """A request with only the rows and columns that its run will store, and a note of how they were chosen."""
 
     counts: Counts
     notes: list[str]

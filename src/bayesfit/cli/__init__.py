@@ -47,7 +47,7 @@ def run(arguments: list[str]) -> int:
 
 
 def _stop(number: int, frame: FrameType | None) -> None:
-    """As Ctrl-C would. The embedded sampler has its own handler for that, and would lose an exception."""
+    """Acts as Ctrl-C would. The embedded sampler has its own handler for that, and would lose an exception."""
     handler = signal.getsignal(signal.SIGINT)
     (handler if callable(handler) else signal.default_int_handler)(signal.SIGINT, frame)
 

@@ -42,7 +42,7 @@ class Ranked:
 
 @dataclass
 class Ranks:
-    """By the number of the simulation."""
+    """What became of each simulation, by its number."""
 
     ranked: dict[int, Ranked] = field(default_factory=dict)
     unusable: dict[int, str] = field(default_factory=dict)  # data that the family or a float cannot hold
@@ -75,7 +75,7 @@ def rank_fraction(truth: float, draws: Floats, rng: np.random.Generator) -> floa
 
 
 def _rank(trial: SimulatedFit) -> Ranked | str:
-    """Or why the model cannot take these data."""
+    """Fits one simulation and ranks its truth, or returns why the model cannot take its data."""
     try:
         model = trial.refit.model(trial.rows)
     except InputError as error:

@@ -17,7 +17,7 @@ from bayesfit.errors import BayesfitError, InputError, Location
 from bayesfit.parallel.task import SAME_VERSION, check_version, own_version, perform
 
 SPARE = 8  # tasks beyond what the workers can take, so that an adaptive cluster sees a reason to grow
-RECOUNT_SECONDS = 1.0
+RECOUNT_SECONDS = 1.0  # between two counts of the workers, each of which is a call to the scheduler
 MOST_STARTS = 3  # of one task. Dask would go on for ever with one whose worker dies each time that it sends the result.
 LOGGER = logging.getLogger("distributed.client")
 
@@ -104,7 +104,7 @@ class Cluster:
         return 3 * self.threads + SPARE
 
     def submit(self, payload: bytes) -> Future[Any]:
-        """Not through `Client.get_executor`, whose future never ends if a worker dies while it sends the result."""
+        """Avoids `Client.get_executor`, whose future never ends if a worker dies while it sends the result."""
         key = f"bayesfit-{os.urandom(12).hex()}"
         with self._connected():
             self.pending[key] = self.client.submit(_perform_counted, self.topic, key, own_version(), payload, key=key)

@@ -39,7 +39,7 @@ class Timeline:
 
     @classmethod
     def of(cls, runs: Sequence[Run], by: str | None) -> Timeline:
-        """By a column, or else by the times of the runs' series, or by the axis of their change points or ODE."""
+        """Orders the rows by a column, or else by the times of a series, or the axis of change points or an ODE."""
         models = [run.model for run in runs]
         series = [each.time_order for model in models for each in model.likelihoods if each.time_order]
         by = by or next((model.axis.column for model in models if model.axis and not series), None)

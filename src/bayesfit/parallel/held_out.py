@@ -36,7 +36,7 @@ MOST_COPIES = 10**6  # that are dealt into folds one by one
 
 @dataclass(frozen=True)
 class HeldOut:
-    """What a refit goes without."""
+    """The rows, or copies of rows, that a refit goes without."""
 
     rows: Ints
     copies: Floats  # of each of those rows
@@ -94,7 +94,7 @@ def _log_densities(model: Model, scope: Scope, fold: Fold, shares: Floats) -> It
 
 
 def _predict(fold: Fold) -> Predicted:
-    """Groups keep their places, so one with no rows left has its deviations from the spread."""
+    """Refits and scores the held rows. A group with no rows left has its deviations drawn from the spread."""
     kept, shares = _kept(fold)
     model = fold.refit.model(kept)
     result = fold.refit.infer(model, fold.seed)
@@ -112,7 +112,7 @@ def _predict(fold: Fold) -> Predicted:
 
 
 def _sharpened(run: Run, found: Predicted) -> Floats:
-    """Few draws of a refit reach a far outlier. Its density is also the ratio of two marginal likelihoods."""
+    """The elpd, for a far outlier as a ratio of marginal likelihoods, since few draws of a refit reach it."""
     if found.evidence:
         with contextlib.suppress(InputError):
             whole = log_evidence(run.model, run.values.subset, run.draws, run.seed)
@@ -162,7 +162,7 @@ class Refitter:
             yield Fold(refit, rows, list(weights), copies, held, seed, is_ratio and held.copies.tolist() == [1])
 
     def held_out(self, runs: Sequence[Run], parts: Sequence[Sequence[HeldOut]]) -> list[Floats]:
-        """For each run, the elpd of one copy of each row that was held out and scored, and NaN for the others."""
+        """Returns for each run the elpd of one copy of each row that was held out, and NaN for the others."""
         places = [(i, held) for i, own in enumerate(parts) for held in own]
         folds = (fold for run, own in zip(runs, parts, strict=True) if own for fold in self._folds(run, own))
         sums, copies = np.zeros((2, len(runs), len(runs[0].model.rows)))
@@ -212,7 +212,7 @@ class Refitter:
         return [HeldOut(row, np.minimum(found.copies[row], 1)) for row in rows[:, None]]
 
     def repaired(self, runs: dict[str, Run], estimates: Sequence[Pointwise]) -> list[Pointwise]:
-        """With an exact value, and a Pareto k of 0, for rows whose own was too high."""
+        """Refits without rows whose Pareto k is too high, and gives them an exact value and a k of 0."""
         parts = [self._worst(name, run, found) for (name, run), found in zip(runs.items(), estimates, strict=True)]
         mended = []
         for old, new in zip(estimates, self.held_out(list(runs.values()), parts), strict=True):

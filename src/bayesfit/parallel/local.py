@@ -51,7 +51,7 @@ def _perform_to_file(payload: bytes) -> str:
 
 @contextlib.contextmanager
 def _interrupts_held() -> Iterator[None]:
-    """So that a worker which is still starting does not answer Ctrl-C with a traceback. Windows has no such mask."""
+    """Blocks Ctrl-C, to which a worker that is still starting would answer with a traceback. Windows cannot."""
     with contextlib.ExitStack() as stack:
         if sys.platform != "win32":
             mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])

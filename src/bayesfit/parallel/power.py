@@ -74,13 +74,13 @@ def _analyse(study: Study) -> StudyOutcome:
 
 @dataclass
 class Tally:
-    """Of one design, by the number of the simulation."""
+    """The simulated studies of one design, by their number."""
 
     outcomes: dict[int, StudyOutcome] = field(default_factory=dict)
     failures: dict[int, BayesfitError] = field(default_factory=dict)
 
     def row(self, claim: int) -> dict[str, float]:
-        """A study that could not be fitted supports nothing."""
+        """The power for one claim, with its interval. A study that could not be fitted supports nothing."""
         judged = np.array([self.outcomes[number].judged[claim] for number in sorted(self.outcomes)]).reshape(-1, 2)
         count = len(self.outcomes) + len(self.failures)
         power, z = judged[:, 0].sum() / count, NormalDist().inv_cdf((1 + CONFIDENCE) / 2)
@@ -100,7 +100,7 @@ class Tally:
 def simulate_studies(
     simulators: Sequence[Simulator], claims: Sequence[Tree], prob: float, count: int, seed: int, workers: Workers
 ) -> list[Tally]:
-    """`count` studies of each design. A design's results do not depend on which others there are."""
+    """Fits `count` studies of each design. A design's results do not depend on which others there are."""
     tallies, done = [Tally() for _ in simulators], itertools.count(1)
 
     def record(number: int, result: StudyOutcome | BayesfitError) -> None:

@@ -45,7 +45,7 @@ def with_keys(document: Document, section: str, **keys: Any) -> Document:
 
 
 def on_a_worker(document: Document, engine: str) -> Document:
-    """With the caller's engine, so that no result depends on what a worker has installed, and by default one core."""
+    """Sets the caller's engine, so that no result depends on what a worker has, and by default one core."""
     return with_keys(document, "sampler", engine=engine, cores=document.spec.sampler.cores or 1)
 
 
@@ -68,7 +68,7 @@ def restate_left_sides(spec: dict[str, Any], model: Model, restated: Callable[[R
 
 @dataclass(frozen=True)
 class Refit:
-    """It takes rows as `Model.rows` has them, after the data steps."""
+    """Fits a model again to other rows, which it takes as `Model.rows` has them, after the data steps."""
 
     document: Document
     learned: dict[str, Any]
@@ -76,7 +76,7 @@ class Refit:
 
     @classmethod
     def of(cls, model: Model, engine: str, change: Callable[[dict[str, Any]], None] = lambda spec: None) -> Refit:
-        """`change` edits the spec."""
+        """Keeps this model's priors and fitted state. `change` edits its spec."""
         spec = stored_spec(model, 0, engine)
         factors = {name: levels for name, levels in model.columns.factors.items() if name in model.used}
         spec["data"] = {key: value for key, value in spec["data"].items() if key == "contrasts"}
@@ -85,7 +85,7 @@ class Refit:
         return cls(on_a_worker(load_spec(spec), engine), Stored.of(model).learned)
 
     def in_this_process(self, model: Model) -> Refit:
-        """With as many cores as the model's own fit had."""
+        """The same refit with as many cores as the model's own fit had."""
         return replace(self, document=with_keys(self.document, "sampler", cores=model.document.spec.sampler.cores))
 
     def model(self, rows: Table, needs_response: bool = True) -> Model:
@@ -93,7 +93,7 @@ class Refit:
         return build_model(self.document, lambda: rows, fitted_state, needs_response)
 
     def revised(self, rows: Table, seed: int) -> tuple[Model, Result]:
-        """Fitted again while a default that the spec leaves open decides the answer."""
+        """Fits the rows, and again while a default that the spec leaves open decides the answer."""
         build, engine = partial(build_model, self.document, lambda: rows), self.document.spec.sampler.engine
         return infer_revised(self.model(rows), build, seed, choose_engine(engine), Reporter())
 
@@ -108,7 +108,7 @@ def draws_to_hold(model: Model) -> int:
 
 
 def thinned(model: Model, result: Result, most: int) -> tuple[dict[str, Floats], int]:
-    """At most so many evenly spaced draws of every result, and their number."""
+    """Returns up to `most` evenly spaced draws of every result, and their number."""
     total = result.chains * result.draws
     count = min(most, total)
     kept = np.arange(count) * total // count

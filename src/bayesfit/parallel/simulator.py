@@ -22,7 +22,7 @@ from bayesfit.posterior.simulate import responses_at, with_given_latents
 from bayesfit.posterior.stored import used_rows
 from bayesfit.streams import stream
 
-BLOCK = 200  # draws from the priors at a time
+BLOCK = 200  # draws from the priors at a time; fixed, so that no simulation depends on the count
 
 
 def _censoring_columns(response: Response) -> tuple[str, str]:
@@ -30,7 +30,7 @@ def _censoring_columns(response: Response) -> tuple[str, str]:
 
 
 def _as_columns(response: Response, tree: Tree) -> Tree:
-    """With a column of its own for each thing that is simulated, since an expression cannot be written to."""
+    """Rewrites a left side with a column for each simulated part, since an expression cannot be written to."""
     if isinstance(tree, Call) and tree.function == "cens":
         return Call("cens", tuple(map(Name, _censoring_columns(response))))
     is_simulated = tree in (response.parts or [response.tree])
@@ -53,7 +53,7 @@ def for_simulated_rows(model: Model, engine: str) -> Refit:
 
 
 def as_specified(model: Model, engine: str) -> Refit:
-    """For simulated rows as `fit` would take them: it learns its default priors and all else from them afresh."""
+    """A refit that takes simulated rows as `fit` would, and learns its default priors and all else afresh."""
 
     def change(spec: dict[str, Any]) -> None:
         _restate(model, spec)
@@ -98,7 +98,7 @@ class Simulator:
         return self.refit.model(self.rows, needs_response=False)
 
     def simulations(self, seed: int, count: int) -> Iterator[Simulated | InputError]:
-        """Or why one holds no data. The first ones are the same whatever the count."""
+        """Yields each simulation, or why it holds no data. The first ones are the same whatever the count."""
         for start in range(0, count, BLOCK):
             rng = stream(seed, "truths", start)
             drawn = self.generator.parameters.draw(rng, BLOCK, self.given.values, with_latents=False)
@@ -129,7 +129,7 @@ class Simulator:
 
 
 def _as_observed(response: Response, rows: Table, drawn: Floats | None) -> dict[str, Column]:
-    """With the data's gaps, and censored by each row's own limits, which are fixed and so tell nothing."""
+    """Gives drawn responses the data's gaps, and censors them by each row's limits, which tell nothing."""
     if drawn is None:
         return {}
     observed = response.observed(rows) if response.is_measured else drawn

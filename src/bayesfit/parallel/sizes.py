@@ -17,7 +17,7 @@ from bayesfit.parallel.groups import split
 Counts = int | str | Iterable[int | str]
 # `id=10,20`, or `arm/id=10,20` for so many in each arm; or such names with their counts.
 GroupsLike = str | Sequence[str] | Mapping[str, Counts]
-MAX_ROWS, MAX_SIZES = 10**6, 200
+MAX_ROWS, MAX_SIZES = 10**6, 200  # far beyond any study that could be fitted hundreds of times
 
 
 def _counts(given: Counts, where: Location) -> list[int]:
@@ -78,7 +78,7 @@ Dimension = Groups | Repeats
 
 
 def read_dimensions(groups: GroupsLike, repeat: Counts) -> list[Dimension]:
-    """In the order that they are applied."""
+    """Reads --groups and --repeat, and returns them in the order that they are applied."""
     texts = [groups] if isinstance(groups, str) else groups
     pairs = texts.items() if isinstance(texts, Mapping) else (text.partition("=")[::2] for text in texts)
     found: list[Groups] = []

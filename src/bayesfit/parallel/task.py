@@ -29,7 +29,7 @@ def check_version(theirs: str, ours: str) -> None:
 
 
 def packed(function: Callable[[Any], Any], task: Any) -> bytes:
-    """Opaque until the worker's version is checked, since another might misread it."""
+    """Pickles a task, which stays unread until the worker's version is checked, since another might misread it."""
     return pickle.dumps((function, task), pickle.HIGHEST_PROTOCOL)
 
 

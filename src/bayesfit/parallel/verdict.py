@@ -13,7 +13,7 @@ from bayesfit.parallel.calibration import Ranks
 from bayesfit.posterior.uniformity import Uniformity
 
 LEVEL = 0.01  # the chance that a right model fails, over all quantities
-WIDTHS = (0.5, 0.8, 0.95)
+WIDTHS = (0.5, 0.8, 0.95)  # of the intervals whose coverage is shown
 # Shares of the simulations, beyond which the ranks say too little.
 MOST_UNUSABLE, MOST_TROUBLED = 0.5, 0.1
 OK = "ok"

@@ -15,8 +15,8 @@ from bayesfit.parallel.task import packed
 
 Task = TypeVar("Task")
 Found = TypeVar("Found")
-TRIES_ALONE = 2
-MAX_JOBS = 1024
+TRIES_ALONE = 2  # since one death may be chance
+MAX_JOBS = 1024  # more is a slip of the keyboard
 PATIENCE = 2.0  # seconds, after which a cluster may have grown
 
 
@@ -78,7 +78,7 @@ class Workers:
             pool.close()
 
     def progress(self, label: str, done: int, total: int) -> None:
-        """On a terminal a bar; in a log, a line at each tenth."""
+        """Reports progress as a bar or, for a reporter without one, as a line at each tenth."""
         if self.reporter.progress:
             self.reporter.progress(f"{label} {done:,} of {total:,}", done / total)
         elif total >= 100 and done * 10 // total > (done - 1) * 10 // total:

@@ -24,12 +24,12 @@ def direction(vectors: Numeric) -> Numeric:
 
 
 def circular_mean(angles: Floats, weights: Floats | None = None) -> Floats:
-    """Over the last axis."""
+    """The mean direction over the last axis."""
     return np.arctan2(mean(np.sin(angles), weights), mean(np.cos(angles), weights))
 
 
 def circular_sd(angles: Floats, weights: Floats) -> Floats:
-    """Over the last axis."""
+    """The circular standard deviation over the last axis."""
     length = np.hypot(mean(np.sin(angles), weights), mean(np.cos(angles), weights))
     return np.sqrt(-2 * np.log(np.minimum(length, 1)))
 

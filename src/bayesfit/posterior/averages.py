@@ -108,7 +108,7 @@ def _own_weights(model: Model, rows: Rows, quantity: Quantity) -> dict[str, Floa
 def population_of(
     model: Model, rows: Rows, chosen: Sequence[Quantity], by: Sequence[str] = (), weights: str | None = None
 ) -> Population:
-    """`weights` stand in for the formula's. Rows of weight zero stay, since a series may need them."""
+    """The rows with their strata and `weights`, by default the formula's. Zero weights stay, for a series' sake."""
     if weights is None:
         parts = [_own_weights(model, rows, quantity) for quantity in chosen]
     else:
@@ -135,7 +135,7 @@ def averages(
     value: Callable[[Quantity, Scope], Floats] = evaluate,
     undefined: Bools | None = None,
 ) -> Floats:
-    """Shape (draws, strata, quantities and labels). Given `undefined`, rows that are not finite go there instead."""
+    """Returns (draws, strata, quantities and labels). Rows that are not finite go in `undefined`, if given."""
     strata = population.strata
 
     def work(chunk: Scope) -> tuple[Ints, list[tuple[Floats, Floats]]]:

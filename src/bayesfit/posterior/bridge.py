@@ -32,9 +32,9 @@ from bayesfit.terms.node import Scope
 # Methods whose draws follow the posterior itself, in the tails too.
 EXACT_METHODS = ("nuts", "importance")
 STRETCHES = 4  # pairs of stretches of draws, of which the first shapes the normal and the second is bridged
-DRAWS_PER_UNKNOWN = 8
+DRAWS_PER_UNKNOWN = 8  # with fewer, the normal's covariance is too rough
 BATCH = 2000  # draws at a time
-MAX_ITERATIONS, TOLERANCE = 1000, 1e-8
+MAX_ITERATIONS, TOLERANCE = 1000, 1e-8  # of the fixed-point iteration for the log evidence
 
 
 @dataclass(frozen=True)
@@ -66,9 +66,9 @@ def _mean(latent: Latent, values: Values) -> Floats:
 
 
 def bridged(at_posterior: Floats, at_proposal: Floats) -> Evidence:
-    """From the log of the target over the proposal, at draws from each. Those of the posterior are (chains, draws).
+    """Finds the evidence from the log of the target over the proposal, at draws from each.
 
-    The error is that of Frühwirth-Schnatter (2004).
+    Those of the posterior are (chains, draws). The error is that of Frühwirth-Schnatter (2004).
     """
 
     def worth(draws: Floats) -> float:
@@ -88,7 +88,7 @@ def bridged(at_posterior: Floats, at_proposal: Floats) -> Evidence:
 
 
 def log_evidence(model: Model, draws_at: Callable[[Ints], Values], draws: int, seed: int) -> Evidence:
-    """With the prior's constant left out. `draws_at` gives the posterior's draws at some positions."""
+    """The log marginal likelihood, but for the prior's constant. `draws_at` reads the draws at some positions."""
     stretches = np.arange(draws - draws % (2 * STRETCHES)).reshape(STRETCHES, 2, -1)
     shaping, kept, effects = stretches[:, 0].ravel(), stretches[:, 1].ravel(), _integrated(model)
     omitted, rng = effects.arrays if effects else (), stream(seed, "bridge")

@@ -47,7 +47,7 @@ class Change:
         return [self.name, f"({self.name} {'+' if self.step > 0 else '-'} {spell(abs(self.step))})"]
 
     def column(self, model: Model, rows: Rows, which: Ints) -> Column:
-        """`which` numbers each row's label."""
+        """The changed column, in which `which` numbers each row's label."""
         return self.values.take(which) if self.values else shifted(model, rows, self.name, which * (self.step or 0))
 
 
@@ -122,7 +122,7 @@ def _read_coefficients(given: CoefficientsLike, labels: list[str]) -> Floats:
 
 
 def _sum_label(coefficients: Floats, labels: list[str], scale: str) -> str:
-    """As `0.5*b + 0.5*c - a`, or `b^0.5 * c^0.5 / a`."""
+    """Writes coefficients as `0.5*b + 0.5*c - a`, or `b^0.5 * c^0.5 / a`."""
     is_sum, text = scale in ("difference", AVERAGE), ""
     for k in sorted(np.flatnonzero(coefficients).tolist(), key=lambda k: coefficients[k] < 0):
         size, label = f"{abs(coefficients[k]):.4g}", f"odds({labels[k]})" if scale == "odds" else labels[k]
@@ -134,7 +134,7 @@ def _sum_label(coefficients: Floats, labels: list[str], scale: str) -> str:
 
 
 class Comparison:
-    """From the averages in each cell to the results. Several changes give differences of differences."""
+    """Turns the averages in each cell into results. Several changes give differences of differences."""
 
     def __init__(
         self,
@@ -165,7 +165,7 @@ class Comparison:
 
     @property
     def count(self) -> int:
-        """Of the cells or of the results, whichever are more."""
+        """The number of cells or of results, whichever is larger."""
         pairs = (size * (size - 1) // 2 if self.pairwise and self.compared else size for size in self.sizes)
         return max(math.prod(self.sizes), math.prod(max(each, 1) for each in pairs), len(self.coefficients))
 
@@ -185,7 +185,7 @@ class Comparison:
         return [_joined(cell[::-1]) for cell in itertools.product(*reversed(axes))]
 
     def __call__(self, cells: Floats) -> Floats:
-        """From (draws, strata, cells, quantities) to (draws, strata, results, quantities)."""
+        """Takes (draws, strata, cells, quantities), and returns (draws, strata, results, quantities)."""
         with np.errstate(all="ignore"):
             if self.scale == "odds":
                 if ((cells < 0) | (cells > 1)).any():

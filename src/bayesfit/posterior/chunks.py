@@ -17,7 +17,7 @@ from bayesfit.posterior.run import Run
 from bayesfit.terms.node import Scope
 
 Found = TypeVar("Found")
-WORKING_BYTES = 30 * 2**20
+WORKING_BYTES = 30 * 2**20  # just under glibc's largest threshold for mapping memory afresh
 MAX_THREADS = 8  # beyond it they only wait for the interpreter
 
 
@@ -29,7 +29,7 @@ def run_scope(run: Run, count: int | None = None) -> Scope:
 
 
 def reading_order(model: Model, scope: Scope) -> Ints:
-    """By the largest grouping, if its deviations are too many to hold, so that each is read from the file once."""
+    """Sorts the rows by the largest grouping if its deviations are too many to hold, so that each is read once."""
     active = model.nodes if scope.groups is None else scope.groups
     groupings = [node.grouping for node in active if node.grouping]
     largest = max(groupings, key=lambda grouping: (len(grouping.levels), grouping.name), default=None)

@@ -27,7 +27,7 @@ SAME_ROWS = "Fit every spec to the same rows in the same order, with the same re
 
 
 def _observed(response: Response, model: Model) -> np.ndarray:
-    """Categories by their labels, since two models may order them differently."""
+    """The response, with categories as their labels, since two models may order them differently."""
     values = response.observed(model.rows)
     if not response.levels or response.parts:
         return values
@@ -62,7 +62,7 @@ def _read(response: Response, key: str, model: Model) -> Floats:
 
 
 def _scales(likelihood: Likelihood, model: Model) -> list[ResponseScale]:
-    """As written, with the left side undone, and with the steps of data.derive undone too."""
+    """The response as written, with its left side undone, and with the steps of data.derive undone too."""
     response, rows = likelihood.response, model.rows
     scales = [ResponseScale(response.name, _observed(response, model), np.zeros(len(rows)))]
     has_density = (_read(response, "censoring", model) == NONE) & (not likelihood.family.support.discrete)

@@ -39,7 +39,7 @@ def stacking_weights(elpd: Floats, copies: Floats | None = None) -> Floats:
 
 
 def _error(values: Floats, copies: Floats, units: Ints | None) -> Floats:
-    """Of each column's sum over all copies. The rows of a unit err together."""
+    """The standard error of each column's sum over all copies. The rows of a unit err together."""
     if units is not None:
         units = np.unique(units, return_inverse=True)[1]
         values = np.column_stack([np.bincount(units, copies * column) for column in values.T])
@@ -58,7 +58,7 @@ def doubts(name: str, run: Run, found: Pointwise) -> list[str]:
 
 
 def _count(marked: np.ndarray, found: Pointwise) -> int:
-    """A part of a copy counts as a row."""
+    """Counts the copies of the marked rows. A part of a copy counts as a row."""
     return int(np.ceil(found.copies[marked]).sum())
 
 

@@ -98,7 +98,7 @@ class Counterfactuals:
         return population.merged(sorted(names))
 
     def averages(self, population: Population, chosen: Sequence[Quantity], cells: Ints | None = None) -> Floats:
-        """Shape (draws, strata, cells, quantities and labels)."""
+        """The average in each cell, as (draws, strata, cells, quantities and labels)."""
         cells = np.arange(len(self)) if cells is None else cells
         distinct, places = self.distinct(population, chosen)
         count, parts = len(distinct.strata), []

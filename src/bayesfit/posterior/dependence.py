@@ -44,7 +44,7 @@ def columns_read(model: Model, nodes: Iterable[Node]) -> set[str]:
 
 
 def group_summaries(trees: Iterable[Tree]) -> list[Call]:
-    """Calls such as mean(x, by = id)."""
+    """Finds calls such as mean(x, by = id)."""
     calls = (part for tree in trees for part in walk(tree) if isinstance(part, Call))
     return [call for call in calls if call.function in (*SUMMARIES, *SHORTHANDS) and call.options]
 

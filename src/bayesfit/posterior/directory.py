@@ -30,7 +30,7 @@ COMMITTED, STAGING, LOCK = ".bayesfit-commit", ".bayesfit-staging-", ".bayesfit-
 BATCH_RECORD, PREVIOUS = "batch.json", ".previous"
 DECIDE_DRAWS = ("format", "bayesfit", "engine", "hashes", "seed", "method")  # keys of the record
 HASHED_BYTES = 2**22  # a larger file is known by its size and its two ends
-ABANDONED_SECONDS = 7 * 86400
+ABANDONED_SECONDS = 7 * 86400  # a week, longer than any fit takes to write
 
 
 def digest(path: Path) -> str | None:
@@ -66,7 +66,7 @@ def read_record(folder: Path) -> dict[str, Any]:
 
 
 def write_record(folder: Path, record: dict[str, Any], inherited: dict[str, str] | None = None) -> None:
-    """With a list of the folder's files, and of those `inherited` from the run that they will join."""
+    """Writes run.json with a list of the folder's files, and of those `inherited` from the run that they join."""
     files = {path.relative_to(folder).as_posix(): digest(path) for path in _files(folder) if path.name != RECORD}
     text = pydantic_core.to_json({**record, "files": (inherited or {}) | files}, indent=1)
     (folder / RECORD).write_bytes(text + b"\n")
@@ -146,7 +146,7 @@ def previous_place(target: Path) -> Path:
 
 
 def identity(folder: Path) -> str | None:
-    """Of the run in a folder, if there is one."""
+    """The id of the run in a folder, if there is one."""
     with contextlib.suppress(InputError):
         return read_record(folder).get("id")
     return None

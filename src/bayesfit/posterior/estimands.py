@@ -33,7 +33,7 @@ class Estimands:
         return frame
 
     def draws_table(self, run: Run) -> Frame:
-        """As `bayesfit draws` prints parameters."""
+        """A row per draw, as `bayesfit draws` prints parameters."""
         chain, draw = np.divmod(run.thinned(len(self.draws)), run.draws_per_chain)
         return {"chain": chain + 1, "draw": draw + 1} | dict(zip(self.names, self.draws.T, strict=True))
 
@@ -41,7 +41,7 @@ class Estimands:
 def estimands(
     draws: Floats, strata: Frame, chosen: Sequence[Quantity], vary: str = "", contrasts: Sequence[str] = ("",)
 ) -> Estimands:
-    """From draws of shape (draws, strata, contrasts, quantities and labels)."""
+    """Names and flattens draws of shape (draws, strata, contrasts, quantities and labels)."""
     stratum, which, key = np.indices(draws.shape[1:]).reshape(3, -1)
     added = {"vary": np.full(len(key), vary, object), "contrast": np.array(contrasts, object)[which]} if vary else {}
     kinds = {name: cells[key] for name, cells in keys_of(chosen).items()}

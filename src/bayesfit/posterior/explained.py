@@ -21,7 +21,7 @@ from bayesfit.posterior.select import Selection, of_columns
 from bayesfit.terms.linear import Linear
 from bayesfit.terms.node import Scope, reachable
 
-SIMULATED_ROWS, QUADRATURE_POINTS = 2000, 11
+SIMULATED_ROWS, QUADRATURE_POINTS = 2000, 11  # enough that their error is lost in the posterior's spread
 LATENT_VARIANCES = {"logit": np.pi**2 / 3, "probit": 1.0, "cloglog": np.pi**2 / 6}
 
 
@@ -116,7 +116,7 @@ def _components(likelihood: Likelihood, blocks: list[list[GroupTerm]], scope: Sc
 def _averaged(
     run: Run, likelihood: Likelihood, by_row: Callable[[Scope], Floats], is_simulated: bool = False
 ) -> Floats:
-    """Over the fitted rows, by their weights. Simulation takes a fixed number of rows, spread evenly over them."""
+    """Averages over the fitted rows, by their weights. Simulation takes a fixed number, spread evenly."""
     rows, weights = run.model.rows, run.model.weights_of(likelihood)
     if is_simulated:
         order = np.random.default_rng(run.seed).permutation(len(rows))
@@ -127,7 +127,7 @@ def _averaged(
 
 
 def _typical_sampling_variance(model: Model, likelihood: Likelihood, errors: Floats) -> float:
-    """Of Higgins and Thompson (2002), with the degrees of freedom that the predictors take."""
+    """The typical variance of Higgins and Thompson (2002), less the degrees of freedom of the predictors."""
     counts, precisions = model.weights_of(likelihood), 1 / np.maximum(errors, 1e-12 * errors.max()) ** 2
     linear = [node for node in reachable(*filter(None, [likelihood.predictor])) if isinstance(node, Linear)]
     design = linear[0].matrix(model.rows) if linear else np.ones((len(errors), 1))
@@ -169,7 +169,7 @@ def _shares(run: Run, likelihood: Likelihood) -> dict[str, Floats]:
 
 
 def variance_shares(run: Run) -> Selection:
-    """Of the variance that the population-level predictors leave, averaged over the fitted rows."""
+    """Splits the variance that the population-level predictors leave, averaged over the fitted rows."""
     found = (_shares(run, likelihood) for likelihood in _numeric(run.model, "variance"))
     return of_columns({name: draws for columns in found for name, draws in columns.items()}, run.chains)
 

@@ -47,7 +47,7 @@ def _name(path: KeyPath, arrays: Arrays) -> str:
 
 
 def _number(text: str | None, where: Location) -> float:
-    """Arithmetic such as 1/3 will do."""
+    """Reads a number, or arithmetic such as 1/3."""
     value = Evaluator()(parse(text, Location(where.file, where.line, text, 0, len(text)))) if text else None
     if not (isinstance(value, float) and math.isfinite(value)):
         raise InputError("a finite number is needed here", where, "Write each value as in sigma: 2.5.")
@@ -55,7 +55,7 @@ def _number(text: str | None, where: Location) -> float:
 
 
 def read_given(source: ValuesLike, names: Collection[str], arrays: Arrays) -> GivenValues:
-    """From YAML, JSON or a mapping. `names` are all the results, and an array may come as a mapping or a list."""
+    """Reads YAML, JSON or a mapping. `names` are all the results, and an array may be a mapping or a list."""
     if isinstance(source, Mapping):
         text, file = json.dumps(source, indent=1, ensure_ascii=False, default=lambda value: value.tolist()), "values"
     else:

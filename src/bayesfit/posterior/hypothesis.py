@@ -16,7 +16,7 @@ from bayesfit.posterior.select import Selection, everything, of_columns, select
 from bayesfit.posterior.summary import SummaryOptions, estimates
 from bayesfit.streams import stream
 
-PRIOR_DRAWS, NEARBY_DRAWS = 200_000, 5
+PRIOR_DRAWS, NEARBY_DRAWS = 200_000, 5  # for a kernel density at one point, and the fewest near it
 # With 95% confidence, no more draws than these are expected where none were seen, and where four were.
 NONE_SEEN, FOUR_SEEN = 3.0, 9.15
 ORDERS = ("<", "<=", ">", ">=")
@@ -48,7 +48,7 @@ def _is_beyond(draws: Floats) -> bool:
 
 
 def _greatest_density(draws: Floats) -> float:
-    """At zero, if the density rises from there towards the draws."""
+    """An upper bound on the density at zero, if the density rises from there towards the draws."""
     side = np.sort(np.abs(draws[np.sign(draws) == np.sign(np.median(draws))]))
     return float(min(NONE_SEEN / side[0], FOUR_SEEN / side[min(4, len(side) - 1)]) / len(draws))
 
@@ -101,7 +101,7 @@ def _default_priors(run: Run, claim: Tree) -> list[str]:
 
 
 def hypotheses(source: Run | Selection, claims: Sequence[str], options: SummaryOptions) -> tuple[Frame, list[str]]:
-    """About a run's parameters, or any named draws. Also gives what a reader must know of the ratios."""
+    """Judges claims about a run's parameters or any named draws. Returns the table and notes on its ratios."""
     if not claims:
         raise InputError("there is no claim to judge", remedy='Give one, such as "b_x > 0".')
     run, known = (source, everything(source)) if isinstance(source, Run) else (None, source)

@@ -136,7 +136,7 @@ class RowSets:
 
     @cached_property
     def homes(self) -> Ints:
-        """Each row's unit."""
+        """The number of each row's set."""
         return np.repeat(np.arange(len(self.anchors)), np.diff(self.starts, append=len(self.rows)))
 
     @property
@@ -162,7 +162,7 @@ def by_pattern(effects: Sequence[Effects], chosen: Bools, rows: Ints) -> Iterato
 
 
 def units_around(effects: Sequence[Effects], rows: Ints, shared: int) -> list[RowSets]:
-    """For each row that has them: its own latent values, and those of the `shared` smallest groups that it is in."""
+    """Sets up each row's integral over its own latent values and those of its `shared` smallest groups."""
     if not (effects and len(rows)):
         return []
     sizes = np.column_stack([np.bincount(each.codes)[each.codes[rows]] for each in effects])
@@ -182,7 +182,7 @@ def units_around(effects: Sequence[Effects], rows: Ints, shared: int) -> list[Ro
 
 # numpy's own routines take a microsecond for each of millions of tiny matrices. These work an entry at a time.
 def _cholesky(matrix: Floats, least: float) -> Floats:
-    """With no pivot below `least`."""
+    """The lower Cholesky factor, with no pivot below `least`."""
     root = np.zeros(matrix.shape)
     for j in range(matrix.shape[-1]):
         column = matrix[..., j:, j] - sum(root[..., j:, k] * root[..., j, k, None] for k in range(j))
@@ -192,7 +192,7 @@ def _cholesky(matrix: Floats, least: float) -> Floats:
 
 
 def _solve(root: Floats, right: Floats, is_transposed: bool = False) -> Floats:
-    """For a lower triangle, or its transpose. Zero along an axis of no width."""
+    """Solves with a lower triangle or its transpose. The answer is zero along an axis of no width."""
     if is_transposed:
         return _solve(root.swapaxes(-1, -2)[..., ::-1, ::-1], right[..., ::-1])[..., ::-1]
     found = np.zeros(np.broadcast_shapes(right.shape, root.shape[:-1]))
@@ -240,7 +240,7 @@ def _from_a_t(shape: tuple[int, ...], rng: np.random.Generator, drawn: Floats | 
 
 
 class Integral:
-    """Over z, the latent values on the scale where their prior is a standard normal. Points are (draws, units, z)."""
+    """An integral over z, the latent values scaled to a standard normal prior. Points are (draws, units, z)."""
 
     def __init__(self, model: Model, scope: Scope, units: RowSets) -> None:
         self.model, self.units, self.scope = model, units, scope.chunk(units.rows)
@@ -317,7 +317,7 @@ class Integral:
         return z + step, root, None
 
     def log_evidence(self, shares: Floats, from_posterior: bool = False) -> Floats:
-        """Shape (draws, units), with each row's density raised to its share.
+        """The log integral, as (draws, units), with each row's density raised to its share.
 
         `from_posterior` says that the scope's latent values were drawn given just these rows, and may be used.
         """

@@ -15,21 +15,21 @@ from bayesfit.posterior.quantities import Quantity
 from bayesfit.posterior.scenario import as_scenario, carried, with_draws
 from bayesfit.terms.node import Scope
 
-PILOT_ROWS, PILOT_DRAWS = 8192, 64
+PILOT_ROWS, PILOT_DRAWS = 8192, 64  # of the trial that chooses the quadrature rules
 TOLERANCE = 0.003  # of a row's posterior sd
-MAX_POINTS = 20_000
+MAX_POINTS = 20_000  # over all unknowns; each costs a whole prediction
 Points = Iterator[tuple[Numeric, Scope]]
 
 
 class Unknown(Protocol):
     def sizes(self, quantity: Quantity) -> Sequence[int]:
-        """Of its quadrature rules, from the coarsest to the finest."""
+        """The sizes of its quadrature rules, from the coarsest to the finest."""
 
     def points(self, scope: Scope, quantity: Quantity, size: int) -> Points:
         """Each point's weight, and the scope in which the unknown has that value."""
 
     def simulated(self, scope: Scope, compute: Callable[[Scope], Floats]) -> Floats:
-        """`compute`, with the unknown drawn at random."""
+        """Calls `compute` with the unknown drawn at random."""
 
 
 def _points(scope: Scope, quantity: Quantity, rules: Sequence[tuple[Unknown, int]]) -> Points:
@@ -53,7 +53,7 @@ def _integral(scope: Scope, quantity: Quantity, unknowns: Sequence[Unknown], siz
 
 
 def _adequate_sizes(whole: Scope, quantity: Quantity, unknowns: Sequence[Unknown]) -> list[int]:
-    """For each unknown, the first rule that the next one confirms in a trial. A straight line needs two points."""
+    """Picks each unknown's first rule that the next one confirms in a trial. A straight line needs two points."""
     # Few draws and many rows, since a term may bend on a few rows only.
     rows = (
         whole.rows
@@ -82,7 +82,7 @@ def _adequate_sizes(whole: Scope, quantity: Quantity, unknowns: Sequence[Unknown
 
 
 def evaluate(quantity: Quantity, scope: Scope) -> Numeric:
-    """As calling the quantity, but with the scope's unknowns integrated out, or for a new observation, drawn."""
+    """Computes a quantity with the scope's unknowns integrated out or, for a new observation, drawn."""
     unknowns = as_scenario(scope).unknowns
     if quantity.is_random:
 

@@ -11,7 +11,7 @@ from bayesfit.arrays import Floats
 from bayesfit.errors import InputError, suggest
 
 INTERVALS = ("eti", "hdi")
-KERNEL_BINS = 512
+KERNEL_BINS = 512  # as in R's density()
 
 
 def check_widths(probs: Sequence[float], interval: str = "eti") -> None:
@@ -25,7 +25,7 @@ def check_widths(probs: Sequence[float], interval: str = "eti") -> None:
 
 
 def quantile(ordered: Floats, probability: float) -> Floats:
-    """Of sorted draws, interpolated as R and numpy do."""
+    """A quantile of sorted draws, interpolated as R and numpy do."""
     position = probability * (len(ordered) - 1)
     low, high = ordered[math.floor(position)], ordered[math.ceil(position)]
     with np.errstate(invalid="ignore"):
@@ -33,7 +33,7 @@ def quantile(ordered: Floats, probability: float) -> Floats:
 
 
 def interval_of(ordered: Floats, prob: float, kind: str = "eti") -> tuple[Floats, Floats]:
-    """Of sorted draws: equal tails, or the narrowest span that holds the share."""
+    """An interval of sorted draws: with equal tails, or the narrowest that has this probability."""
     if kind == "eti":
         return quantile(ordered, (1 - prob) / 2), quantile(ordered, (1 + prob) / 2)
     span = min(math.floor(prob * len(ordered)), len(ordered) - 1)

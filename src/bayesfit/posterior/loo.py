@@ -24,7 +24,7 @@ from bayesfit.posterior.run import Run
 from bayesfit.posterior.save import check_room
 from bayesfit.terms.node import Scope
 
-LEAST_DRAWS = 25
+LEAST_DRAWS = 25  # so that the fifth of them in the tail can be fitted
 WAIC_LIMIT = 0.4  # of a row's penalty
 # A row that moves its own log density by this much may have a Pareto k that is too low by chance.
 INFLUENTIAL = 0.25
@@ -52,13 +52,13 @@ def copies_of(model: Model) -> Floats:
 
 
 def per_copy(logs: Floats, copies: Floats) -> Floats:
-    """From weighted log densities (draws, rows) to those of one copy, as (rows, draws)."""
+    """Turns weighted log densities (draws, rows) into those of one copy, as (rows, draws)."""
     logs = np.array(logs.T, order="C")
     return logs if np.all(copies == 1) else np.where(copies[:, None] > 0, logs / copies[:, None], 0)
 
 
 def relative_ess(run: Run) -> float:
-    """Averaged over the population-level parameters, as in ArviZ. It sets the length of the smoothed tail."""
+    """The mean ESS per draw of the population-level parameters, as in ArviZ. It sets the smoothed tail's length."""
     draws = np.column_stack([run.values[name] for name in run.parameters])
     draws = draws[:, np.ptp(draws, axis=0) > 0]
     errors = convergence(draws.reshape(run.chains, run.draws_per_chain, -1))["mcse_mean"]

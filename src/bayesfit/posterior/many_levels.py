@@ -28,8 +28,9 @@ from bayesfit.terms.linear import Linear
 from bayesfit.terms.node import Node, Scope
 from bayesfit.terms.predictor import Predictor
 
-MANY_CELLS = 20
-DEGREES = (8, 16, 32, 64, 128)
+MANY_CELLS = 20  # with fewer, the plain way is as quick
+STACKED_SHIFTS = 2**14  # rows at a time, over several cells
+DEGREES = (8, 16, 32, 64, 128)  # doubling, so that each has the points of the one before
 TOLERANCE = 1e-3  # of the posterior sd
 
 
@@ -67,7 +68,7 @@ def _shifts(
         name: np.bincount(places, weights * cells.model.columns.on(table).finite(Name(name))) / totals
         for name in linear
     }
-    step, parts = max(1, 2**14 // len(few.strata)), []
+    step, parts = max(1, STACKED_SHIFTS // len(few.strata)), []
     part = Quantity("", lambda scope: sum(map(scope.of, terms)))
     for start in range(0, len(cells), step):
         some = np.arange(start, min(start + step, len(cells)))
@@ -87,7 +88,7 @@ def _shifted(quantity: Quantity, predictor: Predictor, shift: Floats, scope: Sco
 def _interpolated(
     cells: Counterfactuals, population: Population, quantity: Quantity, predictor: Predictor, shifts: Floats
 ) -> Floats | None:
-    """`shifts` are (draws, cells). Each degree reuses the points of the one before."""
+    """Interpolates the averages at `shifts` (draws, cells), or gives None. Each degree reuses earlier points."""
     middle, half = (shifts.max(axis=1) + shifts.min(axis=1)) / 2, np.maximum(np.ptp(shifts, axis=1) / 2, 1e-12)
     distinct = cells.distinct(population, [quantity])[0]
     first, known = cells.rows_in(distinct, np.zeros(1, dtype=int)), dict[float, Floats]()
@@ -134,7 +135,7 @@ def _quickly(cells: Counterfactuals, population: Population, quantity: Quantity)
 
 
 def cell_averages(cells: Counterfactuals, population: Population, chosen: Sequence[Quantity]) -> Floats:
-    """As `Counterfactuals.averages`, by the short ways where they apply."""
+    """Returns what `Counterfactuals.averages` does, by the short ways where they apply."""
     model = cells.model
     if len(cells) < MANY_CELLS or any(change.values is None for change in cells.changes) or not is_rowwise(model):
         return cells.averages(population, chosen)

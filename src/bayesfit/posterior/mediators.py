@@ -26,13 +26,13 @@ from bayesfit.terms.node import Scope
 STRAIGHT = 2  # points: exact if what follows is a straight line in the mediator
 STILL_STRAIGHT = 17  # points, which confirm that cheaply
 UNUSED = 1  # point: the stand-in, for a quantity that the mediator does not reach
-FEW_SIZES, SIZES = (4, FEW_POINTS), (13, 21, 41, 81, 161, 321)
+FEW_SIZES, SIZES = (4, FEW_POINTS), (13, 21, 41, 81, 161, 321)  # of Gauss-Hermite and of midpoint rules
 BLOCK_CELLS = 2**14  # of draws times copied rows, where Python's overhead and wasted arithmetic balance
 FAR, BISECTIONS = 3, 20  # a limit is sought up to this many fitted ranges away
 
 
 def _own_draw(values: Floats) -> Floats:
-    """From (draws, a copy of the rows for each draw) to (draws, rows)."""
+    """Takes (draws, a copy of the rows for each draw), and returns each draw on its own copy: (draws, rows)."""
     draws = np.arange(len(values))
     return values.reshape(len(values), len(values), -1, *values.shape[2:])[draws, draws]
 
@@ -139,7 +139,7 @@ class Mediator:
 
 
 def mediators_of(model: Model, rows: Rows) -> list[Mediator]:
-    """Those that follow on these rows, in order."""
+    """The mediators that follow from their formulas on these rows, in order."""
     links = chain(model, settable(model)) if rows.following else {}
     following = {name: link for name, link in links.items() if name in rows.following}
     return [Mediator(model, name, following, rows.pinned) for name in following]

@@ -23,7 +23,7 @@ def _listed(value: Any) -> list[Any]:
 
 
 def _plain_names(value: Any) -> Any:
-    """`a[sex]` was one number."""
+    """Quotes names such as `a[sex]`, which stood for one number."""
     if isinstance(value, dict):
         return {key: _plain_names(part) for key, part in value.items()}
     if isinstance(value, list):
@@ -52,7 +52,7 @@ def _with_link(family: Any) -> Any:
 
 
 def _restate_spec(record: Record) -> None:
-    """For format 1, in which the same words meant another model."""
+    """Rewrites a spec of format 1 where the same words now mean another model."""
     spec = record["spec"]
     if spec.get("mixture"):
         spec["formula"] = _own_weights(_listed(spec["formula"]), record["parameters"])
@@ -71,7 +71,7 @@ STEPS: dict[int, list[Callable[[Record], None]]] = {1: [_restate_spec]}
 
 
 def migrated(stored: Record) -> Record:
-    """Its "format" still says what wrote it."""
+    """The record in today's meaning. Its "format" still says what wrote it."""
     steps = [step for number, steps in STEPS.items() if number >= stored["format"] for step in steps]
     record = copy.deepcopy(stored) if steps else stored
     for step in steps:

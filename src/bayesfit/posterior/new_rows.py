@@ -25,7 +25,8 @@ from bayesfit.model.model import Model
 from bayesfit.posterior.dependence import chain, upstream
 from bayesfit.terms.node import Node
 
-GRID, GRID_POINTS, MAX_GRID_ROWS = "the grid", 50, 10**7
+GRID = "the grid"
+GRID_POINTS, MAX_GRID_ROWS = 50, 10**7  # enough for a smooth curve, and the most that memory holds with ease
 # `x=0:10:50`, `id=A,B` or a bare `x`; or columns with such a text, with their values, or with None.
 GridLike = str | Sequence[str] | Mapping[str, Any]
 
@@ -89,7 +90,7 @@ def _derived(model: Model, table: Table, pinned: Collection[str]) -> Table:
 
 
 def _check_column(model: Model, table: Table, name: str) -> None:
-    """That a predictor is there, complete, and of the kind that it was in the fit."""
+    """Checks that a predictor is there, complete, and of the kind that it was in the fit."""
     old, new, levels = fitted_column(model, name), table.column(name), tuple(model.columns.factors.get(name, ()))
     missing = new.missing(levels)
     if missing.any() and not old.missing(levels).any():
@@ -117,7 +118,7 @@ def is_derived(model: Model, name: str) -> bool:
 
 
 def fitted_column(model: Model, name: str, where: Location | None = None) -> Column:
-    """On the scale that a grid gives it in."""
+    """A column of the fitted rows, on the scale that a grid gives it in."""
     is_raw = name in model.source_rows and not is_derived(model, name)
     return (model.source_rows if is_raw else model.rows).column(name, where)
 
@@ -161,7 +162,7 @@ def ordered_levels(model: Model, name: str, column: Column, seen: Collection[str
 
 
 def levels_of(model: Model, name: str) -> list[str]:
-    """Those that occur in the fitted rows, in order."""
+    """The levels of a column that occur in the fitted rows, in order."""
     column = fitted_column(model, name)
     seen = set(column.texts()[~column.missing(tuple(model.columns.factors.get(name, ())))])
     return ordered_levels(model, name, column, seen)
@@ -185,7 +186,7 @@ def typical(model: Model, name: str) -> Column:
 
 
 def column_of(values: Any) -> Column:
-    """Read as a file's cells are."""
+    """Reads values as a file's cells are read."""
     return table_from_columns({"value": values}, GRID).column("value")
 
 
@@ -200,7 +201,7 @@ def _spaced(low: float, high: float, count: int, is_date: bool) -> Column:
 
 
 def read_values(text: str, levels: Collection[str] = ()) -> Column:
-    """`0:10:50` is from, to and how many; anything else is a list, with CSV's quotes."""
+    """Reads `0:10:50` as from, to and how many, and anything else as a list with CSV's quotes."""
     parts = text.split(":")
     if text not in levels and "," not in text and len(parts) in (2, 3):
         ends, count = column_of(parts[:2]), parts[2].strip() if parts[2:] else str(GRID_POINTS)
@@ -344,7 +345,7 @@ def holding(model: Model, rows: Rows, hold: GridLike) -> tuple[Rows, list[str]]:
 
 
 def as_frame(table: Table) -> Frame:
-    """Each column as it was spelled."""
+    """The table for output, with each cell as it was spelled."""
     return {name: _cells(column) for name, column in table.columns.items()}
 
 

@@ -36,7 +36,7 @@ def _median(likelihood: Likelihood, scope: Scope) -> Numeric:
 
 
 def original_mean(likelihood: Likelihood, transform: Transform, scope: Scope) -> Numeric:
-    """The median, if y has no mean."""
+    """The mean of y, or its median if it has no mean."""
     if not has_mean(likelihood, transform):
         return transform.undo(_median(likelihood, scope))
     if not transform.bends:

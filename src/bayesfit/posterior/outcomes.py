@@ -57,14 +57,14 @@ def normal_rule(size: int) -> tuple[Floats, Floats]:
 
 
 def _simulated(likelihood: Likelihood, scope: Scope) -> Floats:
-    """Shape (simulations, rows), on the unbounded scale."""
+    """Simulates responses on the unbounded scale, as (simulations, rows)."""
     rng, count = stream(scope.seed, "span of a response"), -(-SIMULATIONS // scope.draws)
     # The base class draws each row on its own, also within a series.
     return _unbounded(likelihood)[0](np.vstack([Likelihood.simulate(likelihood, scope, rng) for _ in range(count)]))
 
 
 def _span(likelihood: Likelihood, scope: Scope) -> tuple[Floats, Floats]:
-    """For each row, on the unbounded scale."""
+    """The range of each row's likely responses, on the unbounded scale."""
     drawn, forward = _simulated(likelihood, scope), _unbounded(likelihood)[0]
     low = np.nan_to_num(drawn.min(axis=0, where=np.isfinite(drawn), initial=np.inf), posinf=0)
     high = np.nan_to_num(drawn.max(axis=0, where=np.isfinite(drawn), initial=-np.inf), neginf=0)
@@ -109,7 +109,7 @@ def _amounts(likelihood: Likelihood, scope: Scope, size: int) -> Cells:
 
 
 def outcomes(likelihood: Likelihood, scope: Scope, size: int) -> Iterator[tuple[Numeric, Floats]]:
-    """About `size` weights (draws, rows), each with its values (rows,). Categories are numbered from 0."""
+    """Yields about `size` weights (draws, rows), each with its values (rows,). Categories are numbered from 0."""
     family, count = likelihood.family, len(scope.rows)
     if family.log_probabilities:
         chances = likelihood.probabilities(scope)

@@ -53,7 +53,7 @@ def chosen_groups(model: Model, rows: Rows, groups: Groups) -> list[Node] | None
 
 
 def scope_for(run: Run, rows: Rows, groups: Groups = None, ndraws: int | None = None, seed: int | None = None) -> Scope:
-    """With `ndraws`, at most that many evenly spaced draws. The seed is the run's by default."""
+    """The scope for these rows, with at most `ndraws` evenly spaced draws. The seed is the run's by default."""
     if ndraws is not None and ndraws < 1:
         raise InputError("at least one draw is needed")
     model, included = run.model, chosen_groups(run.model, rows, groups)
@@ -90,13 +90,13 @@ def unseen_groups(model: Model, scope: Scope) -> list[str]:
 
 
 def draws_of(model: Model, scope: Scope, quantity: Quantity) -> Floats:
-    """All at once, as (draws, rows) or (draws, rows, labels): for few rows or few draws."""
+    """Returns all draws at once, as (draws, rows) or (draws, rows, labels), so they must be few."""
     return by_row(model, scope, lambda chunk: evaluate(quantity, chunk).swapaxes(0, 1)).swapaxes(0, 1)
 
 
 @dataclass(frozen=True)
 class Summary:
-    """Each is (rows,) or (rows, labels), and the bounds have an axis of widths before that."""
+    """A quantity's summaries, each (rows,) or (rows, labels). The bounds have an axis of widths before that."""
 
     mean: Floats
     median: Floats
@@ -163,7 +163,7 @@ def prediction_table(
 
 
 def labelled(quantity: Quantity, values: Floats) -> np.ndarray:
-    """Categories by their labels, and counts as integers."""
+    """Shows categories by their labels, and counts as integers."""
     return np.array(quantity.levels, dtype=object)[values.astype(int)] if quantity.levels else whole_if_possible(values)
 
 

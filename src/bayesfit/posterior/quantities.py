@@ -41,12 +41,12 @@ class Quantity:
     reads_response: bool = False
 
     def __call__(self, scope: Scope) -> Floats:
-        """Shape (draws, rows), or (draws, rows, labels)."""
+        """Returns its values as (draws, rows), or (draws, rows, labels)."""
         return np.broadcast_to(self.compute(scope), (*scope.shape, len(self.labels)) if self.labels else scope.shape)
 
 
 def generator(scope: Scope, index: int) -> np.random.Generator:
-    """Its own for each chunk of rows, so that threads cannot change a result."""
+    """Random numbers of this chunk of rows alone, so that threads cannot change a result."""
     return stream(scope.seed, "responses", index, scope.first_position)
 
 
@@ -55,18 +55,18 @@ def of_node(name: str, node: Node) -> Quantity:
 
 
 def response_name(likelihood: Likelihood) -> str:
-    """y, also for log(y)."""
+    """The response's name, which is y also for log(y)."""
     return (transform_of(likelihood.response) or likelihood).name
 
 
 def _of(likelihood: Likelihood, compute: Callable[[Scope], Numeric], scale: str, **rest: Any) -> Quantity:
-    """`scale` has braces for the response's name."""
+    """A quantity of this response. `scale` has braces for its name."""
     name, inputs = likelihood.name, inputs_of(likelihood)
     return Quantity(name, compute, scale=scale.format(name), inputs=inputs, likelihood=likelihood, **rest)
 
 
 def fitted_mean_of(likelihood: Likelihood) -> Quantity:
-    """Of the left side as it is written."""
+    """The mean of the left side as it is written."""
     family, levels = likelihood.family, likelihood.response.levels
     if family.support.is_circular:
         return _of(likelihood, lambda scope: wrapped(likelihood.mean(scope)), "the mean direction of {}", is_angle=True)
@@ -82,7 +82,7 @@ def fitted_mean_of(likelihood: Likelihood) -> Quantity:
 
 
 def mean_of(likelihood: Likelihood) -> Quantity:
-    """Of y, also where the formula is for log(y)."""
+    """The mean of y, also where the formula is for log(y)."""
     fitted, transform = fitted_mean_of(likelihood), transform_of(likelihood.response)
     if transform is None:
         return fitted
@@ -108,7 +108,7 @@ def per_trial(likelihood: Likelihood) -> Quantity:
 
 
 def fitted_predictive_of(model: Model, likelihood: Likelihood) -> Quantity:
-    """Of the left side as it is written."""
+    """A new observation of the left side as it is written."""
     response, index = likelihood.response, model.likelihoods.index(likelihood)
     labels, levels = (response.levels, ()) if response.parts else ((), response.levels)
 
@@ -121,7 +121,7 @@ def fitted_predictive_of(model: Model, likelihood: Likelihood) -> Quantity:
 
 
 def predictive_of(model: Model, likelihood: Likelihood) -> Quantity:
-    """Of y, also where the formula is for log(y)."""
+    """A new observation of y, also where the formula is for log(y)."""
     fitted, transform = fitted_predictive_of(model, likelihood), transform_of(likelihood.response)
     if transform is None:
         return fitted
@@ -190,7 +190,7 @@ def at_least(likelihood: Likelihood) -> Quantity:
 
 
 def classes_of(likelihood: Likelihood) -> Quantity:
-    """Given a row's response; for rows without one, the classes' weights."""
+    """The probability of each class given a row's response or, for a row without one, the classes' weights."""
     if not likelihood.classes:
         raise InputError(f"{likelihood.name} has no classes", remedy="--type class is for a mixture.")
     compute, scale = likelihood.class_probabilities, "the probability of each class of {}"
@@ -264,7 +264,7 @@ def quantities(model: Model, kind: str = "predictive", of: str | Sequence[str] |
 
 
 def summarizable(model: Model, kind: str, of: str | Sequence[str] | None = None) -> list[Quantity]:
-    """As `quantities`, but draws of categories, which have no mean, give way to their probabilities."""
+    """The `quantities`, with probabilities in place of draws of categories, which have no mean."""
     return [
         mean_of(each.likelihood)
         if each.levels and each.likelihood and each.likelihood.family.log_probabilities
@@ -274,7 +274,7 @@ def summarizable(model: Model, kind: str, of: str | Sequence[str] | None = None)
 
 
 def averageable(model: Model, kind: str, of: str | Sequence[str] | None, counts: bool = False) -> list[Quantity]:
-    """As `quantities`, but unless `counts` are wanted, the mean of a binomial is its probability."""
+    """The `quantities`, with a binomial's probability in place of its mean unless `counts` are wanted."""
     if kind == "predictive":
         raise InputError("averages are of expected values, not of new observations", remedy="Use --type mean.")
     binomials = {each.name: each for each in model.likelihoods if each.family.has_trials and kind == "mean"}

@@ -21,7 +21,6 @@ from bayesfit.terms.node import Node
 from bayesfit.terms.predictor import Predictor
 
 AS_FITTED = "as fitted"
-FAMILIES_OF_TIMES = ("exponential", "weibull")
 
 
 def _of_mean(likelihood: Likelihood) -> str | None:
@@ -30,7 +29,7 @@ def _of_mean(likelihood: Likelihood) -> str | None:
     if link == "log" and family.support.discrete:
         return "rate" if family.support.ceiling == "inf" and family.response == "number" else "risk"
     if link == "log":
-        return "time" if is_timed or family.name in FAMILIES_OF_TIMES else "mean"
+        return "time" if is_timed or family.is_of_times else "mean"
     transform = transform_of(likelihood.response)
     is_logged = transform is not None and likelihood.response.tree == Call("log", (transform.original,))
     if link == "identity" and family.is_of_logarithm != is_logged:
@@ -79,7 +78,7 @@ def ratio_kinds(model: Model) -> dict[str, str]:
 
 
 def exponentiated(selection: Selection, kinds: Mapping[str, str]) -> Selection:
-    """Draw by draw, with a column `scale` that says what each row is."""
+    """Exponentiates these kinds draw by draw, and adds a column `scale` that says what each row is."""
 
     def read(block: Block) -> Floats:
         with np.errstate(over="ignore"):

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 
 class Run:
-    """Its files are held open, so that a later fit into the same directory cannot change it."""
+    """An opened run. Its files are held open, so that a later fit into the same directory cannot change it."""
 
     def __init__(self, path: str | os.PathLike[str], model: Model | None = None) -> None:
         self.path = Path(path)
@@ -79,7 +79,7 @@ class Run:
 
     @property
     def draws(self) -> int:
-        """Over all chains."""
+        """The number of draws over all chains."""
         return self.chains * self.draws_per_chain
 
     @property

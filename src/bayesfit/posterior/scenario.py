@@ -42,7 +42,7 @@ def as_scenario(scope: Scope) -> Scenario:
 
 
 def altered(scope: Scope, rules: Rules | None = None, **changes: Any) -> Scenario:
-    """With further rules and other fields, and nothing worked out yet."""
+    """A copy of the scope with further rules and other fields, and nothing worked out yet."""
     scenario = as_scenario(scope)
     changes = {"known": {}, "rules": {**scenario.rules, **(rules or {})}, **changes}
     return replace(scenario, **changes)

@@ -52,7 +52,7 @@ class Selection:
         return [name for block in self.blocks for name in block.names]
 
     def matrix(self) -> Floats:
-        """Everything at once: (draws, names)."""
+        """Reads everything at once, as (draws, names)."""
         return np.hstack([block.read() for block in self.blocks])
 
     def only(self, wanted: Callable[[str], object]) -> Selection:
@@ -100,7 +100,7 @@ class Selection:
         return np.broadcast_to(np.asarray(result, dtype=float), len(self.blocks[0].read()))
 
     def derived(self, definitions: Sequence[str]) -> Selection:
-        """Just the new columns of each `NAME=EXPRESSION`, which may use the ones before it."""
+        """Returns just the new columns of each `NAME=EXPRESSION`, which may use the ones before it."""
         blocks: list[Block] = []
         for text in definitions:
             where, known = Location.of_option("--derive", text), Selection(self.chains, self.blocks + blocks)
@@ -167,7 +167,7 @@ def everything(run: Run) -> Selection:
 
 
 def select(run: Run, effects: str | None = None, pars: Sequence[str] = (), values: Values | None = None) -> Selection:
-    """With no `effects`, the population-level parameters, or all that `pars` matches. `values` are the run's."""
+    """Chooses by `effects`, by default the population's or all that `pars` matches. `values` replace the run's."""
     effects = effects or ("all" if pars else "population")
     if effects not in EFFECTS:
         raise InputError(f'no effects named "{effects}"', remedy=suggest(effects, list(EFFECTS)))

@@ -19,13 +19,13 @@ from bayesfit.posterior.run import Run
 from bayesfit.posterior.select import Selection
 from bayesfit.posterior.summary import stack
 
-POWER, THRESHOLD = 1.01, 0.05
-LEAST_DRAWS, COLUMNS_AT_ONCE = 100, 64
+POWER, THRESHOLD = 1.01, 0.05  # the paper's defaults
+LEAST_DRAWS, COLUMNS_AT_ONCE = 100, 64  # to reweigh at all, and to bound the memory of sorting
 CONFLICT, WEAK_DATA = "prior and data may conflict", "the prior outweighs the data"
 
 
 def top_log_prior(model: Model, values: Values, draws: int) -> Floats:
-    """Only the top of a hierarchy is scaled: a prior whose arguments are parameters is part of the model."""
+    """The log prior at the top of any hierarchy. One whose arguments are parameters is part of the model."""
     total, values = np.zeros(draws), model.parameters.spreads_centred(values)
     for parameter in model.parameters.parameters:
         if isinstance(parameter, Shrinkage):
@@ -43,7 +43,7 @@ def _distance(gaps: Floats, weights: Floats) -> Floats:
 
 
 def _slope(gaps: Floats, order: Floats, weights: Floats) -> Floats:
-    """Of the distance against the power's logarithm, from either end, whichever is the larger."""
+    """The slope of the distance against the power's logarithm, from whichever end gives the larger."""
     sides = (np.maximum(_distance(gaps, own[order]), _distance(gaps[::-1], own[order[::-1]])) for own in weights)
     return np.asarray(sum(sides) / (2 * np.log2(POWER)))
 

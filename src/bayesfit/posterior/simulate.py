@@ -53,7 +53,7 @@ def _idle(model: Model, given: GivenValues) -> set[str]:
 
 
 def check_given(model: Model, given: GivenValues) -> list[str]:
-    """That the values are possible, and that the rest have priors. Returns the names of that rest."""
+    """Checks that the values are possible and that the rest have priors. Returns the names of that rest."""
     for parameter in model.parameters.parameters:
         if named := [name for name in parameter.names if name in given.values]:
             where = given.places[named[0]]
@@ -103,7 +103,7 @@ def _consequences(model: Model, columns: dict[str, Column]) -> dict[str, Column]
 
 
 def responses_at(model: Model, values: Values, seed: int, written: Model | None = None) -> dict[str, Column]:
-    """Simulated on the model's rows, from one draw, with the predictors that follow from them.
+    """Simulates responses on the model's rows from one draw, with the predictors that follow from them.
 
     `written` is the model as the spec has it, if this one was restated without its data steps.
     """

@@ -32,7 +32,7 @@ def shifted(model: Model, rows: Rows, name: str, shift: Numeric) -> Column:
 
 
 def sloped_rows(model: Model, rows: Rows, name: str, direction: float = 1.0) -> Table:
-    """With this column, and all that derives from it, carrying its slope."""
+    """The rows in which this column, and all that derives from it, carries its slope."""
     return with_values(model, rows, {name: shifted(model, rows, name, Dual(0.0, direction))}).table
 
 
@@ -45,7 +45,7 @@ def slopes(sloped: Table, quantity: Quantity, chunk: Scope) -> Floats:
 
 
 def _differ(first: Floats, second: Floats, tolerance: float) -> Bools:
-    """By row. Slopes that cancel to nothing are judged by those of other rows."""
+    """Marks the rows that differ. Slopes that cancel to nothing are judged by those of other rows."""
     floor = 1e-9 * np.abs(first).max(where=np.isfinite(first), initial=0)
     return np.asarray(
         ~np.isclose(first, second, tolerance, floor).swapaxes(0, 1).reshape(first.shape[1], -1).all(axis=1)

@@ -70,7 +70,7 @@ def statement(
     varied: Collection[str] = (),
     lead: str = "",
 ) -> list[str]:
-    """`lead` says what is done with the averages, as "differences in"."""
+    """The sentences that say what a table is. `lead` says what is done with averages, as "differences in"."""
     is_fitted = rows.table.lines is model.rows.lines
     parts = {
         "Scale": [f"{lead} {quantity.scale}".strip() for quantity in chosen],

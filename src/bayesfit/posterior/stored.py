@@ -61,7 +61,7 @@ def _only(table: Table, names: Collection[str]) -> Table:
 
 
 def _sayable(model: Model, unused: list[str]) -> dict[str, str | None]:
-    """All steps, if some are unused. None stands for an unused one that quotes a cell, and for what rests on it."""
+    """The derived columns' steps, if some are unused. None withholds one that quotes a cell or rests on such."""
     found: dict[str, str | None] = {}
     for name, tree in model.steps.derived.items() if unused else ():
         rests_on_one = any(found.get(source, "") is None for source in names_in(tree))
@@ -71,6 +71,6 @@ def _sayable(model: Model, unused: list[str]) -> dict[str, str | None]:
 
 
 def _quotes_cells(tree: Tree) -> bool:
-    """As `name == "Ada"` does."""
+    """Whether an expression compares with a text, as `name == "Ada"` does."""
     tests = (node for node in walk(tree) if isinstance(node, Binary))
     return any(isinstance(part, Text) for test in tests for part in walk(test))

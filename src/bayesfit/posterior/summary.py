@@ -13,7 +13,8 @@ from bayesfit.inference.diagnostics import convergence
 from bayesfit.posterior.intervals import check_widths, interval_of, mode, quantile
 from bayesfit.posterior.select import Block, Selection
 
-MAX_SQUARE, MAP = 2000, "map"
+MAP = "map"
+MAX_SQUARE = 2000  # parameters in a table of correlations, which then has four million cells
 POINTS: dict[str, Callable[[Floats], Floats]] = {
     "mean": lambda ordered: ordered.mean(axis=0),
     "median": lambda ordered: quantile(ordered, 0.5),
@@ -41,7 +42,7 @@ class SummaryOptions:
 
 
 def stack(frames: Sequence[Frame]) -> Frame:
-    """One table under another. Where one lacks a column of the first, its cells are empty."""
+    """Puts one table under another. Where one lacks a column of the first, its cells are empty."""
 
     def cells(frame: Frame, key: str) -> np.ndarray:
         return frame[key] if key in frame else np.full(len(next(iter(frame.values()))), None)

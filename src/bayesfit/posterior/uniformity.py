@@ -22,7 +22,7 @@ def _poisson(counts: Ints | int, mean: float) -> Floats:
 
 
 class Uniformity:
-    """For this many independent shares between 0 and 1."""
+    """The test for this many independent fractions between 0 and 1."""
 
     def __init__(self, size: int) -> None:
         self.size, counts, points = size, np.arange(size + 1), POINTS[:, None]
@@ -45,7 +45,7 @@ class Uniformity:
         return self._leaving(self.tails[np.arange(len(POINTS)), counts_below(fractions)].min())
 
     def band(self, level: float) -> tuple[Ints, Ints]:
-        """The least and most count at each point. Shares leave it just when their p-value is below `level`."""
+        """The least and most count at each point. Fractions leave it just when their p-value is below `level`."""
         gammas = np.unique(self.tails[(self.tails >= level / (4 * STEPS)) & (self.tails <= level)])
         low = bisect.bisect_left(gammas, True, key=lambda gamma: self._leaving(gamma) >= level)
         inside = self.tails >= (gammas[low] if low < len(gammas) else level)
