@@ -10,7 +10,8 @@ import numpy as np
 from bayesfit.arrays import Floats, Ints, Numeric
 from bayesfit.data.table import Table
 from bayesfit.formula.functions import CONSTANTS
-from bayesfit.formula.tree import Binary, Call, Name, Sum, Tree, names_in, show, summands, template, walk
+from bayesfit.formula.parse import template
+from bayesfit.formula.tree import Binary, Call, Name, Sum, Tree, names_in, show, summands, walk
 from bayesfit.priors.calls import DistributionEvaluator, distribution_of, spelled_out
 from bayesfit.terms.node import Data, Node
 

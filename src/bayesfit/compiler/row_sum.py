@@ -53,7 +53,8 @@ class RowSum(RowTerms):
     def _terms(self, tree: Tree, sign: str) -> Iterator[list[tuple[str, Tree]]]:
         """Yields the signed terms of each case. Until the next, the other methods write for that case's rows."""
         writer = self.writer
-        for self.case in self.cases(tree, sign):
+        for case in self.cases(tree, sign):
+            self.case = case
             trees, self.repeated = shared(term for _, term in self.case.terms)
             self.codes: dict[object, Code] = {}
             with writer.in_role(writer.role if self.case.rows is None else writer.name("case#")):

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from bayesfit.formula.parse import template
 from bayesfit.formula.tree import Call, Name, Tree
-from bayesfit.priors.calls import distribution_of, law
+from bayesfit.priors.calls import distribution_call, distribution_of
 
 Y, U = Name("y"), Name("u")
 
@@ -128,11 +128,11 @@ def log_between(below_low: Tree, below_high: Tree, above_low: Tree, above_high: 
 
 def stan_family(name: str, about: str, call: str, links: tuple[str, ...], mean: str = "mu", **rest: Any) -> Family:
     """The family of one of Stan's distributions, as in `gamma(shape, shape / mu)`."""
-    density = law(call, "lpdf", Y)
+    density = distribution_call(call, "lpdf", Y)
     assert isinstance(density, Call) and distribution_of(density)
     tails: dict[str, Any] = {
-        "lcdf": law(call, "lcdf", Y),
-        "lccdf": law(call, "lccdf", Y),
-        "quantile": law(call, "qf", U),
+        "lcdf": distribution_call(call, "lcdf", Y),
+        "lccdf": distribution_call(call, "lccdf", Y),
+        "quantile": distribution_call(call, "qf", U),
     }
-    return Family(name, about, links, density, law(call, "rng"), template(mean), **(tails | rest))
+    return Family(name, about, links, density, distribution_call(call, "rng"), template(mean), **(tails | rest))

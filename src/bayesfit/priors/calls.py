@@ -145,8 +145,8 @@ class DistributionEvaluator(Evaluator):
         result[cells] = part.value(tree)
 
 
-def law(call: str, ending: str, *first: Tree) -> Tree:
-    """`law("normal(mu, sigma)", "lpdf", y)` is `normal_lpdf(y, mu, sigma)`."""
+def distribution_call(call: str, ending: str, *first: Tree) -> Tree:
+    """`distribution_call("normal(mu, sigma)", "lpdf", y)` is `normal_lpdf(y, mu, sigma)`."""
     tree = template(call)
     assert isinstance(tree, Call)
     return replace(tree, function=f"{tree.function}_{ending}", arguments=(*first, *tree.arguments))
