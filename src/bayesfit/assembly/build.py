@@ -15,6 +15,7 @@ from bayesfit.data.steps import Steps
 from bayesfit.data.table import Table
 from bayesfit.errors import InputError, Mistakes, located
 from bayesfit.formula.functions import CONSTANTS
+from bayesfit.frozen import freeze
 from bayesfit.likelihoods.likelihood import Likelihood
 from bayesfit.model.model import Model
 from bayesfit.model.outline import Outline
@@ -77,6 +78,8 @@ def build_model(
     if not parameters.parameters:
         raise InputError("the model has no parameters", document.at("formula"), "Add an intercept or a term.")
     fitted_state.is_closed = True
+    if not document.spec.segments:  # TRANSITIONAL: change points still change while they are compiled
+        freeze(model)
     return model
 
 

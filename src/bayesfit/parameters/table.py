@@ -15,6 +15,7 @@ from bayesfit.arrays import Bools, Floats
 from bayesfit.data.evaluate import Columns
 from bayesfit.errors import InputError, Location, Mistakes, listing, suggest
 from bayesfit.formula.evaluate import Evaluator
+from bayesfit.frozen import Frozen
 from bayesfit.parameters.base import Latent, Parameter, Values
 from bayesfit.parameters.centring import CentredCovariance
 from bayesfit.parameters.ordered_draws import draw_in_order
@@ -28,7 +29,7 @@ RESERVED = ("chain", "draw")  # the first columns of a table of draws
 MAX_REDRAWS = 2000  # batches of prior draws, after which the priors are taken to leave no valid values
 
 
-class ParameterTable:
+class ParameterTable(Frozen):
     def __init__(self, priors: Mapping[str, Prior], key_places: Mapping[str, Location], data: Columns) -> None:
         self.key_places, self.data = key_places, data
         self.given: dict[str, Prior] = {}
