@@ -16,6 +16,7 @@ from bayesfit.families.registry import FAMILIES
 from bayesfit.formula.expand import Formula, split_formula, without_links
 from bayesfit.formula.indexed import indexed
 from bayesfit.formula.tree import Name, Tree, label, names_in
+from bayesfit.likelihoods.additions import with_shared_weights
 from bayesfit.likelihoods.likelihood import Likelihood
 from bayesfit.likelihoods.response import Response
 from bayesfit.model.angles import numeric_terms
@@ -155,7 +156,8 @@ class Formulas(Outline):
 
     def _separate(self, graph: Graph) -> list[Likelihood]:
         found, mistakes = [], Mistakes()
-        for index, formula in enumerate(self.responses):
+        formulas = with_shared_weights(self.responses) if self.document.spec.rescor else self.responses
+        for index, formula in enumerate(formulas):
             with mistakes.caught():
                 found.append(_likelihood(graph, self._unbound(graph.context, index, formula), formula.right))
         mistakes.check()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import errno
+import json
 import math
 import os
 import shutil
@@ -34,7 +35,7 @@ def stored_spec(model: Model, seed: int, engine: str) -> dict[str, Any]:
             spec[key] = value[0] if len(value) == 1 else value
     spec["priors"] = model.parameters.written()
     spec["sampler"] = {**spec.pop("sampler", {}), "seed": seed, "engine": engine}
-    return spec
+    return dict(json.loads(json.dumps(spec)))  # without the model's frozen lists, which YAML cannot write
 
 
 def check_room(path: Path, size: int) -> None:

@@ -18,6 +18,7 @@ from bayesfit.features.mixture.syntax import LatentClass
 from bayesfit.formula.expand import Formula, Terms, expand
 from bayesfit.formula.tree import Call, Name, Number, Tree, label, names_in, show
 from bayesfit.formula.unsupported import not_supported
+from bayesfit.likelihoods.additions import with_shared_weights
 from bayesfit.likelihoods.likelihood import Likelihood
 from bayesfit.model.binding import Binding
 from bayesfit.model.graph import Graph
@@ -40,7 +41,9 @@ def mixture_likelihoods(
     """A likelihood for each response's formula. `unbound` reads a response, given its place and formula."""
     found, mixed, labels = dict[int, Likelihood](), list[Mixed](), [latent.name for latent in classes]
     for places in _sharing_classes(graph, formulas):
-        weighted = zip(places, _with_shared_weights([formulas[place] for place in places]), strict=True)
+        sharing = with_shared_weights([formulas[place] for place in places])
+        _refuse_truncation(sharing)
+        weighted = zip(places, sharing, strict=True)
         own = [_bind_classes(graph, unbound(place, formula), formula, classes, document) for place, formula in weighted]
         found.update(zip(places, _mixtures(graph, own, labels, document.key_at("mixture")), strict=True))
         mixed += own
@@ -58,18 +61,12 @@ def _sharing_classes(graph: Graph, formulas: list[Formula]) -> list[list[int]]:
     return list(groups.values())
 
 
-def _with_shared_weights(formulas: list[Formula]) -> list[Formula]:
-    """The responses have one density together, so weights() on any of them is for the whole row."""
-    calls = [each for formula in formulas for each in formula.additions if isinstance(each, Call)]
-    weights = list(dict.fromkeys(call for call in calls if call.function == "weights"))
-    if len(weights) > 1:
-        cause = "responses that share a row's class share its weight"
-        raise InputError(cause, weights[1].where, f"Give {show(weights[0])} alone.")
-    for call in (call for call in calls if call.function == "trunc" and len(formulas) > 1):
-        remedy = "Remove it, or give that response classes of its own with a prior such as theta_y: dirichlet(1)."
-        raise not_supported("trunc() in a mixture over several responses", call.where, remedy)
-    lacking = ([call for call in weights if call not in formula.additions] for formula in formulas)
-    return [replace(f, additions=(*f.additions, *more)) for f, more in zip(formulas, lacking, strict=True)]
+def _refuse_truncation(formulas: list[Formula]) -> None:
+    """Among responses that share classes, a cut in one would change the weights of the classes for all."""
+    for call in (each for formula in formulas for each in formula.additions):
+        if len(formulas) > 1 and isinstance(call, Call) and call.function == "trunc":
+            remedy = "Remove it, or give that response classes of its own with a prior such as theta_y: dirichlet(1)."
+            raise not_supported("trunc() in a mixture over several responses", call.where, remedy)
 
 
 def _bind_classes(

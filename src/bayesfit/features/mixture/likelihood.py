@@ -104,10 +104,6 @@ class Mixture(Likelihood):
         mu, kappa = (self._stacked(scope, [part.density.children()[i] for part in self.family.parts]) for i in (1, 2))
         return np.angle((np.exp(self.class_log_weights(scope) + 1j * mu) * i1e(kappa) / i0e(kappa)).sum(axis=-1))
 
-    def sd(self, scope: Scope) -> Numeric:
-        """Returns the standard deviation of a normal response about its `mean`."""
-        return self.evaluate(scope, self.family.density.children()[-1])
-
     def distribution(self, given: list[Markup], symbols: dict[str, Markup]) -> list[Markup]:
         terms = []
         for weight, part in zip(self.shared.weights, self.family.parts, strict=True):
