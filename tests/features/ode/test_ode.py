@@ -11,8 +11,8 @@ import bayesfit
 from bayesfit.compiler.compiled import compile_model
 from bayesfit.compiler.plan import PLAIN, Tuning
 from bayesfit.errors import InputError
+from bayesfit.features.ode import system
 from bayesfit.inference.prepare import prepare
-from bayesfit.terms import ode
 from bayesfit.terms.node import Scope
 
 QUICK = {"chains": 2, "draws": 300}
@@ -180,9 +180,9 @@ def test_chunks_match_the_whole_and_solve_each_row_once(monkeypatch):
     model, solved = model_of(decay(), **keys()), []
     values = {"k": np.linspace(0.1, 1, 5), "A0": np.full(5, 10.0)}
     exact = 10 * np.exp(-np.outer(values["k"], decay().age))
-    original = ode.System._solve
-    monkeypatch.setattr(ode.System, "_solve", lambda *given: solved.append(len(given[1].rows)) or original(*given))
-    monkeypatch.setattr(ode, "WINDOW_CELLS", 5 * 8)
+    original = system.System.solve
+    monkeypatch.setattr(system.System, "solve", lambda *given: solved.append(len(given[1].rows)) or original(*given))
+    monkeypatch.setattr(system, "WINDOW_CELLS", 5 * 8)
     scope = Scope(values, model.rows, 5)
     for positions in [*(slice(k, k + 3) for k in range(0, 21, 3)), np.array([20, 0, 9])]:
         np.testing.assert_allclose(scope.chunk(positions).of(model.named["A"]), exact[:, positions], rtol=1e-6)
