@@ -78,8 +78,7 @@ def build_model(
     if not parameters.parameters:
         raise InputError("the model has no parameters", document.at("formula"), "Add an intercept or a term.")
     fitted_state.is_closed = True
-    if not document.spec.segments:  # TRANSITIONAL: change points still change while they are compiled
-        freeze(model)
+    freeze(model)
     return model
 
 

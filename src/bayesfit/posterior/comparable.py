@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -66,10 +65,10 @@ def _scales(likelihood: Likelihood, model: Model) -> list[ResponseScale]:
     response, rows = likelihood.response, model.rows
     scales = [ResponseScale(response.name, _observed(response, model), np.zeros(len(rows)))]
     has_density = (_read(response, "censoring", model) == NONE) & (not likelihood.family.support.discrete)
-    derived = copy.copy(response)
-    for name, tree in reversed(model.steps.derived.items()):
-        derived.tree = substitute(derived.tree, {name: tree})
-    derived.columns = Columns(model.source_rows, FittedState(), {})
+    tree = response.tree
+    for name, step in reversed(model.steps.derived.items()):
+        tree = substitute(tree, {name: step})
+    derived = response.replaced(tree=tree, columns=Columns(model.source_rows, FittedState(), {}))
     for each, table in ((response, rows), (derived, model.source_rows)):
         if isinstance(each.tree, Name) or not (transform := transform_of(each)):
             continue
