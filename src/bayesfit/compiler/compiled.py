@@ -20,14 +20,12 @@ from bayesfit.stancode.program import Program
 from bayesfit.stancode.writer import Guess, Writer
 
 
-def _written(model: Model, plan: Plan, pilot: Any) -> Writer:
+def _written(model: Model, plan: Plan) -> Writer:
     spec, tuning = model.document.spec, plan.tuning
     families = ", ".join(f"{each.family.name} ({each.link.name} link)" for each in model.likelihoods)
     title = "\n".join([*spec.formula, *spec.segments, f"Family: {families}"])
     writer = Writer(title, model.rows, model.rows, plan.forms, plan.guesses)
     writer.threads, writer.other_starts = tuning.threads, list(plan.other_starts)
-    # TRANSITIONAL
-    writer.tuning, writer.pilot, writer.forms = tuning, pilot or Pilot(model), dict(plan.forms)
     if plan.merged:
         writer.rows, writer.counts = model.rows.take(plan.merged[0]), plan.merged[1].astype(float)
         writer.used("identical rows merged")
@@ -46,8 +44,8 @@ def _written(model: Model, plan: Plan, pilot: Any) -> Writer:
 class CompiledModel:
     """Inference reads this and never the model's graph."""
 
-    def __init__(self, model: Model, plan: Plan, pilot: Any = None) -> None:  # TRANSITIONAL: pilot
-        writer = _written(model, plan, pilot)
+    def __init__(self, model: Model, plan: Plan) -> None:
+        writer = _written(model, plan)
         self._model, self._writer, self.plan, self.tuning = model, writer, plan, plan.tuning
         self.document, self.parameters, self.row_count = model.document, model.parameters, len(model.rows)
         self.is_regular, self.named = model.is_regular, list(model.named)
@@ -96,4 +94,4 @@ class CompiledModel:
 
 
 def compile_model(model: Model, tuning: Tuning, pilot: Pilot | None = None) -> CompiledModel:
-    return CompiledModel(model, plan_for(model, tuning, pilot), pilot)
+    return CompiledModel(model, plan_for(model, tuning, pilot))

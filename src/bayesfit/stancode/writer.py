@@ -130,17 +130,6 @@ class Writer(Program):
     def used(self, optimisation: str) -> None:
         self.optimisations[optimisation] = None
 
-    # TRANSITIONAL: everything below goes once each feature has passes of its own.
-    tuning: Any
-    pilot: Any
-
-    @property
-    def program(self) -> Writer:
-        return self
-
-    def once(self, key: Hashable, build: Callable[[], Any]) -> Any:
-        return self._remembered(key, None, build)
-
 
 def declaration(write: Function) -> Function:
     """Marks a function or method that declares what several parts share, such as a matrix of data.
