@@ -19,8 +19,9 @@ QUICK = {"chains": 2, "draws": 500}
 @pytest.mark.parametrize("size", [22, 30])
 @pytest.mark.parametrize("family", ["negbinomial", "poisson", "hurdle_negbinomial"])
 def test_huge_counts_are_fitted(family, size):
+    rng = np.random.default_rng(2)
     mean = np.exp(size + 0.3 * X)
-    y = RNG.poisson(mean if family == "poisson" else RNG.gamma(30, mean / 30))
+    y = rng.poisson(mean if family == "poisson" else rng.gamma(30, mean / 30))
     found = fit({"y": y, "x": X}, "y ~ x", family=family, sampler=QUICK)
     assert_recovers(found, {"b_Intercept": size, "b_x": 0.3})
     assert found.predict({"x": [0]})["pred_mean"][0] == pytest.approx(np.exp(size), rel=0.15)
@@ -33,7 +34,11 @@ def test_counts_without_overdispersion_keep_a_finite_shape(seed):
 
 
 def test_huge_trials_are_fitted():
-    rows = {"y": RNG.binomial(8 * 10**9, 1 / (1 + np.exp(-X))), "n": np.full(40, 8 * 10**9), "x": X}
+    rows = {
+        "y": np.random.default_rng(2).binomial(8 * 10**9, 1 / (1 + np.exp(-X))),
+        "n": np.full(40, 8 * 10**9),
+        "x": X,
+    }
     assert_recovers(fit(rows, "y | trials(n) ~ x", family="binomial"), {"b_Intercept": 0, "b_x": 1})
 
 

@@ -86,7 +86,7 @@ def test_both_engines_give_every_lever_the_same_density():
 
 @pytest.mark.parametrize("engine", ["embedded", pytest.param("cmdstan", marks=pytest.mark.cmdstan)])
 def test_spare_cores_share_the_rows(engine):
-    data = DATA.sample(6000, replace=True, random_state=1).assign(x=rng.normal(size=6000))
+    data = DATA.sample(6000, replace=True, random_state=1).assign(x=np.random.default_rng(2).normal(size=6000))
     keys = {"formula": ["count ~ x", "size ~ 1"], "family": ["poisson", "exponential"]}
     sampler = {"chains": 1, "draws": 1000, "engine": engine}
     shared = fit(data, **keys, sampler=sampler | {"cores": 2})
@@ -116,5 +116,5 @@ def test_programs_read_as_before(name, tuning):
 
 def test_a_chunk_of_rows_has_the_values_of_the_whole():
     model = model_of(DATA, **CASES["counts"][0])
-    scope, rows = Scope(model.parameters.draw(rng, 5), model.rows, 5), np.array([7, 3, 99])
+    scope, rows = Scope(model.parameters.draw(np.random.default_rng(2), 5), model.rows, 5), np.array([7, 3, 99])
     np.testing.assert_allclose(model.log_density(scope.chunk(rows)), model.log_density(scope)[:, rows])

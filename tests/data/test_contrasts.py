@@ -48,7 +48,7 @@ def test_a_stored_run_keeps_its_coding_and_numbers_with_one_are_levels(tmp_path)
 
 def classes():
     rows = pd.DataFrame({"room": np.repeat(list("pqrstuv"), 4), "school": np.repeat(list("AAABBCC"), 4)})
-    return rows.assign(y=np.repeat([1.0, 2, 4, 10, 13, 20, 25], 4) + rng.normal(0, 1e-3, 28))
+    return rows.assign(y=np.repeat([1.0, 2, 4, 10, 13, 20, 25], 4) + np.random.default_rng(2).normal(0, 1e-3, 28))
 
 
 def test_nested_factors_keep_the_columns_that_r_keeps(tmp_path):
@@ -71,7 +71,7 @@ def test_three_nested_factors_have_a_column_for_each_cell(kind):
 
 
 def test_an_id_and_a_flood_of_interactions_are_refused():
-    rows = pd.DataFrame(rng.normal(size=(200, 13)), columns=["y", *(f"x{k}" for k in range(12))])
+    rows = pd.DataFrame(np.random.default_rng(2).normal(size=(200, 13)), columns=["y", *(f"x{k}" for k in range(12))])
     with pytest.raises(InputError, match=r"id has 200 levels on 200 rows[\s\S]*\(1 \| id\)"):
         model_of(rows.assign(id=[f"p{k}" for k in range(200)]), "y ~ id")
     with pytest.raises(InputError, match="the interactions come to 4,083 columns"):

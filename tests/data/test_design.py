@@ -170,6 +170,7 @@ def test_a_factor_of_too_many_levels_is_refused():
 
 
 def test_awkward_names_and_levels_fit_and_stay_text(tmp_path):
+    rng = np.random.default_rng(2)
     levels = ["A+", "A-", "é", "a,b", "a]", "*/ }\n#include x", "a/b"]
     names = ["reject", "target", "b", "N", "sigma", "draw", "Intercept x"]
     data = pd.DataFrame(rng.normal(size=(70, 7)), columns=names).assign(chain=levels * 10, y=rng.normal(size=70))

@@ -37,7 +37,7 @@ def test_what_the_user_sets_is_kept_through_retries():
 
 
 def test_a_false_mode_is_found_and_discarded():
-    data = {"x": X, "y": rng.normal(np.sin(3 * X), 0.2)}
+    data = {"x": X, "y": np.random.default_rng(2).normal(np.sin(3 * X), 0.2)}
     result = fit(data, "y ~ sin(k * x)", nonlinear=True, priors={"k": "uniform(0, 4)"})
     assert summary(result).loc["k", "mean"] == pytest.approx(3, abs=0.05)
     assert result.run.record["sampling"]["discarded_modes_log_density_below"]
@@ -45,7 +45,7 @@ def test_a_false_mode_is_found_and_discarded():
 
 
 def test_a_real_second_mode_is_not_hidden(tmp_path):
-    (tmp_path / "d.csv").write_text("y\n" + "\n".join(map(str, rng.normal(4, 0.1, 30))))
+    (tmp_path / "d.csv").write_text("y\n" + "\n".join(map(str, np.random.default_rng(2).normal(4, 0.1, 30))))
     spec = tmp_path / "s.yaml"
     spec.write_text("data: d.csv\nnonlinear: true\nformula: y ~ a^2\npriors:\n  a: normal(0.2, 2)\n")
     outcome = command("fit", spec, "-o", tmp_path / "run", "--no-plots", "--seed", 1)
@@ -112,7 +112,7 @@ def test_noiseless_data_are_refused(y, formula):
 
 
 def test_faint_noise_is_fitted():
-    noise = rng.normal(0, 0.01, 60)
+    noise = np.random.default_rng(2).normal(0, 0.01, 60)
     table = summary(fit({"x": X, "y": 1e6 * X + noise}, "y ~ x"))
     assert table.loc["sigma", "mean"] == pytest.approx(noise.std(), rel=0.1)
 
@@ -129,6 +129,6 @@ def test_more_predictors_than_rows_give_the_exact_posterior_of_sigma():
 
 
 def test_starting_values_choose_the_mode():
-    data = {"y": rng.normal(4, 0.1, 30)}
+    data = {"y": np.random.default_rng(2).normal(4, 0.1, 30)}
     result = fit(data, "y ~ a^2", nonlinear=True, priors={"a": "normal(1, 2)"}, sampler={"init": {"a": -1.5}})
     assert result.draws()["a"].max() < 0

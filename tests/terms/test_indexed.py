@@ -79,7 +79,11 @@ def test_tuning_leaves_a_lognormal_prior_as_it_is():
 
 def test_a_rate_can_differ_by_series():
     t, rate = np.tile(np.arange(1.0, 9), 2), np.repeat([0.2, 0.5], 8)
-    rows = {"t": t, "id": np.repeat(["A", "B"], 8), "y": 10 * np.exp(-rate * t) + RNG.normal(0, 0.05, 16)}
+    rows = {
+        "t": t,
+        "id": np.repeat(["A", "B"], 8),
+        "y": 10 * np.exp(-rate * t) + np.random.default_rng(2).normal(0, 0.05, 16),
+    }
     ode = {"time": "t", "by": "id", "start": 0, "states": {"u": {"rate": "-k[id] * u", "initial": 10}}}
     found = fit(rows, "y ~ u", ode=ode, priors={"k[id]": "lognormal(-1, 1)"}, sampler={"chains": 2, "draws": 400})
     assert_recovers(found, {"k[A]": 0.2, "k[B]": 0.5})
