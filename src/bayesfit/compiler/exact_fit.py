@@ -13,21 +13,21 @@ from bayesfit.parameters.base import Values
 from bayesfit.terms.latent import sparse_terms
 from bayesfit.terms.node import Value
 
-# Below these fractions of the response's sd, or of a group term's, sigma is rounding error.
-OF_RESPONSE, OF_GROUPS = 1e-11, 1e-6
+# Below these fractions of the response's sd, of its size, or of a group term's sd, sigma is rounding error.
+OF_SD, OF_SIZE, OF_GROUPS = 1e-11, 1e-14, 1e-6
 
 
 def _noiseless(model: Model, point: Values) -> Likelihood | None:
-    """A likelihood whose sigma has vanished at this point."""
-    spreads = [term.latent.centred_factor(point)[0, 0, 0] for term in sparse_terms(model.nodes)]
+    """Finds a likelihood whose sigma has vanished at this point."""
+    latent_sds = [term.latent.centred_factor(point)[0, 0, 0] for term in sparse_terms(model.nodes)]
     for likelihood in model.likelihoods:
         sigma = likelihood.inputs.get("sigma")
         if isinstance(sigma, Value) and not sigma.scalar.is_fixed and "se" not in likelihood.inputs:
             y = likelihood.response.evaluate(template(likelihood.family.rough), model.rows)
-            is_alone = len(model.likelihoods) == 1 and bool(NormalSums.of(likelihood))
             y = y[np.isfinite(y)]  # a hurdle's zeros have no logarithm
-            floor = max(OF_RESPONSE * y.std(), 1e-14 * np.abs(y).max()) if len(y) else 0
-            floor = max(floor, OF_GROUPS * max(spreads, default=0) * is_alone)
+            floor = max(OF_SD * y.std(), OF_SIZE * np.abs(y).max()) if len(y) else 0
+            if len(model.likelihoods) == 1 and NormalSums.of(likelihood):
+                floor = max(floor, OF_GROUPS * max(latent_sds, default=0))
             if point[sigma.scalar.name][0] < floor:
                 return likelihood
     return None

@@ -13,9 +13,10 @@ from bayesfit.parameters.correlation import Correlation
 from bayesfit.parameters.scalar import Scalar
 
 AT_MEANS = "with predictors at their means"
+SLACK = 1e-3  # how much further than it must an invalid correlation matrix is shrunk
 
 
-class Spread(Scalar):
+class GroupSd(Scalar):
     """The sd of a column of deviations."""
 
     @property
@@ -35,7 +36,7 @@ class Spread(Scalar):
 
 @dataclass(frozen=True)
 class CentredCovariance:
-    sds: list[Spread]
+    sds: list[GroupSd]
     correlation: Correlation
     uncentring: Floats  # takes a group's centred deviations to those at zero
 
@@ -50,7 +51,7 @@ class CentredCovariance:
         return self._mapped(values, self.uncentring)
 
     def log_jacobian(self, values: Values, centred: Values) -> Floats:
-        """Of `centred`. From K sds and their correlations to a covariance it is the product of the sds to the K."""
+        """The log Jacobian of `centred`. From K sds and correlations to a covariance, it is K times the log sds."""
         return len(self.sds) * np.sum([np.log(values[sd.name] / centred[sd.name]) for sd in self.sds], axis=0)
 
     def _mapped(self, values: Values, change: Floats) -> dict[str, Any]:
@@ -68,8 +69,8 @@ class CentredCovariance:
 
 
 def _valid(matrices: Floats) -> Floats:
-    """Shrunk towards no correlation by just enough to be positive definite."""
+    """Shrinks the matrices towards no correlation, by just enough to be positive definite."""
     identity = np.eye(matrices.shape[1], dtype=bool)
     matrices = np.where(identity, 1, matrices)
     least = np.linalg.eigvalsh(np.nan_to_num(matrices, posinf=0, neginf=0))[:, 0]
-    return np.where(identity, 1, matrices / (1 - np.minimum(least, 0) * (1 + 1e-3))[:, None, None])
+    return np.where(identity, 1, matrices / (1 - np.minimum(least, 0) * (1 + SLACK))[:, None, None])

@@ -11,7 +11,7 @@ from bayesfit.parameters.base import Values
 from bayesfit.terms.node import ModelView, Scope
 from bayesfit.terms.predictor import Predictor
 
-STEP = 1e-3  # of the differences, as a share of the predictor's spread
+STEP = 1e-3  # of the differences, as a fraction of the predictor's spread
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Curvature:
 
 
 def row_curvature(model: ModelView, point: Values, predictor: Predictor) -> Curvature:
-    """At a point of one draw. A row that curves upward gets no weight."""
+    """Measures it at a point of one draw. A row that curves upward gets no weight."""
     at = np.broadcast_to(Scope(point, model.rows, 1).of(predictor), (1, len(model.rows)))
     step = STEP * (predictor.units().spread or 1)
     with np.errstate(all="ignore"):

@@ -43,6 +43,7 @@ class LatentGaussian(Frozen, Planned[str], ABC):
     """A matrix of `size` levels by `width` columns, whose levels are independent and have one covariance.
 
     Priors, loadings and Stan have the columns centred, and results are those values times `uncentring`.
+    That the levels are independent is assumed only by `draw`, `unseen` and the forms in compiler/latent.
     """
 
     about: str  # for comments, as in "deviations by site"
@@ -103,6 +104,10 @@ class LatentGaussian(Frozen, Planned[str], ABC):
         generators = (stream(scope.seed, purpose, *label.encode()) for label in labels)
         noise = np.stack([rng.standard_normal((scope.draws, self.width)) for rng in generators], axis=1)
         return noise @ self.factor(scope.values).swapaxes(1, 2)
+
+    def uncentred(self, centred: Floats) -> Floats:
+        """From values as Stan and the loadings have them, with the columns last, to the scale of results."""
+        return centred @ self.uncentring.T if self.covariances else centred
 
     def as_results(self, matrix: Floats) -> dict[str, Floats]:
         """Splits uncentred values of shape (draws, size, width) into their arrays. `seen` undoes it."""

@@ -4,18 +4,42 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
 
 from bayesfit.arrays import Floats
-from bayesfit.compiler.latent.declare import declare
 from bayesfit.compiler.latent.equations import NormalEquations
-from bayesfit.compiler.latent.vector import with_partially_non_centred_vector
 from bayesfit.compiler.latent.working import WorkingModel, rough_sds
 from bayesfit.compiler.pilot import Pilot
 from bayesfit.compiler.plan import Plan, Stage, planning
 from bayesfit.model.model import Model
-from bayesfit.stancode.writer import Writer
-from bayesfit.terms.latent import LatentGaussian, LatentTerm, sparse_terms
+from bayesfit.parameters.base import Values
+from bayesfit.stancode.writer import Geometry, Writer
+from bayesfit.terms.latent import ALL, LatentGaussian, LatentTerm, sparse_terms
 from bayesfit.terms.predictor import Predictor
+
+
+def _uncentred(latent: LatentGaussian, values: Values, rng: np.random.Generator | None) -> Values:
+    draws = values[latent.arrays[0].name].shape[0]
+    return latent.as_results(latent.uncentred(latent.seen(values, ALL, draws)))
+
+
+def declare(writer: Writer, latent: LatentGaussian, form: str, **slots: str) -> str:
+    """Writes the fragment that has this form for the latent's shape, and returns the name of its values."""
+    size, width, factor = latent.stan_covariance(writer)
+    if latent.is_vector:
+        shape, stem, sizes = "vector", "weights", {width: latent.width}
+    else:
+        shape, stem, sizes = "matrix", "r", {size: latent.size, width: latent.width}
+    raw, name = writer.standard(f"{stem}_raw", sizes), writer.name(stem)
+    slots |= {"J": size, "K": width, "L": factor, "log_prior": writer.name("log_prior")}
+    writer.fragment(f"latent_{shape}_{form}", latent.about, raw=raw, values=name, **slots)
+    writer.geometry |= Geometry.HIERARCHY
+    writer.results |= {array.name: (name, () if latent.is_vector else array.index) for array in latent.arrays}
+    if latent.covariances:
+        writer.recoveries.insert(0, partial(_uncentred, latent))  # first, since the others read results
+    return name
 
 
 @dataclass(frozen=True)
@@ -60,11 +84,10 @@ class PartiallyNonCentred:
 
 @planning(Stage.PARAMETERS)
 def parameterise_latents(model: Model, pilot: Pilot, plan: Plan) -> Plan:
+    """A vector is left non-centred here, for the pass in vector.py to improve."""
     for latent in dict.fromkeys(term.latent for term in model.find(LatentTerm)):
-        if plan.tuning.latents == "non-centred":
+        if plan.tuning.latents == "non-centred" or latent.is_vector:
             plan = plan.with_forms({latent: NonCentred(latent)})
-        elif latent.is_vector:  # never centred, since the rows say little of a basis's last functions
-            plan = with_partially_non_centred_vector(plan, pilot, latent)
         elif plan.tuning.latents == "centred":
             plan = plan.with_forms({latent: Centred(latent, rough_sds(latent, pilot))})
         else:

@@ -111,5 +111,4 @@ class ConditionalDraws:
         columns = [
             sum((relative[k, m] * solved[m] for m in range(k)), relative[k, k] * solved[k]) for k in range(width)
         ]
-        centred, latent = np.stack(columns, axis=2), self.latent
-        return (centred @ latent.uncentring.T if latent.covariances else centred).swapaxes(0, 1)[index[0]]
+        return self.latent.uncentred(np.stack(columns, axis=2)).swapaxes(0, 1)[index[0]]

@@ -7,14 +7,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bayesfit.arrays import Floats
-from bayesfit.compiler.latent.declare import declare
 from bayesfit.compiler.latent.equations import NormalEquations
+from bayesfit.compiler.latent.forms import declare
 from bayesfit.compiler.latent.working import WorkingModel, rough_sds
 from bayesfit.compiler.pilot import Pilot
-from bayesfit.compiler.plan import Plan
+from bayesfit.compiler.plan import Plan, Stage, planning
 from bayesfit.data.design import chunks
+from bayesfit.model.model import Model
 from bayesfit.stancode.writer import Writer
-from bayesfit.terms.latent import LatentGaussian
+from bayesfit.terms.latent import LatentGaussian, LatentTerm
 from bayesfit.terms.linear import Linear
 from bayesfit.terms.term import DenseTerm
 
@@ -79,9 +80,8 @@ def _eliminate_free_coefficients(
     return NormalEquations(ZtWZ[None], ZtWy, ZtWX), {first: shear} if free else {}
 
 
-def with_partially_non_centred_vector(plan: Plan, pilot: Pilot, latent: LatentGaussian) -> Plan:
-    (term,) = latent.terms
-    working = WorkingModel.of(term.predictor, pilot)
+def _with_vector(plan: Plan, pilot: Pilot, term: LatentTerm) -> Plan:
+    latent, working = term.latent, WorkingModel.of(term.predictor, pilot)
     terms = working.dense[: working.dense.index(term) + 1]  # type: ignore[arg-type]
     equations, shears = _eliminate_free_coefficients(terms, _joint_equations(working, terms))
     ZtWZ = equations.ZtWZ[0]
@@ -102,3 +102,12 @@ def with_partially_non_centred_vector(plan: Plan, pilot: Pilot, latent: LatentGa
     else:
         fragment, constants = "partial", {"ZtWZ": ZtWZ}
     return plan.with_forms({latent: PartiallyNonCentredVector(latent, fragment, constants, equations, shears)})
+
+
+@planning(Stage.PARAMETERS)
+def parameterise_latent_vectors(model: Model, pilot: Pilot, plan: Plan) -> Plan:
+    """They are never centred, since the rows say little of a basis's last functions."""
+    for term in model.find(LatentTerm):
+        if term.latent.is_vector and plan.tuning.latents != "non-centred":
+            plan = _with_vector(plan, pilot, term)
+    return plan

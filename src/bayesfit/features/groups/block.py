@@ -10,7 +10,7 @@ import numpy as np
 from bayesfit.arrays import Floats, Ints
 from bayesfit.data.factors import Grouping
 from bayesfit.parameters.base import Values
-from bayesfit.parameters.centring import AT_MEANS, CentredCovariance, Spread
+from bayesfit.parameters.centring import AT_MEANS, CentredCovariance, GroupSd
 from bayesfit.parameters.correlation import Correlation
 from bayesfit.parameters.table import ParameterTable
 from bayesfit.stancode.writer import Writer, declaration
@@ -20,7 +20,7 @@ from bayesfit.terms.node import Scope
 
 @dataclass(frozen=True)
 class GroupColumn:
-    sd: Spread
+    sd: GroupSd
     label: str  # in the names of correlations
     array: str  # the result that holds its deviations
     array_label: str | None

@@ -19,7 +19,7 @@ from bayesfit.features.groups.centring import lower_columns, uncentring
 from bayesfit.formula.expand import GroupTerms
 from bayesfit.notation.mathml import applied, below, bracketed, listed, number, parameter, word
 from bayesfit.notation.symbols import Line, Notation, distribution, product, subscript
-from bayesfit.parameters.centring import Spread
+from bayesfit.parameters.centring import GroupSd
 from bayesfit.parameters.table import ParameterTable
 from bayesfit.priors.prior import rounded
 from bayesfit.stancode.code import Code
@@ -30,14 +30,14 @@ from bayesfit.terms.linear import SLOPE_WIDTH
 from bayesfit.terms.node import Scope
 from bayesfit.terms.predictor import Predictor
 
-MAX_VARYING = 30
+MAX_VARYING = 30  # coefficients in a block; their correlations grow as the square
 
 
 class GroupTerm(LatentTerm):
     def __init__(
         self, written: GroupTerms, predictor: Predictor, naming: Naming, context: Context, design: Design | None = None
     ) -> None:
-        """`design` stands in for the columns as written."""
+        """A `design` takes the place of the columns that are written."""
         self.predictor, self.rows, self.weights = predictor, context.rows, context.weights
         self.design = design or Design(written.terms.intercept, written.terms.products, context.columns)
         key = frozenset(written.grouping)
@@ -51,7 +51,7 @@ class GroupTerm(LatentTerm):
         self._check(written)
         for index, column in enumerate(self.design.columns):
             name, keys = naming.spread(grouping, column)
-            sd = Spread(name, keys, partial(self._default, index), stem="sd#", rank=1, low=0)
+            sd = GroupSd(name, keys, partial(self._default, index), stem="sd#", rank=1, low=0)
             context.parameters.add(sd, written.tree.where)
             if self.block.size <= FEW_VALUES:
                 context.parameters.never_widened.add(sd)
@@ -126,7 +126,7 @@ class GroupTerm(LatentTerm):
             if (stated or not earlier) and is_far_from_zero(values):
                 context.notes.append(self._origin_note(column.label, stated))
 
-    def _origin_note(self, column: str, stated: list[Spread]) -> str:
+    def _origin_note(self, column: str, stated: list[GroupSd]) -> str:
         far = f"{column} = 0, which lies far outside the data"
         if stated:
             return (
@@ -192,6 +192,6 @@ class GroupTerm(LatentTerm):
         return lines + [Line(symbols[i], "∼", [distribution("normal", number(0), sds[i])], note) for i in alone]
 
 
-def _is_stated_at_zero(sd: Spread, parameters: ParameterTable) -> bool:
+def _is_stated_at_zero(sd: GroupSd, parameters: ParameterTable) -> bool:
     keys = parameters.matches([*sd.keys[:-1], sd.centred_key, sd.name])
     return bool(keys) and keys[-1:] != parameters.matches([sd.centred_key])

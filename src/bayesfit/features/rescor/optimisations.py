@@ -7,10 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayesfit.compiler.normal_sums import NormalSums
+from bayesfit.compiler.normal_sums import NormalSums, reduced_residuals, reduction_pays
 from bayesfit.compiler.pilot import Pilot
 from bayesfit.compiler.plan import Plan, Stage, optimisation, planning
-from bayesfit.compiler.reduced_residuals import reduced_residuals, reduction_pays
 from bayesfit.compiler.row_sum import RowSum
 from bayesfit.features.rescor.likelihood import Correlated, JointNormal, standardised
 from bayesfit.formula.simplify import simplify
@@ -56,7 +55,8 @@ class CorrelatedSums:
     sums: tuple[NormalSums, ...]
 
     def stan(self, writer: Writer) -> None:
-        residuals = reduced_residuals(writer, [(each, np.arange(len(writer.all_rows))) for each in self.sums])
+        rows = np.arange(len(writer.all_rows))
+        residuals = reduced_residuals(writer, {f"response{k}": (each, rows) for k, each in enumerate(self.sums, 1)})
         count, sigmas = writer.size("n_joint", len(writer.all_rows), "rows"), [writer.of(s.sigma) for s in self.sums]
         writer.add("model", f"target += -{count} * ({' + '.join(f'log({sigma})' for sigma in sigmas)});")
         _add_density(writer, self.joint, [Code(f"{a} / {b}") for a, b in zip(residuals, sigmas, strict=True)], count)

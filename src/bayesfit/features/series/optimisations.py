@@ -7,10 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesfit.compiler.likelihoods import RowByRow
-from bayesfit.compiler.normal_sums import NormalSums
+from bayesfit.compiler.normal_sums import NormalSums, reduced_residuals, reduction_pays
 from bayesfit.compiler.pilot import Pilot
 from bayesfit.compiler.plan import Plan, Stage, optimisation, planning
-from bayesfit.compiler.reduced_residuals import reduced_residuals, reduction_pays
 from bayesfit.features.series.lags import Lag
 from bayesfit.features.series.likelihood import Autocorrelated
 from bayesfit.features.series.process import Process
@@ -54,7 +53,8 @@ class LaggedSums:
     def stan(self, writer: Writer) -> None:
         sums, process, chosen = self.sums, self.filter.process, self.filter.rows
         lags = [np.arange(len(writer.all_rows)), *process.earlier]
-        reduced = reduced_residuals(writer, [(sums, np.where(process.is_regular, at, -1)) for at in lags])
+        parts = {f"lag{lag}": (sums, np.where(process.is_regular, at, -1)) for lag, at in enumerate(lags)}
+        reduced = reduced_residuals(writer, parts)
         weights = ["", *(f"{writer.of(node)} * " for node in process.ar)]
         innovations = " - ".join(weight + vector for weight, vector in zip(weights, reduced, strict=True))
         size, rows = self.filter.size(writer), writer.all_rows.take(chosen)

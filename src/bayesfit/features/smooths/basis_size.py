@@ -21,17 +21,17 @@ MAX_BINS = 1200  # four for each function of the largest basis
 WORTH_A_FIT, NEGLIGIBLE = 3.0, 1.0
 LEAST_WEIGHT = 0.01  # of the mean, so that a row with no curvature has a working response
 VARIANCE_RATIOS = np.logspace(-3, 16, 77)  # of signal to noise, in the best determined direction
-COLUMNS_AT_ONCE = 256
+COLUMNS_AT_ONCE = 256  # of a lazy array, each with all its draws
 # A periodogram's peak, over its mean. Noise alone passes it less than once in a million fits.
 CLEAR_PEAK = 21
 MOST_CYCLES, STEPS_PER_CYCLE = 150, 3  # the largest basis holds no more
 
 
-def _one_draw(values: Values, share: float) -> dict[str, Floats]:
+def _one_draw(values: Values, fraction: float) -> dict[str, Floats]:
     """Large arrays are made on demand, for all draws, so they are read a few columns at a time."""
 
     def one(draws: Floats) -> Floats:
-        at = [round(share * (draws.shape[0] - 1))]
+        at = [round(fraction * (draws.shape[0] - 1))]
         if len(draws.shape) == 1:
             return draws[at]
         starts = range(0, draws.shape[1], COLUMNS_AT_ONCE)
@@ -45,20 +45,20 @@ class WorkingData:
     """A curve plus its working residuals, as in weighted least squares, summed over bins of its predictor."""
 
     x: Floats
-    roots: Floats  # of each bin's weight
-    response: Floats  # times those roots
+    sqrt_weights: Floats  # the square root of each bin's weight
+    response: Floats  # each bin's mean, times that
     within: float  # the weighted squares that the bins' means leave
     count: float  # of rows
 
     @classmethod
     def of(
-        cls, curves: Sequence[Curve], x: Floats, by: Floats, model: ModelView, values: Values, share: float = 1
+        cls, curves: Sequence[Curve], x: Floats, by: Floats, model: ModelView, values: Values, fraction: float = 1
     ) -> dict[Curve, Self]:
-        """For each curve of a term, which a column of `by` multiplies. One that no row informs is left out.
+        """Makes one for each curve of a term, which a column of `by` multiplies, unless no row informs it.
 
-        They are taken at one draw, which lies this `share` of the way through them all.
+        They are taken at one draw, which lies this `fraction` of the way through them all.
         """
-        point = _one_draw(values, share)
+        point = _one_draw(values, fraction)
         rows, scope = row_curvature(model, point, curves[0].predictor), Scope(point, model.rows, 1)
         distinct, ranks = np.unique(x, return_inverse=True)
         bins = ranks * min(len(distinct), MAX_BINS) // len(distinct)
@@ -68,10 +68,10 @@ class WorkingData:
                 continue
             weight = np.maximum(rows.weight, LEAST_WEIGHT * rows.weight[used].mean()) * used
             target = scope.of(curve)[0] + np.divide(rows.score, weight, out=np.zeros(len(x)), where=used)
-            roots = np.sqrt(np.bincount(bins, weight * times**2))
-            response = np.bincount(bins, weight * times * target) / np.where(roots > 0, roots, 1)
+            sqrt_weights = np.sqrt(np.bincount(bins, weight * times**2))
+            response = np.bincount(bins, weight * times * target) / np.where(sqrt_weights > 0, sqrt_weights, 1)
             within = max(float(weight @ target**2 - response @ response), 0.0)
-            found[curve] = cls(centres, roots, response, within, float(model.weights[used].sum()))
+            found[curve] = cls(centres, sqrt_weights, response, within, float(model.weights[used].sum()))
         return found
 
     def evidence(self, free: Floats, basis: Floats) -> float:
@@ -79,8 +79,8 @@ class WorkingData:
 
         A basis that misses a pattern inflates the noise, so the noise may be smaller than the fit has it.
         """
-        fixed = np.linalg.qr(free * self.roots[:, None]).Q
-        whole = np.column_stack([basis * self.roots[:, None], self.response])
+        fixed = np.linalg.qr(free * self.sqrt_weights[:, None]).Q
+        whole = np.column_stack([basis * self.sqrt_weights[:, None], self.response])
         whole -= fixed @ (fixed.T @ whole)
         # Cross-products would lose the digits of a close fit.
         axes, singular, _ = np.linalg.svd(whole[:, :-1], full_matrices=False)
@@ -94,8 +94,8 @@ class WorkingData:
 
     def period_left(self, basis: Floats) -> float | None:
         """The period of a clear wave that these columns leave unfitted."""
-        axes = np.linalg.qr(basis * self.roots[:, None]).Q
-        scores = self.roots * (self.response - axes @ (axes.T @ self.response))
+        axes = np.linalg.qr(basis * self.sqrt_weights[:, None]).Q
+        scores = self.sqrt_weights * (self.response - axes @ (axes.T @ self.response))
         cycles = np.arange(1, STEPS_PER_CYCLE * min(MOST_CYCLES, len(self.x) // 3)) / STEPS_PER_CYCLE
         if len(self.x) <= basis.shape[1] + 2 * CLEAR_PEAK:
             return None
@@ -110,7 +110,7 @@ def doublings(size: int, most: int) -> list[int]:
 
 
 def simplest_adequate(evidence: Mapping[T, float]) -> T:
-    """The choices run from the present one to ever larger ones."""
+    """Picks among choices that run from the present one to ever larger ones."""
     best, present = max(evidence.values()), next(iter(evidence))
     if evidence[present] > best - WORTH_A_FIT:
         return present

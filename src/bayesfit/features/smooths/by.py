@@ -12,7 +12,7 @@ from bayesfit.formula.tree import Tree, label, show
 from bayesfit.frozen import Frozen
 from bayesfit.terms.context import Context
 
-MAX_CURVES = 50
+MAX_CURVES = 50  # each has its own weights and sd
 
 
 class By(Frozen):
@@ -27,5 +27,5 @@ class By(Frozen):
             self.unit = float(np.sqrt(np.mean(self.matrix(context.rows) ** 2))) or 1.0
 
     def matrix(self, rows: Table) -> Floats:
-        """What multiplies each curve: (rows, parts)."""
+        """The number that multiplies each curve on each row: (rows, parts)."""
         return self.design.matrix(rows) if self.design else np.ones((len(rows), 1))

@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from markupsafe import Markup
 
 from bayesfit.arrays import Floats, Numeric
 from bayesfit.data.table import Table
@@ -15,9 +14,8 @@ from bayesfit.errors import InputError
 from bayesfit.features.smooths.basis_size import WorkingData, simplest_adequate
 from bayesfit.features.smooths.by import By
 from bayesfit.features.smooths.gp_forecast import ANCHORS, continued
-from bayesfit.features.smooths.penalised import Penalised
+from bayesfit.features.smooths.penalised import Penalised, SmoothCall
 from bayesfit.formula.tree import Call, Text, show
-from bayesfit.notation.symbols import Notation
 from bayesfit.parameters.base import Values
 from bayesfit.parameters.scalar import Scalar
 from bayesfit.parameters.widening import MOST_SHIFT, penalty
@@ -28,18 +26,20 @@ from bayesfit.terms.context import Context
 from bayesfit.terms.linear import Linear
 from bayesfit.terms.node import ModelView, Node, Scope
 from bayesfit.terms.predictor import Predictor
-from bayesfit.terms.special import Slope, Special
+from bayesfit.terms.special import Slope
 
-FIRST_SIZE, MAX_SIZE = 30, 300
-LEAST_BOUNDARY, FIRST_BOUNDARY, MAX_BOUNDARY = 0.55, 1.25, 100
+FIRST_SIZE, MAX_SIZE = 30, 300  # basis functions; each step of the sampler costs at least their square
+LEAST_BOUNDARY, FIRST_BOUNDARY, MAX_BOUNDARY = 0.55, 1.25, 100  # in ranges from the middle, so the data end at 0.5
 # The paper's rule: k functions on [-L, L] resolve length scales down to this times L / k.
 RESOLUTION = 1.75
 # A boundary d beyond a place takes exp(-2 (d / lscale)^2) of the variance there: a tenth at this ratio.
 MARGIN = 1.07
 # The scale of lscale's default prior, in ranges: 1% of it lies below a twentieth of the range, and 1% above the range.
 LENGTH_PRIOR_SHAPE, LENGTH_PRIOR_SCALE = 3, 0.42
+SCALE_PER_MEDIAN = 2.7  # that prior's scale, over its median
+SHORTER = 0.7  # a new basis resolves length scales down to this fraction of the one found
 SAME_SCALE = 0.1  # a change in its logarithm that is not worth another fit
-FEW_LENGTHS = 5  # length scales in the range
+FEW_LENGTHS = 5  # length scales in the range; fewer cannot bound the process's sd
 SHORT_LENGTHS = 0.1 * 2 ** (-np.arange(10) / 2)  # in ranges: those that this prior, or the basis, may hide
 
 
@@ -59,25 +59,19 @@ def _size_for(length: float, boundary: float) -> int:
 def _basis_for(length: float) -> tuple[int, float]:
     """The k and c for length scales around this one. A short one needs little room beyond the data."""
     boundary = float(np.clip(math.ceil(20 * (0.5 + 6 * length)) / 20, LEAST_BOUNDARY, FIRST_BOUNDARY))
-    return max(_size_for(0.7 * length, boundary), FIRST_SIZE), boundary
+    return max(_size_for(SHORTER * length, boundary), FIRST_SIZE), boundary
 
 
 class HilbertTerm(Penalised):
     def __init__(self, process: GaussianProcess, index: int) -> None:
-        part = process.by.parts[index]
-        self.process, self.index = process, index
+        self.process, part = process, process.by.parts[index]
         self.sd = process.positive("sdgp", part, partial(process.spread_prior, process.by.unit))
         self.prior_scale = process.settled(f"lscale{part}", process.settled("lscale", LENGTH_PRIOR_SCALE))
         default = f"inv_gamma({LENGTH_PRIOR_SHAPE}, {rounded(self.prior_scale * process.span)})"
         self.length = process.positive("lscale", part, default)
         # Its prior is moved instead. A wider one would open a ridge along which sdgp grows with it.
         process.context.parameters.never_widened.add(self.length)
-        name = process.named("gp", part)[0]
-        super().__init__(name, process.size, [self.sd, self.length], process.predictor, process.context)
-
-    def matrix(self, rows: Table) -> Floats:
-        process = self.process
-        return process.basis(process.places(rows)) * process.by.matrix(rows)[:, [self.index]]
+        super().__init__(process, index, "gp", process.size, [self.sd, self.length])
 
     def value(self, scope: Scope) -> Numeric:
         """Near the boundary, the basis pins the curve to zero and would feign certainty, so the process goes on."""
@@ -95,7 +89,7 @@ class HilbertTerm(Penalised):
         return found
 
     def sds(self, values: Values) -> Floats:
-        """The root of the spectral density."""
+        """Returns the square root of the spectral density at each function's frequency."""
         sd, length = values[self.sd.name][:, None], values[self.length.name][:, None]
         return np.asarray(
             sd * np.sqrt(math.sqrt(2 * math.pi) * length) * np.exp(-((length * self.process.rates) ** 2) / 4)
@@ -116,7 +110,7 @@ class HilbertTerm(Penalised):
         return [self.sd, self.length, *levels]
 
     def freer_scale(self, values: Values) -> float | None:
-        """In ranges: a scale at which lscale's default prior is level across the draws, if it now moves them."""
+        """A scale, in ranges, at which lscale's default prior is level across the draws, if it now moves them."""
         drawn = values[self.length.name]
         if self.length.key or self.unbounded(values) or penalty(self.length.prior, drawn).std() <= MOST_SHIFT:
             return None
@@ -148,14 +142,8 @@ class HilbertTerm(Penalised):
         remedy = f"Leave out k and c, or set k = {size}, c = {boundary:g}." if can_grow else "Use s() or ar() instead."
         return [f"{process.term} {fault} for {self.length.name} = {middle:.3g}. {remedy}"]
 
-    def revisions(self, model: ModelView, values: Values) -> dict[str, Any]:
-        return {} if self.index else self.process.revisions(model, values)
 
-    def notation(self, notation: Notation) -> list[Markup]:
-        return [notation.written(self.process.call)]
-
-
-class GaussianProcess(Special):
+class GaussianProcess(SmoothCall):
     """As in brms, x is divided by its range unless `scale` is false, and the boundary is `c` ranges from its middle."""
 
     takes = ("x", "by", "k", "c", "scale", "cov")
@@ -182,11 +170,14 @@ class GaussianProcess(Special):
         return [float(x.min()), float(x.max())]
 
     def places(self, rows: Table) -> Floats:
-        """In ranges from the middle of the fitted rows."""
+        """Each row's x, in ranges from the middle of the fitted rows."""
         return (self.context.columns.on(rows).finite(self.x) - self.low) / (self.high - self.low) - 0.5
 
     def basis(self, places: Floats) -> Floats:
         return _sines(places, self.size, self.boundary) / math.sqrt(self.span)
+
+    def basis_at(self, rows: Table) -> Floats:
+        return self.basis(self.places(rows))
 
     def nodes(self, slopes: list[Slope]) -> list[Node]:
         self.curves = [HilbertTerm(self, index) for index in range(len(self.by.parts))]
@@ -202,7 +193,9 @@ class GaussianProcess(Special):
         lengths = np.quantile(drawn, [0.05, 0.5, 0.95]) / self.span
         present = max(evidence(length, self.size, self.boundary) for length in lengths)
         # Below the gaps between rows, a process is only more noise.
-        shorter = SHORT_LENGTHS[(lengths[0] > SHORT_LENGTHS) & (SHORT_LENGTHS * np.count_nonzero(data.roots) > 1)]
+        shorter = SHORT_LENGTHS[
+            (lengths[0] > SHORT_LENGTHS) & (SHORT_LENGTHS * np.count_nonzero(data.sqrt_weights) > 1)
+        ]
         others = {length: evidence(length, *_basis_for(length)) for length in shorter.tolist()}
         return simplest_adequate({None: present} | others)
 
@@ -211,12 +204,11 @@ class GaussianProcess(Special):
         defaults = {curve: data for curve, data in working.items() if curve.length.key is None}
         hidden = [self._hidden_length(data, values[curve.length.name]) for curve, data in defaults.items()]
         length, scale = min(filter(None, hidden), default=np.inf), self.settled("lscale", LENGTH_PRIOR_SCALE)
-        # The prior's median is its scale over 2.7.
-        if 2.7 * length < scale:
+        if SCALE_PER_MEDIAN * length < scale:
             size, boundary = _basis_for(length)
             if "c" in self.arguments or len(self.curves) > 1:
-                size, boundary = max(self.size, _size_for(0.7 * length, self.boundary)), self.boundary
-            return self.revised(k=size, c=boundary, lscale=2.7 * length)
+                size, boundary = max(self.size, _size_for(SHORTER * length, self.boundary)), self.boundary
+            return self.revised(k=size, c=boundary, lscale=SCALE_PER_MEDIAN * length)
         size, boundary = (max(each) for each in zip(*(curve.needed(values) for curve in self.curves), strict=True))
         scales = {f"lscale{self.by.parts[curve.index]}": curve.freer_scale(values) for curve in self.curves}
         basis = {"k": size, "c": boundary} if (size, boundary) != (self.size, self.boundary) else {}

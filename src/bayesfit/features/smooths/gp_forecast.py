@@ -8,8 +8,8 @@ from bayesfit.arrays import Floats
 
 # Distances inward from the edge, in length scales. Further values would add almost nothing to what these say.
 ANCHORS = 0.5 * np.arange(8)
-JITTER = 1e-9
-FEATURES = 32
+JITTER = 1e-9  # keeps the correlations of close anchors invertible
+FEATURES = 32  # cosines in a path: enough for their sum to be near normal
 
 
 def _correlation(a: Floats, b: Floats) -> Floats:

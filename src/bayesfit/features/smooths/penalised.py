@@ -3,32 +3,50 @@
 from __future__ import annotations
 
 from abc import abstractmethod
+from typing import Any
 
 import numpy as np
+from markupsafe import Markup
 
 from bayesfit.arrays import Floats, Ints
 from bayesfit.data.table import Table
+from bayesfit.features.smooths.by import By
+from bayesfit.notation.symbols import Notation
 from bayesfit.parameters.base import Values
 from bayesfit.parameters.scalar import Scalar
+from bayesfit.parameters.table import ParameterTable
 from bayesfit.stancode.writer import Vector, Writer, declaration
-from bayesfit.terms.context import Context
 from bayesfit.terms.latent import ALL, LatentArray, LatentGaussian, LatentTerm, Loading, StanCovariance
-from bayesfit.terms.predictor import Predictor
+from bayesfit.terms.node import ModelView
+from bayesfit.terms.special import Special
 from bayesfit.terms.term import DenseTerm
 
 
-class BasisWeights(LatentGaussian):
+class SmoothCall(Special):
+    """A call such as s(x, by = g), which makes one curve for each part of its `by`, all on one basis."""
+
+    by: By
+
+    @abstractmethod
+    def basis_at(self, rows: Table) -> Floats:
+        """The penalised basis functions: (rows, width)."""
+
+    @abstractmethod
+    def revisions(self, model: ModelView, values: Values) -> dict[str, Any]:
+        """As `Node.revisions`, for all the curves together."""
+
+
+class SmoothWeights(LatentGaussian):
     is_vector, size = True, 1
 
-    def __init__(self, name: str, term: Penalised, hyperparameters: list[Scalar], context: Context) -> None:
+    def __init__(self, term: Penalised, hyperparameters: list[Scalar], parameters: ParameterTable) -> None:
         self.term, self.terms, self.width, self.hyperparameters = term, [term], term.width, hyperparameters
-        self.about, self.shared_sd = f"weights of {name}", term.shared_sd
-        earlier = sum(isinstance(latent, LatentArray) for latent in context.parameters.latents)
-        self.role = f"smooth{earlier + 1}"
+        name, earlier = term.about, sum(isinstance(latent, LatentArray) for latent in parameters.latents)
+        self.about, self.role, self.shared_sd = f"weights of {name}", f"smooth{earlier + 1}", term.shared_sd
         for scalar in hyperparameters:
             scalar.role = self.role
         coordinates = {f"{name}_basis": [str(k) for k in range(1, term.width + 1)]}
-        self.arrays = [context.parameters.add(LatentArray(name, coordinates, self, (0, ALL)))]
+        self.arrays = [parameters.add(LatentArray(name, coordinates, self, (0, ALL)))]
 
     def sds(self, values: Values) -> Floats:
         return self.term.sds(values)
@@ -37,7 +55,7 @@ class BasisWeights(LatentGaussian):
         return self.sds(hyperparameters)[:, :, None] * np.eye(self.width)
 
     def draw(self, rng: np.random.Generator, count: int, values: Values) -> Floats:
-        """Without the square factor, which would be large."""
+        """Draws without the square factor, which would be large."""
         return (self.sds(values) * rng.standard_normal((count, self.width)))[:, None]
 
     def seen(self, values: Values, levels: Ints | slice, draws: int) -> Floats:
@@ -50,13 +68,15 @@ class BasisWeights(LatentGaussian):
 
 
 class Penalised(DenseTerm, LatentTerm):
+    """One curve: a basis times its weights."""
+
     shared_sd: Scalar | None = None  # if all the weights have it, which spares a Cholesky factor at every step
 
-    def __init__(
-        self, name: str, width: int, hyperparameters: list[Scalar], predictor: Predictor, context: Context
-    ) -> None:
-        self.about, self.width, self.predictor = name, width, predictor
-        self.latent = BasisWeights(name, self, hyperparameters, context)
+    def __init__(self, source: SmoothCall, index: int, word: str, width: int, hyperparameters: list[Scalar]) -> None:
+        """`word` begins the name of its weights."""
+        self.source, self.index, self.predictor = source, index, source.predictor
+        self.about, self.width = source.named(word, source.by.parts[index])[0], width
+        self.latent = SmoothWeights(self, hyperparameters, source.context.parameters)
         self.role = self.latent.role
 
     @abstractmethod
@@ -66,6 +86,15 @@ class Penalised(DenseTerm, LatentTerm):
     @abstractmethod
     def stan_sds(self, writer: Writer, size: str) -> str:
         """Stan's code for `sds`, as a product that is a vector of this size."""
+
+    def matrix(self, rows: Table) -> Floats:
+        return self.source.basis_at(rows) * self.source.by.matrix(rows)[:, [self.index]]
+
+    def revisions(self, model: ModelView, values: Values) -> dict[str, Any]:
+        return {} if self.index else self.source.revisions(model, values)
+
+    def notation(self, notation: Notation) -> list[Markup]:
+        return [notation.written(self.source.call)]
 
     def loading(self, rows: Table) -> Loading:
         return Loading((self,), np.zeros(len(rows), dtype=int), self.matrix(rows), list(range(self.width)))

@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from markupsafe import Markup
 
 from bayesfit.arrays import Floats
 from bayesfit.data import weighted
@@ -16,19 +15,21 @@ from bayesfit.data.table import Table
 from bayesfit.errors import InputError
 from bayesfit.features.smooths.basis_size import WorkingData, doublings, simplest_adequate
 from bayesfit.features.smooths.by import By
-from bayesfit.features.smooths.penalised import Penalised
+from bayesfit.features.smooths.penalised import Penalised, SmoothCall
 from bayesfit.formula.tree import Call, Text, show
 from bayesfit.frozen import Frozen
-from bayesfit.notation.symbols import Notation
 from bayesfit.parameters.base import Values
 from bayesfit.stancode.writer import Writer
 from bayesfit.terms.context import Context
 from bayesfit.terms.latent import FEW_VALUES
 from bayesfit.terms.node import ModelView, Node
 from bayesfit.terms.predictor import Predictor
-from bayesfit.terms.special import Slope, Special
+from bayesfit.terms.special import Slope
 
-FIRST_SIZE, MAX_KNOTS = 10, 300
+FIRST_SIZE = 10  # mgcv's default k
+MAX_KNOTS = 300  # finding the basis costs their cube
+LEAST_ROUGHNESS = 1e-14  # of the greatest; anything less is rounding error
+OTHER_DRAWS = (0, 0.4)  # fractions of the way through a pilot's draws, far from each other and from the last
 TAIL_ROOM = 2.5  # a few weights leave their sd a long tail, which a narrower default would cut
 
 
@@ -58,10 +59,10 @@ class ThinPlate(Frozen):
     def at(self, x: Floats) -> Floats:
         x = self.standard(x)
         piece = (np.searchsorted(self.knots, x, "right") - 1).clip(0)
-        value, slope, bend, twist = (coefficients[piece] for coefficients in self.taylor)
+        value, slope, quadratic, cubic = (coefficients[piece] for coefficients in self.taylor)
         gap = (x - self.knots[piece])[:, None]
         is_inside = (gap > 0) & (x < self.knots[-1])[:, None]
-        curves: Floats = value + gap * (slope + is_inside * gap * (bend + gap * twist))
+        curves: Floats = value + gap * (slope + is_inside * gap * (quadratic + gap * cubic))
         return curves
 
     @classmethod
@@ -70,11 +71,11 @@ class ThinPlate(Frozen):
         standard = (x - state["centre"]) / state["unit"]
         knots = np.unique(standard)
         knots = knots[np.unique(np.linspace(0, len(knots) - 1, MAX_KNOTS).round().astype(int))]
-        roots, vectors = np.linalg.eigh(_radial(knots, knots))
-        largest = np.sort(np.argsort(-np.abs(roots))[:size])[::-1]
-        roots, vectors = roots[largest], vectors[:, largest]
+        eigenvalues, vectors = np.linalg.eigh(_radial(knots, knots))
+        largest = np.sort(np.argsort(-np.abs(eigenvalues))[:size])[::-1]
+        eigenvalues, vectors = eigenvalues[largest], vectors[:, largest]
         free = _complement(np.column_stack([knots**0, knots]).T @ vectors)
-        penalty = free.T @ (roots[:, None] * free)
+        penalty = free.T @ (eigenvalues[:, None] * free)
         state |= {"knots": knots.tolist(), "weights": vectors @ free, "line": np.zeros((2, size - 2))}
         raw, parts = cls(state), list(chunks(len(x), size))
         # mgcv scales each column to a root mean square of one, and the penalty to the size of the matrix.
@@ -83,7 +84,7 @@ class ThinPlate(Frozen):
         widest = max((np.abs(raw.at(x[part]) / norms).sum(axis=1) + lengths[part]).max() for part in parts)
         penalty = penalty / np.outer(norms, norms)
         roughness, axes = np.linalg.eigh(penalty * widest**2 / np.linalg.norm(penalty, 1))
-        mixing = (axes / np.sqrt(np.maximum(roughness, 1e-14 * roughness[-1]))) / norms[:, None]
+        mixing = (axes / np.sqrt(np.maximum(roughness, LEAST_ROUGHNESS * roughness[-1]))) / norms[:, None]
         line = sum(np.vstack([standard[part] ** 0, standard[part]]) @ raw.at(x[part]) for part in parts)
         line = line / np.array([[len(x)], [len(x) - 1]])
         mixing *= np.where((raw.taylor[0][-1] - line[0] - knots[-1] * line[1]) @ mixing < 0, -1, 1)
@@ -97,12 +98,9 @@ def _complement(constraints: Floats) -> Floats:
 
 class SplineTerm(Penalised):
     def __init__(self, smooth: Smooth, index: int) -> None:
-        part = smooth.by.parts[index]
-        self.smooth, self.index = smooth, index
-        self.sd = self.shared_sd = smooth.positive("sds", part, self._default)
-        self.row_weights = smooth.context.weights
-        width = smooth.basis.taylor[0].shape[1]
-        super().__init__(smooth.named("s", part)[0], width, [self.sd], smooth.predictor, smooth.context)
+        self.smooth, self.row_weights = smooth, smooth.context.weights
+        self.sd = self.shared_sd = smooth.positive("sds", smooth.by.parts[index], self._default)
+        super().__init__(smooth, index, "s", smooth.basis.taylor[0].shape[1], [self.sd])
         if self.width <= FEW_VALUES:
             smooth.context.parameters.never_widened.add(self.sd)
 
@@ -112,29 +110,17 @@ class SplineTerm(Penalised):
         height = float(np.sqrt(weighted.mean(np.concatenate(squares), self.row_weights)))
         return self.smooth.spread_prior((height or 1) / TAIL_ROOM)
 
-    def matrix(self, rows: Table) -> Floats:
-        smooth = self.smooth
-        return (
-            smooth.basis.at(smooth.context.columns.on(rows).finite(smooth.x)) * smooth.by.matrix(rows)[:, [self.index]]
-        )
-
     def sds(self, values: Values) -> Floats:
         return np.asarray(values[self.sd.name][:, None])
 
     def stan_sds(self, writer: Writer, size: str) -> str:
         return f"rep_vector({writer.of(self.sd)}, {size})"
 
-    def revisions(self, model: ModelView, values: Values) -> dict[str, Any]:
-        return {} if self.index else self.smooth.revisions(model, values)
-
     def review(self, model: ModelView, values: Values) -> list[str]:
         return [] if self.index else self.smooth.review(model, values)
 
-    def notation(self, notation: Notation) -> list[Markup]:
-        return [notation.written(self.smooth.call)]
 
-
-class Smooth(Special):
+class Smooth(SmoothCall):
     takes = ("x", "by", "k", "bs")
     shows_slopes = False
 
@@ -150,8 +136,9 @@ class Smooth(Special):
             context.columns.fitted_state.recall(f"{self.term} of size {size}", partial(self._learn, size))
         )
         self.by = By(self.arguments.get("by"), context)
-        # A curve that multiplies a number is not centred, as in mgcv.
-        self.labels = [self.term + part for part in self.by.parts] + [self.by.parts[0][1:]] * self.by.is_number
+        self.labels = [self.term + part for part in self.by.parts]
+        if self.by.is_number:  # such a curve is not centred, as in mgcv
+            self.labels.append(self.by.parts[0].removeprefix(":"))
 
     def _learn(self, size: int) -> dict[str, Any]:
         if (count := self.distinct) < size:
@@ -165,6 +152,9 @@ class Smooth(Special):
         times = self.by.matrix(rows)
         lines = self.basis.standard(self.context.columns.on(rows).finite(self.x))[:, None] * times
         return np.hstack([lines, times]) if self.by.is_number else lines
+
+    def basis_at(self, rows: Table) -> Floats:
+        return self.basis.at(self.context.columns.on(rows).finite(self.x))
 
     def nodes(self, slopes: list[Slope]) -> list[Node]:
         self.curves = [SplineTerm(self, index) for index in range(len(self.by.parts))]
@@ -201,6 +191,6 @@ class Smooth(Special):
         if (first := needed(found)) == self.size:
             return {}
         # One draw of another parameter, such as a sigma that varies, can feign a pattern.
-        others = [needed(WorkingData.of(self.curves, x, by, model, values, share).values()) for share in (0, 0.4)]
+        others = [needed(WorkingData.of(self.curves, x, by, model, values, at).values()) for at in OTHER_DRAWS]
         size = sorted([first, *others])[1]
         return self.revised(k=size) if size > self.size else {}
