@@ -19,25 +19,25 @@ DATA["y"], DATA["count"] = rng.normal(eta + DATA.x * rng.normal(0, 0.5, 10)[DATA
 DATA["yes"], DATA["size"] = (DATA["count"] > 1).astype(int), np.exp(DATA.y)
 
 WHITE, SUMS, OUT = "whitened coefficients", "sufficient statistics", "group deviations integrated out"
-GUIDED, GLM, MERGED = "groups centred by their information", "a fused GLM density", "identical rows merged"
+PARTIAL, GLM, MERGED = "groups centred by their information", "a fused GLM density", "identical rows merged"
 SHARE = {"k": "lognormal(1, 0.5)", "p": "beta(25, 50)"}
 CASES = {
     "line": ({"formula": "y ~ x + z + offset(flag)", "priors": {"b_z": "exponential(1)"}}, {WHITE, SUMS}),
     "lognormal": ({"formula": "size ~ x + (1 | g)", "family": "lognormal"}, {WHITE, SUMS, OUT}),
     "slopes": ({"formula": "y ~ x + (x + z | g)"}, {WHITE, SUMS, OUT}),
-    "crossed": ({"formula": "y ~ x + (1 | g) + (0 + x | g) + (1 | h)"}, {WHITE, SUMS, OUT, GUIDED}),
-    "counts": ({"formula": "count ~ x + (x | g) + (1 | h)", "family": "poisson"}, {WHITE, GUIDED, GLM}),
-    "merged": ({"formula": "yes ~ flag + (1 | h)", "family": "bernoulli"}, {WHITE, GUIDED, MERGED}),
+    "crossed": ({"formula": "y ~ x + (1 | g) + (0 + x | g) + (1 | h)"}, {WHITE, SUMS, OUT, PARTIAL}),
+    "counts": ({"formula": "count ~ x + (x | g) + (1 | h)", "family": "poisson"}, {WHITE, PARTIAL, GLM}),
+    "merged": ({"formula": "yes ~ flag + (1 | h)", "family": "bernoulli"}, {WHITE, PARTIAL, MERGED}),
     "share": ({"formula": "y ~ k * p^2 * x", "nonlinear": True, "priors": SHARE}, set()),
-    "spread": ({"formula": ["y ~ x + (1 | p | g)", "sigma ~ (1 | p | g)"]}, {WHITE, GUIDED}),
+    "spread": ({"formula": ["y ~ x + (1 | p | g)", "sigma ~ (1 | p | g)"]}, {WHITE, PARTIAL}),
 }
 
 
 @pytest.mark.parametrize("name", CASES)
 def test_the_tuned_posterior_is_the_plain_one(name):
-    keys, levers = CASES[name]
+    keys, used = CASES[name]
     tuned, plain = fit(DATA, **keys), fit(DATA, sampler={"tuning": "off"}, **keys)
-    assert set(tuned.run.record["sampling"]["attempts"][0]["levers"]) == levers
+    assert set(tuned.run.record["sampling"]["attempts"][0]["levers"]) == used
     assert plain.run.record["sampling"]["attempts"][0]["levers"] == []
     some_deviations = [column for column in tuned.draws().columns if column.startswith("r_")][::7]
     assert_same_posterior(tuned, plain, tuned.run.parameters + some_deviations)
@@ -78,7 +78,7 @@ def test_the_tuned_density_is_exact(name, form):
 
 
 @pytest.mark.cmdstan
-def test_both_engines_give_every_lever_the_same_density():
+def test_both_engines_give_every_optimisation_the_same_density():
     formulas = ["y ~ x + (x | g) + (1 | h)", "count ~ x + (x || flag:h) + (1 | flag)", "z ~ 0 + x"]
     priors = {"b_z_x": "gamma(2, 1)", "sigma_z": "normal(0, sigma_y)"}
     assert_engines_agree(model_of(DATA, formulas, family=["gaussian", "negbinomial", "gaussian"], priors=priors))

@@ -1,4 +1,4 @@
-"""The parameterisations of latent values, and the pass that gives each `LatentGaussian` the one asked for."""
+"""The parameterisations of latent values, and the pass that gives each matrix of them the one asked for."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from bayesfit.compiler.plan import Plan, Stage, planning
 from bayesfit.model.model import Model
 from bayesfit.parameters.base import Values
 from bayesfit.stancode.writer import Geometry, Writer
-from bayesfit.terms.latent import ALL, LatentGaussian, LatentTerm, sparse_terms
+from bayesfit.terms.latent import ALL, LatentGaussian, sparse_terms
 from bayesfit.terms.predictor import Predictor
 
 
@@ -83,10 +83,9 @@ class PartiallyNonCentred:
 
 
 @planning(Stage.PARAMETERS)
-def parameterise_latents(model: Model, pilot: Pilot, plan: Plan) -> Plan:
-    """A vector is left non-centred here, for the pass in vector.py to improve."""
-    for latent in dict.fromkeys(term.latent for term in model.find(LatentTerm)):
-        if plan.tuning.latents == "non-centred" or latent.is_vector:
+def parameterise_latent_matrices(model: Model, pilot: Pilot, plan: Plan) -> Plan:
+    for latent in dict.fromkeys(term.latent for term in sparse_terms(model.nodes)):
+        if plan.tuning.latents == "non-centred":
             plan = plan.with_forms({latent: NonCentred(latent)})
         elif plan.tuning.latents == "centred":
             plan = plan.with_forms({latent: Centred(latent, rough_sds(latent, pilot))})

@@ -8,7 +8,7 @@ import numpy as np
 
 from bayesfit.arrays import Floats
 from bayesfit.compiler.latent.equations import NormalEquations
-from bayesfit.compiler.latent.forms import declare
+from bayesfit.compiler.latent.forms import NonCentred, declare
 from bayesfit.compiler.latent.working import WorkingModel, rough_sds
 from bayesfit.compiler.pilot import Pilot
 from bayesfit.compiler.plan import Plan, Stage, planning
@@ -107,7 +107,10 @@ def _with_vector(plan: Plan, pilot: Pilot, term: LatentTerm) -> Plan:
 @planning(Stage.PARAMETERS)
 def parameterise_latent_vectors(model: Model, pilot: Pilot, plan: Plan) -> Plan:
     """They are never centred, since the rows say little of a basis's last functions."""
-    for term in model.find(LatentTerm):
-        if term.latent.is_vector and plan.tuning.latents != "non-centred":
-            plan = _with_vector(plan, pilot, term)
+    for term in model.nodes:
+        if isinstance(term, LatentTerm) and term.latent.is_vector:
+            if plan.tuning.latents == "non-centred":
+                plan = plan.with_forms({term.latent: NonCentred(term.latent)})
+            else:
+                plan = _with_vector(plan, pilot, term)
     return plan
