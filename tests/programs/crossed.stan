@@ -1,4 +1,4 @@
-// Written by bayesfit. Data, names and prior values come in through the data block.
+// Written by bayesfit. Data and the priors' values come in through the data block, and names are in comments.
 // y ~ x + (1 | g) + (0 + x | g) + (1 | h)
 // Family: gaussian (identity link)
 functions {
@@ -74,89 +74,110 @@ functions {
   }
 }
 data {
-  vector[3] sigma_prior;
+  real sigma_prior_df;
+  real sigma_prior_location;
+  real sigma_prior_scale;
+  int<lower=0> n_summed;  // rows
+  int<lower=0> n_reduced;  // rows of a QR factor, which stands in for the data
   int<lower=0> P;
   vector[P] b_shift;
   matrix[P, P] b_basis;
-  int<lower=0> n_student_t;
-  array[n_student_t] int with_student_t;
-  vector[n_student_t] student_t_nu;
-  vector[n_student_t] student_t_mu;
-  vector[n_student_t] student_t_sigma;
-  int<lower=0> n_normal;
-  array[n_normal] int with_normal;
-  vector[n_normal] normal_mu;
-  vector[n_normal] normal_sigma;
-  int<lower=0> n_summed;  // rows
-  vector[P + 1] y_reduced;  // y
-  matrix[P + 1, P] X_reduced;  // a QR factor, which has the cross-products of the rows
-  int<lower=0> J;  // levels of h
-  int<lower=0> K;  // coefficients that vary by h
-  vector[3] sd_prior;
-  matrix[J, K * K] ZZ;  // cross-products by h
-  vector[J * K] Zy;
-  matrix[J * K, P] ZX;
-  matrix[J, K * K] ZZ_2;  // cross-products by h
-  vector[J * K] Zy_2;
-  matrix[J * K, P] ZX_2;
-  int<lower=0> J_2;  // levels of g
-  int<lower=0> K_2;  // coefficients that vary by g
-  vector[3] sd_2_prior;
-  vector[3] sd_3_prior;
-  matrix[J_2, K_2 * K_2] ZZ_3;  // cross-products by g
-  vector[J_2 * K_2] Zy_3;
-  matrix[J_2 * K_2, P] ZX_3;
-  int<lower=0> n_pairs;
-  vector[n_pairs] pair_weight;  // g by h
-  array[n_pairs] int pair_column;
-  array[J_2 * K_2] int pair_first;
-  array[J_2 * K_2] int pair_next;
+  int<lower=0> n_b_student_t;
+  array[n_b_student_t] int b_with_student_t;
+  vector[n_b_student_t] b_student_t_df;
+  vector[n_b_student_t] b_student_t_location;
+  vector[n_b_student_t] b_student_t_scale;
+  int<lower=0> n_b_normal;
+  array[n_b_normal] int b_with_normal;
+  vector[n_b_normal] b_normal_location;
+  vector[n_b_normal] b_normal_scale;
+  matrix[n_reduced, P] X_reduced;  // columns of b_Intercept, b_x
+  vector[n_reduced] y_reduced;  // y
+  int<lower=0> J_group2;  // levels of h
+  int<lower=0> K_group2;  // coefficients that vary by h
+  real sd1_group2_prior_df;
+  real sd1_group2_prior_location;
+  real sd1_group2_prior_scale;
+  matrix[J_group2, K_group2 * K_group2] ZtZ_group2;  // each level's cross-products, for the deviations by h
+  vector[J_group2 * K_group2] Zty_group2;
+  matrix[J_group2 * K_group2, P] ZtX_group2;
+  matrix[J_group2, K_group2 * K_group2] ZtWZ_group2;  // each level's cross-products, for the deviations by h
+  vector[J_group2 * K_group2] ZtWy_group2;
+  matrix[J_group2 * K_group2, P] ZtWX_group2;
+  int<lower=0> J_group1;  // levels of g
+  int<lower=0> K_group1;  // coefficients that vary by g
+  real sd1_group1_prior_df;
+  real sd1_group1_prior_location;
+  real sd1_group1_prior_scale;
+  real sd2_group1_prior_df;
+  real sd2_group1_prior_location;
+  real sd2_group1_prior_scale;
+  matrix[J_group1, K_group1 * K_group1] ZtZ_group1;  // each level's cross-products, for the deviations by g
+  vector[J_group1 * K_group1] Zty_group1;
+  matrix[J_group1 * K_group1, P] ZtX_group1;
+  int<lower=0> n_ZtZ_group2_group1;
+  vector[n_ZtZ_group2_group1] ZtZ_group2_group1_entry;  // cross-products with the deviations by h
+  array[n_ZtZ_group2_group1] int ZtZ_group2_group1_column;
+  array[J_group1 * K_group1] int ZtZ_group2_group1_first;
+  array[J_group1 * K_group1] int ZtZ_group2_group1_next;
 }
 parameters {
-  real<lower=0> sigma;  // sigma
+  real<lower=0> sigma;
   vector[P] b_white;
-  real<lower=0> sd;  // sd_h__Intercept
-  matrix[J, K] r_raw;
-  real<lower=0> sd_2;  // sd_g__Intercept
-  real<lower=0> sd_3;  // sd_g__x
+  real<lower=0> sd1_group2;  // sd_h__Intercept
+  matrix[J_group2, K_group2] r_raw_group2;
+  real<lower=0> sd1_group1;  // sd_g__Intercept
+  real<lower=0> sd2_group1;  // sd_g__x
 }
 transformed parameters {
   vector[P] b = b_shift + b_basis * b_white;  // b_Intercept, b_x
-  matrix[K, K] L = diag_matrix([sd]');  // Cholesky factor of the covariance by h
-  // Deviations by h
-  // Each group is sampled around its approximate posterior given the other parameters: centred where
+  matrix[K_group2, K_group2] L_group2 = diag_matrix([sd1_group2]');  // Cholesky factor of the covariance by h
+  // The deviations by h
+  // Each level is sampled around its approximate posterior given the other parameters: centred where
   // its rows say much, non-centred where they say little. With the Jacobian, the change is exact.
-  matrix[J, K] r;
-  real r_log_prior;
+  matrix[J_group2, K_group2] r_group2;
+  real log_prior_group2;
   {
-    matrix[J, K * K] factors = group_cholesky(ZZ, L);
-    matrix[J, K] standard = group_backward(factors, group_forward(factors, to_matrix(Zy - ZX * b, J, K) * L) + r_raw);
-    r = standard * L';
-    r_log_prior = -0.5 * dot_self(to_vector(standard)) - group_log_det(factors, K);
+    matrix[J_group2, K_group2] right_side = to_matrix(ZtWy_group2 - ZtWX_group2 * b, J_group2, K_group2);
+    matrix[J_group2, K_group2 * K_group2] factors = group_cholesky(ZtWZ_group2, L_group2);
+    matrix[J_group2, K_group2] standard = group_backward(factors, group_forward(factors, right_side * L_group2) +
+        r_raw_group2);
+    r_group2 = standard * L_group2';
+    log_prior_group2 = -0.5 * dot_self(to_vector(standard)) - group_log_det(factors, K_group2);
   }
-  matrix[K_2, K_2] L_2 = diag_matrix([sd_2, sd_3]');  // Cholesky factor of the covariance by g
+  // Cholesky factor of the covariance by g
+  matrix[K_group1, K_group1] L_group1 = diag_matrix([sd1_group1, sd2_group1]');
 }
 model {
-  sigma ~ student_t(sigma_prior[1], sigma_prior[2], sigma_prior[3]);
-  b[with_student_t] ~ student_t(student_t_nu, student_t_mu, student_t_sigma);
-  b[with_normal] ~ normal(normal_mu, normal_sigma);
-  real squares = dot_self(y_reduced - X_reduced * b);  // of the residuals
-  sd ~ student_t(sd_prior[1], sd_prior[2], sd_prior[3]);
-  target += r_log_prior;
+  sigma ~ student_t(sigma_prior_df, sigma_prior_location, sigma_prior_scale);  // student_t(3, 0, 1.8)
+  // Intercept ~ student_t(3, 1.2, 1.8)
+  b[b_with_student_t] ~ student_t(b_student_t_df, b_student_t_location, b_student_t_scale);
+  b[b_with_normal] ~ normal(b_normal_location, b_normal_scale);  // b_x ~ normal(0, 4.1)
+  vector[n_reduced] residual = y_reduced - X_reduced * b;
+  real squares = dot_self(residual);
+  // student_t(3, 0, 4.2)
+  sd1_group2 ~ student_t(sd1_group2_prior_df, sd1_group2_prior_location, sd1_group2_prior_scale);
+  target += log_prior_group2;
   {
-    // Groups of h
-    matrix[J, K] pulled = to_matrix(Zy_2 - ZX_2 * b, J, K);
-    squares += group_quadratic(ZZ_2, r) - 2 * dot_product(to_vector(pulled), to_vector(r));
+    // The deviations by h
+    // They change the sum of squares through their cross-products alone.
+    matrix[J_group2, K_group2] right_side = to_matrix(Zty_group2 - ZtX_group2 * b, J_group2, K_group2);
+    squares += group_quadratic(ZtZ_group2, r_group2) - 2 * dot_product(to_vector(right_side), to_vector(r_group2));
   }
-  sd_2 ~ student_t(sd_2_prior[1], sd_2_prior[2], sd_2_prior[3]);
-  sd_3 ~ student_t(sd_3_prior[1], sd_3_prior[2], sd_3_prior[3]);
+  // student_t(3, 0, 4.2)
+  sd1_group1 ~ student_t(sd1_group1_prior_df, sd1_group1_prior_location, sd1_group1_prior_scale);
+  // student_t(3, 0, 4.1)
+  sd2_group1 ~ student_t(sd2_group1_prior_df, sd2_group1_prior_location, sd2_group1_prior_scale);
   {
-    // Groups of g
-    // These deviations are integrated out here, and drawn exactly afterwards.
-    matrix[K_2, K_2] relative = L_2 / sigma;
-    matrix[J_2, K_2 * K_2] factors = group_cholesky(ZZ_3, relative);
-    squares -= dot_self(to_vector(group_forward(factors, to_matrix(Zy_3 - ZX_3 * b - sparse_times(pair_weight, pair_column, pair_first, pair_next, to_vector(r)), J_2, K_2) * relative)));
-    target += -group_log_det(factors, K_2);
+    // The deviations by g
+    // They are integrated out here, and drawn exactly afterwards.
+    matrix[J_group1, K_group1] right_side = to_matrix(Zty_group1 - ZtX_group1 * b -
+        sparse_times(ZtZ_group2_group1_entry, ZtZ_group2_group1_column, ZtZ_group2_group1_first, ZtZ_group2_group1_next,
+        to_vector(r_group2)), J_group1, K_group1);
+    matrix[K_group1, K_group1] relative = L_group1 / sigma;
+    matrix[J_group1, K_group1 * K_group1] factors = group_cholesky(ZtZ_group1, relative);
+    squares -= dot_self(to_vector(group_forward(factors, right_side * relative)));
+    target += -group_log_det(factors, K_group1);
   }
   target += -n_summed * log(sigma) - 0.5 * squares / square(sigma);
 }
