@@ -7,8 +7,6 @@ the source lines go in extra columns, which a note in the file's metadata names.
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +15,6 @@ import pyarrow.parquet as pq
 
 from bayesfit.data import buffers
 from bayesfit.data.table import Column, Table
-from bayesfit.errors import InputError, Location
 
 NOTE = b"bayesfit"
 
@@ -66,21 +63,6 @@ def write_rows(table: Table, path: Path | str) -> None:
             write_statistics=False,
             write_page_checksum=True,
         )
-
-
-@contextmanager
-def damaged(name: str, remedy: str) -> Iterator[None]:
-    try:
-        yield
-    except MemoryError:
-        raise
-    except (OSError, pa.ArrowException, ValueError, LookupError, TypeError, AttributeError) as error:
-        cause = str(error).strip().partition("\n")[0]
-        raise InputError(f"this Parquet file is missing or damaged ({cause})", Location(name), remedy) from None
-
-
-def open_parquet(content: bytes, as_dictionaries: Sequence[str] | None = None) -> pq.ParquetFile:
-    return pq.ParquetFile(pa.BufferReader(content), read_dictionary=as_dictionaries, page_checksum_verification=True)
 
 
 def is_stored(file: pq.ParquetFile) -> bool:
