@@ -10,7 +10,7 @@ import numpy as np
 
 from bayesfit.errors import InputError, listing
 from bayesfit.parameters.base import element_names
-from bayesfit.posterior.ratios import AS_FITTED, exponentiated, ratio_kinds
+from bayesfit.posterior.ratios import AS_FITTED, baselines, exponentiated, ratio_kinds
 from bayesfit.posterior.run import Run
 from bayesfit.posterior.select import Selection
 from bayesfit.report.figures import meta_analysis
@@ -21,11 +21,6 @@ from bayesfit.report.figures.options import Options, flag
 from bayesfit.report.figures.parameters import note_scales, selections
 from bayesfit.report.figures.sheet import Sheet
 from bayesfit.report.term_words import term_words
-
-
-def _is_ratio(kind: str) -> bool:
-    """Or else it is a baseline, as an intercept's odds are."""
-    return kind.endswith(" ratio")
 
 
 def _population(name: str, ratios: Mapping[str, str]) -> tuple[str, str]:
@@ -70,8 +65,9 @@ def draw(sheet: Sheet, runs: Sequence[Run], options: Options) -> None:
         if not selection.blocks:
             continue
         ratios, words = (ratio_kinds(run.model), term_words(run.model)) if options.exp else ({}, {})
+        bases = baselines(run.model) if ratios else set()  # such as an intercept's odds, which 1 says nothing of
         if ratios and not (options.pars or options.effects):
-            selection = selection.only(({name for name in ratios if _is_ratio(ratios[name])} or ratios).__contains__)
+            selection = selection.only((ratios.keys() - bases or ratios).__contains__)
         selection = exponentiated(selection, ratios) if ratios else selection
         if sheet.is_quick:
             selection = _first_groups(sheet, run, selection)
@@ -83,7 +79,7 @@ def draw(sheet: Sheet, runs: Sequence[Run], options: Options) -> None:
             bounds = {name: (lower[rows], upper[rows]) for name, (lower, upper) in intervals.items()}
             rule = 0 if is_near_zero(np.array(next(iter(bounds.values())))) else None
             if ratio := ratios.get(selection.names[rows[0]], ""):
-                rule = 1 if _is_ratio(ratio) else None
+                rule = None if selection.names[rows[0]] in bases else 1
             names = [words.get(labels[i], labels[i]) if ratio else labels[i] for i in rows]
             forests.append(
                 Forest(names, point[rows], bounds, quantity, noun, rule=rule, run=number, is_log=bool(ratio))
