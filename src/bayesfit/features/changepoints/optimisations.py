@@ -79,7 +79,8 @@ def _with_predictor(
         evidence = np.column_stack([evidence[:, :-1] @ coefficients.uncentring(), evidence[:, -1]])
         usual = {**start.guesses, **pilot.estimates}
         stretch = SampledByRise.of(changing, segmentation.fitted, usual, left_out) if plan.tuning.enabled else None
-        plan = with_coefficients(plan, pilot, coefficients, evidence, stretch)
+        # The curvature at a mode holds for one place of the change points only, so the pilot's bases are left out.
+        plan = with_coefficients(plan, Pilot(pilot.model, pilot.point), coefficients, evidence, stretch)
     return with_linearised(plan, pilot, segmentation, name, Curvature(target, np.zeros(len(target)), weights))
 
 
