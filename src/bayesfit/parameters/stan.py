@@ -46,7 +46,7 @@ def prior_code(writer: Writer, scalar: Scalar, tree: Tree, stem: str) -> Code:
     return with_names(bound, codes)
 
 
-def _words(scalar: Scalar) -> list[str]:
+def argument_words(scalar: Scalar) -> list[str]:
     return [ARGUMENT_WORDS.get(argument, argument) for argument in scalar.prior.distribution.arguments]
 
 
@@ -82,7 +82,7 @@ def state_priors(writer: Writer, vector: str, size: str, scalars: Mapping[int, S
         values = np.array([[Evaluator()(tree) for tree in scalar.prior.call.arguments] for scalar in alike]).T
         shown = [f"{scalar.own_key} ~ {scalar.prior}" for scalar in alike[:MOST_SHOWN]]
         shown += [f"and {len(alike) - MOST_SHOWN} more"] if alike[MOST_SHOWN:] else []
-        arguments = {f"{stem}_{word}": column for word, column in zip(_words(alike[0]), values, strict=True)}
+        arguments = {f"{stem}_{word}": column for word, column in zip(argument_words(alike[0]), values, strict=True)}
         state_distribution(writer, variable, kind, arguments, "\n".join(shown), count)
 
 
@@ -95,7 +95,7 @@ def state_prior(writer: Writer, scalar: Scalar, name: str, bounds: Sequence[str]
         if scalar.circle:
             wrapped = _wrapped(name, writer.data(f"{name}_turn", float(scalar.turn()[0].centre)))
             variable = writer.define("model", "real", f"{name}_stated", wrapped)
-        stems = (f"{name}_prior_{word}" for word in _words(scalar))
+        stems = (f"{name}_prior_{word}" for word in argument_words(scalar))
         codes = {
             stem: prior_code(writer, scalar, tree, stem) for stem, tree in zip(stems, prior.call.arguments, strict=True)
         }
