@@ -17,6 +17,7 @@ ABSOLUTE = {"probability": 0.05, "p_above_0": 0.05, "stacking_weight": 0.1} | di
 )
 # Any other decimal may differ by this fraction of itself, besides its rounding. Whole numbers must be equal.
 RELATIVE = 0.1
+AFTER_PLUS_MINUS = 0.3  # an sd from importance weights varies by a fifth between seeds
 # These depend on the draws or the machine more than on the posterior.
 IGNORED_COLUMNS = {"r_hat", "ess_bulk", "ess_tail", "max_k", "evidence_ratio"}
 IGNORED_PHRASES = re.compile(r"(?:(?<=R-hat at most )|(?<=ESS at least ))[\d,.]*\d|[\d.]+(?= s\b)")
@@ -31,12 +32,17 @@ def last_place(number):
     return 10.0 ** (int(exponent or 0) - len(digits.partition(".")[2]))
 
 
+def same_number(shown, printed, words_before):
+    if "." not in shown + printed:
+        return shown == printed
+    relative = AFTER_PLUS_MINUS if words_before.endswith("± ") else RELATIVE
+    return abs(value(shown) - value(printed)) <= relative * abs(value(printed)) + last_place(shown)
+
+
 def same_text(shown, printed):
     shown, printed = IGNORED_PHRASES.sub("0", shown), IGNORED_PHRASES.sub("0", printed)
-    return NUMBER.split(shown) == NUMBER.split(printed) and all(
-        abs(value(old) - value(new)) <= (RELATIVE * abs(value(new)) + last_place(old) if "." in old + new else 0)
-        for old, new in zip(NUMBER.findall(shown), NUMBER.findall(printed), strict=True)
-    )
+    words = NUMBER.split(shown)
+    return words == NUMBER.split(printed) and all(map(same_number, *map(NUMBER.findall, (shown, printed)), words))
 
 
 def cells(line):
