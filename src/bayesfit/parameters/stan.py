@@ -101,7 +101,7 @@ def state_prior(writer: Writer, scalar: Scalar, name: str, bounds: Sequence[str]
         }
     # Only a truncation that moves with other parameters changes the posterior.
     is_cut = prior.low or prior.high or math.isfinite(scalar.low) or math.isfinite(scalar.high)
-    cut = f" T[{', '.join(bounds)}]" if scalar.referents and is_cut else ""
+    cut = f" T[{', '.join(bounds)}]" if scalar.referents and is_cut and any(bounds) else ""
     if cut and size:  # the embedded engine would count a vector's truncation only once
         variable = f"for (k in 1:{size}) {variable}[k]"
     state_distribution(writer, variable, prior.kind, codes, str(prior), cut=cut)
