@@ -2,9 +2,9 @@ transformed parameters {
   // $about
   // They are sampled around their rough posterior given the sd, which leaves no funnel.
   real $scale = inv_sqrt(inv_square($sd) + $information);
-  vector[$J] $guided = $information * square($scale) * $estimates + $scale * ($z - mean($z));
+  vector[$J] $zero_sum = $information * square($scale) * $estimates + $scale * ($z - mean($z));
 }
 model {
   target += ($J - 1) * log($scale / $sd) - 0.5 * dot_self($shifts) / square($sd);
-  target += -0.5 * $J * square(mean($z));  // the direction that sums to zero leave free
+  target += -0.5 * $J * square(mean($z));  // the one direction that a sum of zero leaves free
 }

@@ -91,9 +91,10 @@ class SegmentLinear(Linear):
         naming: Naming,
         units: Callable[[], Units],
         context: Context,
+        role: str,
     ) -> None:
         self.at_beginning = at_beginning
-        super().__init__(typical, naming, units, context)
+        super().__init__(typical, naming, units, context, role=role)
 
     def _means(self) -> list[float]:
         means = self.shares @ self.at_beginning.matrix(self.rows)
@@ -141,8 +142,8 @@ class SegmentColumns(DenseTerm):
 
     @declaration
     def stan_vector(self, writer: Writer) -> Vector:
-        size = writer.size("P_part", self.width)
-        places = writer.indexes("part_of", [self.whole.scalars.index(s) for s in self.scalars], size)
+        size = writer.size("P", self.width)
+        places = writer.indexes("columns", [self.whole.scalars.index(s) for s in self.scalars], size)
         return Vector(f"{self.whole.as_results(writer).name}[{places}]", size)
 
     def value(self, scope: Scope) -> Numeric:

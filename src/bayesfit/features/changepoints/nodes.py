@@ -25,7 +25,7 @@ def places_code(point: ChangePoint, writer: Writer) -> Code:
 
 @declaration
 def _group_index(grouping: Grouping, writer: Writer) -> str:
-    return writer.indexes("cp_group", grouping.match(writer.rows)[0], writer.row_count, about=grouping.name)
+    return writer.indexes("group", grouping.match(writer.rows)[0], writer.row_count, about=grouping.name)
 
 
 class Place(Node):
@@ -35,7 +35,7 @@ class Place(Node):
 
     def __init__(self, point: ChangePoint, previous: Place | None) -> None:
         self.point, self.previous, self.about = point, previous, point.name
-        self.grouping = point.grouping
+        self.grouping, self.role = point.grouping, point.stem
 
     def group_names(self) -> set[str]:
         shifts = self.point.shifts
@@ -102,6 +102,7 @@ class Past(Node):
 
     def __init__(self, axis: Node, place: Place) -> None:
         self.axis, self.place, self.about = axis, place, f"1 from {place.about} on"
+        self.role = place.role
 
     def inputs(self) -> list[Node]:
         return [self.axis, self.place]

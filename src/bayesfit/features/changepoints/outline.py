@@ -148,7 +148,7 @@ class Segments(Outline):
                 table.add(table.add(Shifts(point, grouping), group.tree.where).sd, group.tree.where)
         self.axis = Axis(along.name, None, {p.name: p.shifts.name if p.shifts else None for p in points})
         self.restated["along"] = along.name
-        axis = Data(lambda rows: columns.on(rows).finite(along), "x", along.name)
+        axis = Data(lambda rows: columns.on(rows).finite(along), "x", along.name).replaced(role="")
         return Segmentation(points, axis, context.rows, table)
 
     def _extent(self, along: Name, low: float, high: float) -> Extent:
@@ -191,8 +191,9 @@ class Segments(Outline):
             raise InputError(f"{name} needs a value in the first segment", self.segments[0].where, f"Write {name}(1).")
         else:
             starts = [k for k, each in terms.items() if each.intercept]
-            scalars = {k: graph.dpar_scalar(dpar, [name, f"{name}_{k + 1}"], figures) for k in starts}
-            changing = self._levels(scalars, [], "level")
+            stems = {k: f"{name}_segment{k + 1}" if starts[1:] else name for k in starts}
+            scalars = {k: graph.dpar_scalar(dpar, [name, f"{name}_{k + 1}"], figures, stems[k]) for k in starts}
+            changing = self._levels(scalars, [], name)
         self.segmentation.parameters[name] = changing
         binding.bind(name, changing.node, link)
 
@@ -214,6 +215,8 @@ class Segments(Outline):
         for k, lags in written.items():
             names = [f"{kind}{lag}_{k + 1}" for lag in range(1, lags.order + 1)]
             scalars[k] = lag_scalars(kind, names, [kind], series, context, is_cut=not self._slopes(kind))
+            for scalar in scalars[k]:
+                scalar.role = f"segment{k + 1}"
         for lag in range(1, order + 1):
             name, terms = f"{kind}{lag}", {k: lags.terms for k, lags in written.items() if lag <= lags.order}
             ends = [k for k in written if k not in terms]
@@ -221,7 +224,7 @@ class Segments(Outline):
                 builder = self._builder(SegmentNaming((name,), is_mean=False, rank=2, is_lag=True))
                 changing = builder.build(terms, lambda _: lag_units, ends=ends)
             else:
-                changing = self._levels({k: context.parameters.add(scalars[k][lag - 1]) for k in terms}, ends, "lag")
+                changing = self._levels({k: context.parameters.add(scalars[k][lag - 1]) for k in terms}, ends, name)
             self.segmentation.parameters[name] = changing
             nodes.append(changing.node)
         return nodes

@@ -51,7 +51,7 @@ class ChangePoint(Scalar):
         self.index: int = previous.index + 1 if previous else 0  # it ends the segment of this index
         low, high = extent.low, extent.high
         default = f"uniform({spell(low)}, {spell(high)})"
-        super().__init__(f"cp_{self.index + 1}", [], default, stem="cp", rank=RANK, low=low, high=high)
+        super().__init__(f"cp_{self.index + 1}", [], default, stem=f"cp{self.index + 1}", rank=RANK, low=low, high=high)
         self.extent, self.notes, self.span = extent, notes, high - low
         self.above = self.previous = previous
         self.next: ChangePoint | None = None
@@ -231,7 +231,8 @@ class Shifts(Latent, Planned[Code]):
         super().__init__(f"{point.name}_{grouping.name}", {grouping.name: grouping.levels})
         self.point, self.grouping, self.size = point, grouping, len(grouping.levels)
         default = f"normal(0, {rounded(point.span / 2)})"
-        self.sd = Scalar(f"{point.name}_sd", [], default, stem="cp_sd", rank=RANK, low=0)
+        self.sd = Scalar(f"{point.name}_sd", [], default, stem="sd", rank=RANK, low=0)
+        self.role = self.sd.role = point.stem
         point.shifts = self
 
     def draw(self, rng: np.random.Generator, count: int, values: Values) -> dict[str, Floats]:

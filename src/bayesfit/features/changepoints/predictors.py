@@ -19,7 +19,7 @@ from bayesfit.errors import InputError, Mistakes
 from bayesfit.features.changepoints.design import LocalDesign, SegmentCoefficients, SegmentColumns, SegmentLinear
 from bayesfit.features.changepoints.misreadings import refuse_false_slopes
 from bayesfit.features.changepoints.piecewise import Piece
-from bayesfit.features.changepoints.segmentation import ChangingParameter, Segmentation
+from bayesfit.features.changepoints.segmentation import MEAN, ChangingParameter, Segmentation
 from bayesfit.features.groups import GroupTerm
 from bayesfit.formula.expand import GroupTerms, Product, Terms, product_label
 from bayesfit.formula.tree import Name, Tree, show
@@ -34,6 +34,11 @@ class SegmentNaming(Naming):
 
     number: int = 1
     is_lag: bool = False
+
+    @property
+    def role(self) -> str:
+        """Ends the names of this segment's values in Stan."""
+        return f"{self.tag}_segment{self.number}" if self.tag else f"segment{self.number}"
 
     def tagged(self, text: str) -> str:
         return f"{super().tagged(text)}_{self.number}"
@@ -60,7 +65,7 @@ class PieceBuilder:
     def __init__(self, segmentation: Segmentation, axis: Name | None, context: Context, naming: SegmentNaming) -> None:
         self.segmentation, self.axis, self.context, self.naming = segmentation, axis, context, naming
         self.count, self.x = len(segmentation.segments), segmentation.axis.read(context.rows)
-        self.coefficients = SegmentCoefficients([])
+        self.coefficients = SegmentCoefficients([], naming.tag)
         self.predictors: dict[tuple[int, int, int], Predictor] = {}
 
     def build(
@@ -86,7 +91,7 @@ class PieceBuilder:
                     self._add_group(segment, group, number)
         mistakes.check()
         pieces = [Piece(predictor, *span) for span, predictor in self.predictors.items()]
-        stem = "mu" if self.naming.is_mean else "eta"
+        stem = MEAN if self.naming.is_mean else f"eta_{self.naming.tag}"
         return ChangingParameter(self.segmentation.piecewise(pieces + known, stem), self.units, self.coefficients)
 
     def _offsets(self, offsets: Mapping[int, Tree]) -> list[Piece]:
@@ -105,7 +110,8 @@ class PieceBuilder:
             found, unit = self.units(), (float(weighted.sd(self.x, self.context.weights)) or 1.0) ** degree
             return replace(found, scale=found.scale and found.scale / unit, spread=found.spread and found.spread / unit)
 
-        fresh = Predictor(replace(self.naming, number=start + 1), units, Scope({}, self.context.rows, 1), "piece")
+        naming, kind = replace(self.naming, number=start + 1), {0: "level", 1: "slope"}.get(degree, f"power{degree}")
+        fresh = Predictor(naming, units, Scope({}, self.context.rows, 1), f"{naming.role}_{kind}")
         return self.predictors.setdefault((start, stop, degree), fresh)
 
     def _stop(self, segment: int, product: Product, degree: int) -> int:
@@ -128,7 +134,9 @@ class PieceBuilder:
         at_beginning = design.measured(partial(np.full_like, fill_value=0.0 if segment else low))
         centres = any(not segment or not design.degree(product) for product in design.products)
         naming = replace(self.naming, number=segment + 1, centres=centres)
-        linear = SegmentLinear(typical, at_beginning, naming, partial(self._linear_units, segment), self.context)
+        linear = SegmentLinear(
+            typical, at_beginning, naming, partial(self._linear_units, segment), self.context, naming.role
+        )
         self.coefficients.scalars += linear.scalars
         if self.axis and design.intercept:
             linear.scalars[0].centred_at = "where its segment begins, with other predictors at their means"

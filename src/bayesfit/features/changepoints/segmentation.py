@@ -38,6 +38,8 @@ class ChangingParameter:
 class Segmentation(Frozen, Planned[None]):
     """In Stan it is the joint prior of the change points, with their order."""
 
+    role = ""
+
     def __init__(self, points: list[ChangePoint], axis: Data, rows: Table, table: ParameterTable) -> None:
         self.points, self.axis, self.rows, self.table = points, axis, rows, table
         self.segments = range(len(points) + 1)

@@ -21,7 +21,7 @@ from bayesfit.features.changepoints.segmentation import Segmentation
 from bayesfit.features.changepoints.starts import GroupPlaces, Start, in_order
 from bayesfit.formula.tree import Number
 from bayesfit.parameters.base import Values
-from bayesfit.parameters.stan import prior_code
+from bayesfit.parameters.stan import prior_code, state_prior
 from bayesfit.stancode.code import Code
 from bayesfit.stancode.writer import Guess, Part, Writer, declaration
 
@@ -76,12 +76,10 @@ def wall(writer: Writer, *margins: Code, about: str, height: float | None = None
     writer.add("model", f"target += {term};", about)
 
 
-def add_prior(point: ChangePoint, value: Code, writer: Writer) -> None:
-    """Adds the log density of its prior at this value, but for the limits."""
-    graph = ExpressionGraph(writer)
-    for term in graph.log_prior(point, graph.given(point.name, lambda: value)):
-        density = graph.define("cp_density", term)
-        writer.add("model", f"target += {graph.code(density)};", f"the prior of {point.name}")
+def add_prior(point: ChangePoint, variable: str, writer: Writer) -> None:
+    """States its prior on this variable, with no regard to the limits. A uniform one needs no statement."""
+    if point.prior.kind != "uniform":
+        state_prior(writer, point, variable)
 
 
 def _start_of(point: ChangePoint, points: list[ChangePoint], known: Guess) -> float:
@@ -94,18 +92,19 @@ def _start_of(point: ChangePoint, points: list[ChangePoint], known: Guess) -> fl
 def _prior_limit(point: ChangePoint, side: int, writer: Writer) -> str:
     """The lower (0) or upper (1) limit of its own prior, as Stan can take it in a bound."""
     limit = point.limit(side) if point.referents else Number(point.own_range[side])
-    return str(prior_code(writer, point, limit, f"cp_{('low', 'high')[side]}"))
+    with writer.in_role(point.stem):
+        return str(prior_code(writer, point, limit, ("prior_low", "prior_high")[side]))
 
 
 @declaration
 def _range_end(point: ChangePoint, side: int, writer: Writer) -> Code:
     """The lower (0) or upper (1) end of the range that its groups may have."""
-    return Code(writer.data(("axis_low", "axis_high")[side], (point.low, point.high)[side]))
+    return Code(writer.data(f"range_{('low', 'high')[side]}_{point.stem}", (point.low, point.high)[side]))
 
 
 @declaration
 def _group_count(shifts: Shifts, writer: Writer) -> str:
-    return writer.size("J_cp", shifts.size, f"levels of {shifts.grouping.name}")
+    return writer.size("J", shifts.size, f"levels of {shifts.grouping.name}")
 
 
 @dataclass(frozen=True)
@@ -116,7 +115,7 @@ class FuturePoint:
     stand_in: float
 
     def stan(self, writer: Writer) -> str:
-        return writer.data("cp_future", self.stand_in, about=f"stands for {self.point.name}")
+        return writer.data(self.point.stem, self.stand_in, about=f"stands for {self.point.name}, which is drawn later")
 
     def held(self, values: Values, rng: np.random.Generator | None) -> dict[str, Floats]:
         return {self.point.name: np.full(len(next(iter(values.values()))), self.stand_in)}
@@ -135,19 +134,21 @@ class SampledPoint:
 
     def stan(self, writer: Writer) -> str:
         point, previous = self.point, self.previous
-        low, high = writer.data("cp_floor", point.floor), writer.data("cp_ceiling", point.ceiling)
+
+        def number(word: str, value: float) -> str:
+            return writer.data(f"{word}_{point.stem}", value)
+
+        low, high = number("lowest", point.floor), number("highest", point.ceiling)
         if point.referents:
-            low, high = (
-                f"fmax({low}, {_prior_limit(point, 0, writer)})",
-                f"fmin({high}, {_prior_limit(point, 1, writer)})",
-            )
+            low = f"fmax({low}, {_prior_limit(point, 0, writer)})"
+            high = f"fmin({high}, {_prior_limit(point, 1, writer)})"
         if previous:
             between = [each.spacing for each in self.points[previous.index + 1 : point.index + 1]]
             least, most = map(sum, zip(*between, strict=True))
             before = previous.operand(writer)
-            low = f"fmax({low}, {before} + {writer.data('cp_least', least)})" if least else f"fmax({low}, {before})"
-            high = f"fmin({high}, {before} + {writer.data('cp_most', most)})" if most < np.inf else high
-        name = writer.define("parameters", f"real<lower={low}, upper={high}>", "cp", about=point.name)
+            low = f"fmax({low}, {before} + {number('least_gap', least)})" if least else f"fmax({low}, {before})"
+            high = f"fmin({high}, {before} + {number('most_gap', most)})" if most < np.inf else high
+        name = writer.define("parameters", f"real<lower={low}, upper={high}>", point.stem, about=point.name)
         writer.starters.append(lambda known: {name: _start_of(point, self.points, known)})
         writer.results[point.name] = (name, ())
         return name
@@ -158,8 +159,9 @@ class MeanOfGroups:
     point: ChangePoint
 
     def stan(self, writer: Writer) -> str:
-        name = writer.define(DERIVED, "real", "cp", f"mean({places_code(self.point, writer)})", self.point.name)
-        writer.results[self.point.name] = (name, ())
+        point = self.point
+        name = writer.define(DERIVED, "real", point.stem, f"mean({places_code(point, writer)})", point.name)
+        writer.results[point.name] = (name, ())
         return name
 
 
@@ -172,23 +174,23 @@ class AddedShifts:
 
     def stan(self, writer: Writer) -> Code:
         value = f"{writer.of(self.shifts.point)} + {self._summing_to_zero(writer)}"
-        return Code(writer.define(DERIVED, f"vector[{_group_count(self.shifts, writer)}]", "cp_places", value), True)
+        return Code(writer.define(DERIVED, f"vector[{_group_count(self.shifts, writer)}]", "places", value), True)
 
     def _summing_to_zero(self, writer: Writer, deviations: str | None = None) -> str:
         """A partially non-centred vector. It is the deviations, unless those are declared under another name."""
         shifts, rough, size = self.shifts, self.rough, _group_count(self.shifts, writer)
         unshrunk = (rough.places - rough.places.mean()) * (1 + 1 / (rough.information * rough.sd**2))
-        name = writer.name("cp_guided")
+        name = writer.name("zero_sum" if deviations else "shifts")
         writer.fragment(
             "cp_shifts",
             f"Deviations of {shifts.point.name} by {shifts.grouping.name}, which sum to zero.",
             J=size,
             sd=writer.of(shifts.sd),
-            z=writer.standard("cp_raw", {size: shifts.size}),
-            information=writer.data("cp_information", rough.information),
-            estimates=writer.data("cp_estimates", unshrunk, size),
-            scale=writer.name("cp_scale"),
-            guided=name,
+            z=writer.standard("shifts_raw", {size: shifts.size}),
+            information=writer.data("information", rough.information),
+            estimates=writer.data("estimates", unshrunk, size),
+            scale=writer.name("shifts_scale"),
+            zero_sum=name,
             shifts=deviations or name,
         )
         writer.results[shifts.name] = (deviations or name, (slice(None),))
@@ -205,25 +207,16 @@ class MappedShifts(AddedShifts):
     def stan(self, writer: Writer) -> Code:
         shifts, point, rough = self.shifts, self.shifts.point, self.rough
         low, high = (self._limit(side, writer) for side in (0, 1))
-        size, deviations = _group_count(shifts, writer), writer.name("cp_shifts")
-        unit = writer.data("cp_unit", np.array([rough.places.mean(), np.sqrt(rough.variance / shifts.size)]), "2")
-        centre = writer.define("parameters", f"real<offset={unit}[1], multiplier={unit}[2]>", "cp_centre")
+        size, deviations = _group_count(shifts, writer), writer.name("shifts")
+        guess = writer.data("centre_guess", rough.places.mean())
+        unit = writer.data("centre_unit", np.sqrt(rough.variance / shifts.size))
+        centre = writer.define("parameters", f"real<offset={guess}, multiplier={unit}>", "centre")
         writer.starters.append(lambda known: {centre: _start_of(point, self.points, known)})
-        wanted = f"({centre} + {self._summing_to_zero(writer, deviations)})"
-        softness = writer.data("cp_softness", np.minimum(rough.errors, SOFTEST * point.span), size)
-        slots = {word: writer.name(f"cp_{word}") for word in ("over", "under", "places")}
-        about = f"{point.name} of each {shifts.grouping.name}"
-        writer.fragment(
-            "cp_confined",
-            about,
-            J=size,
-            wanted=wanted,
-            low=low,
-            high=high,
-            softness=softness,
-            shifts=deviations,
-            **slots,
-        )
+        slots = {word: writer.name(word) for word in ("unconfined", "over", "under", "places")}
+        slots["zero_sum"] = self._summing_to_zero(writer, deviations)
+        slots["softness"] = writer.data("softness", np.minimum(rough.errors, SOFTEST * point.span), size)
+        about = f"{point.name} of each {shifts.grouping.name}."
+        writer.fragment("cp_confined", about, J=size, centre=centre, low=low, high=high, shifts=deviations, **slots)
         return Code(slots["places"], True)
 
     def _limit(self, side: int, writer: Writer) -> Code:
@@ -246,34 +239,26 @@ class OrderedPriors:
 
     def stan(self, writer: Writer) -> None:
         for point in self.points:
-            writer.of(_OwnPrior(point, self))
+            with writer.in_role(point.stem):
+                self._write(point, writer)
 
-
-@dataclass(frozen=True)
-class _OwnPrior:
-    """One change point's share of the joint prior."""
-
-    point: ChangePoint
-    joint: OrderedPriors
-
-    def stan(self, writer: Writer) -> None:
-        point, joint = self.point, self.joint
-        if point in joint.direct:
-            self._keep_order(neighbours(point, joint.direct)[0], writer)
-        elif point in joint.mapped and not point.is_flat:
+    def _write(self, point: ChangePoint, writer: Writer) -> None:
+        if point in self.direct:
+            self._keep_order(point, neighbours(point, self.direct)[0], writer)
+        elif point in self.mapped and not point.is_flat:
             mean, (low, high) = writer.of(point), (_prior_limit(point, side, writer) for side in (0, 1))
             wall(writer, Code(f"{mean} - {low}"), Code(f"{high} - {mean}"), about=f"the limits of {point.name}")
-        if any(other.name in point.referents for other in joint.left_out):
+        if any(other.name in point.referents for other in self.left_out):
             return  # A prior that names a summed jump is part of that sum.
-        if point not in joint.left_out and not point.is_fixed:
-            add_prior(point, Code(writer.of(point)), writer)
+        if point not in self.left_out and not point.is_fixed:
+            add_prior(point, writer.of(point), writer)
         if point.normaliser:
             graph = ExpressionGraph(writer)
-            mass = graph.define("cp_mass", graph.bound(point.normaliser, point))
-            writer.add("model", f"target += -{graph.code(mass)};", f"{point.name}'s prior moves")
+            mass = graph.log_mass(point, point.normaliser)
+            writer.add("model", f"target += -{graph.code(mass)};", f"renormalises {point.prior}, whose limits move")
 
-    def _keep_order(self, previous: ChangePoint | None, writer: Writer) -> None:
-        point, difference = self.point, partial(Code.of, "{} - {}")
+    def _keep_order(self, point: ChangePoint, previous: ChangePoint | None, writer: Writer) -> None:
+        difference = partial(Code.of, "{} - {}")
         is_unbounded = point.shifts or (point.is_fixed and point.referents)
         if is_unbounded:
             own, (low, high) = places_code(point, writer), (_range_end(point, side, writer) for side in (0, 1))

@@ -67,10 +67,11 @@ class SampledByRise:
     def stan(self, writer: Writer) -> Stretch:
         size, terms = writer.size("P_stretched", len(self.ramps[0].powers)), []
         for ramp in self.ramps:
-            is_held = ramp.begin in self.left_out
-            begin = writer.data("anchor", self.usual[ramp.begin.name]) if is_held else writer.of(ramp.begin)
-            length = f"({writer.of(ramp.end)} - {begin}) / {writer.data('ramp_length', self._unit(ramp))}"
-            powers = writer.data("ramp_powers", -ramp.powers / 2, size)
+            with writer.in_role(f"segment{ramp.end.index + 1}"):
+                is_held = ramp.begin in self.left_out
+                begin = writer.data("usual_begin", self.usual[ramp.begin.name]) if is_held else writer.of(ramp.begin)
+                length = f"({writer.of(ramp.end)} - {begin}) / {writer.data('usual_length', self._unit(ramp))}"
+                powers = writer.data("stretch_powers", -ramp.powers / 2, size)
             terms.append(f"{powers} * log((square({length}) + {LEAST**2}) / {1 + LEAST**2})")
         logs = writer.define("transformed parameters", f"vector[{size}]", "log_stretch", " + ".join(terms))
         writer.add("model", f"target += sum({logs});", "slopes before a plateau are sampled by their rise")

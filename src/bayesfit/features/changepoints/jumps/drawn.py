@@ -9,8 +9,8 @@ import numpy as np
 
 from bayesfit.arrays import Floats, Ints
 from bayesfit.data.design import CHUNK_CELLS
-from bayesfit.features.changepoints.jumps.gaps import IMPOSSIBLE
-from bayesfit.features.changepoints.jumps.regimes import Regime
+from bayesfit.features.changepoints.jumps.placements import IMPOSSIBLE
+from bayesfit.features.changepoints.jumps.regimes import AnyRegime
 from bayesfit.features.changepoints.jumps.routes import Jump
 from bayesfit.features.changepoints.jumps.summed import ForwardSum
 from bayesfit.formula.evaluate import Evaluator
@@ -35,9 +35,9 @@ def draw_jumps(summed: ForwardSum, values: Values, rng: np.random.Generator | No
     def uniform(*shape: int) -> Floats:
         return rng.random(shape) if rng else np.full(shape, 0.5)
 
-    values = {**{key: uniform(draws, gaps.count) for key in gaps.uniforms}, **values}
-    places = np.empty((len(jumps), draws, gaps.count))
-    for group in range(gaps.count):
+    values = {**{key: uniform(draws, gaps.group_count) for key in summed.placements.uniforms}, **values}
+    places = np.empty((len(jumps), draws, gaps.group_count))
+    for group in range(gaps.group_count):
         step = max(CHUNK_CELLS // (len(gaps.rows_of(group)) + 1), LEAST_DRAWS)
         for part in (slice(start, min(start + step, draws)) for start in range(0, draws, step)):
             some = {name: drawn[part] for name, drawn in values.items()}
@@ -64,9 +64,10 @@ def _draw_group(summed: ForwardSum, values: Values, group: int, picks: Floats) -
     gaps, (count, draws) = summed.gaps, picks.shape
     rows, counts = gaps.rows_of(group), summed.writer.counts
     scope, shape = Scope(values, summed.writer.rows, draws), (draws, len(rows) + 1)
-    at = gaps.graph.evaluator(gaps.given(values, group), gaps.gaps_of(group))
+    placements, runs = summed.placements, summed.placements.runs
+    at = placements.graph.evaluator(placements.given(values, group), gaps.gaps_of(group))
 
-    def densities(regime: Regime) -> Floats:
+    def densities(regime: AnyRegime) -> Floats:
         found = regime.value(scope, rows) if len(rows) else np.zeros((draws, 0))
         return np.asarray(np.fmax(found if counts is None else found * counts[rows], IMPOSSIBLE))
 
@@ -86,9 +87,9 @@ def _draw_group(summed: ForwardSum, values: Values, group: int, picks: Floats) -
         if last:
             earlier = np.logaddexp.accumulate(reduce(np.logaddexp, ways[-1]) - passed[last], axis=1)
             reached.append(passed[last] + np.column_stack([np.full(draws, IMPOSSIBLE), earlier[:, :-1]]))
-        ways.append([so_far + at(gaps.runs[begin, last].weight) for begin, so_far in enumerate(reached)])
+        ways.append([so_far + at(runs[begin, last].weight) for begin, so_far in enumerate(reached)])
     for begin, way in enumerate(ways[-1]):
-        mixed = [at(mix) * tail for mix, tail in zip(gaps.runs[begin, count - 1].mixing, tails, strict=False)]
+        mixed = [at(mix) * tail for mix, tail in zip(runs[begin, count - 1].mixing, tails, strict=False)]
         way += sum(mixed or tails)
 
     places, pending, limit = np.empty((count, draws)), np.full(draws, count - 1), np.full(draws, shape[1])
@@ -101,7 +102,7 @@ def _draw_group(summed: ForwardSum, values: Values, group: int, picks: Floats) -
         for begin in np.unique(begins[is_due]).tolist():
             chosen = np.flatnonzero(is_due & (begins == begin))
             for jump in range(begin, last + 1):
-                places[jump, chosen] = np.broadcast_to(at(gaps.runs[begin, jump].place), shape)[chosen, picked[chosen]]
+                places[jump, chosen] = np.broadcast_to(at(runs[begin, jump].place), shape)[chosen, picked[chosen]]
             pending[chosen], limit[chosen] = begin - 1, picked[chosen]
     return places
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Mapping
+from typing import TypeAlias
 
 import numpy as np
 
@@ -16,6 +17,8 @@ from bayesfit.likelihoods.likelihood import Likelihood
 from bayesfit.stancode.code import Code
 from bayesfit.stancode.writer import Writer, declaration
 from bayesfit.terms.node import Node, Scope
+
+AnyRegime: TypeAlias = "Regime | SerialRegime"
 
 
 def has_exact_regimes(segmentation: Segmentation, likelihood: Likelihood) -> bool:
@@ -31,27 +34,30 @@ def regime_of(
     segments: range,
     places: Mapping[str, Node],
     before: range | None,
-) -> Regime | SerialRegime:
+    knot: int | None = None,
+) -> AnyRegime:
     """For rows in these segments, which a jump parts from those `before`. `places` stand in for unknown jumps."""
 
     def within(node: Node, span: range = segments) -> Node:
         return node.within(span, places) if isinstance(node, Piecewise) else node
 
+    role = f"segments{segments[0] + 1}to{segments.stop}" if segments[1:] else f"segment{segments.stop}"
+    role = f"{role}_knot{knot}" if knot else role
     plain = likelihood.plain if isinstance(likelihood, Autocorrelated) else likelihood
     own = plain.replaced(inputs={name: within(node) for name, node in plain.inputs.items()})
     if not isinstance(likelihood, Autocorrelated):
-        return Regime(own)
+        return Regime(own, role)
     ar, ma = (list(map(within, nodes)) for nodes in (likelihood.process.ar, likelihood.process.ma))
     earlier = within(plain.inputs[MEAN], before) if before else None
     stages = across_change(own, likelihood.series, ar, ma, earlier, has_exact_regimes(segmentation, likelihood))
-    return SerialRegime(list(map(Regime, stages)), likelihood.series)
+    return SerialRegime([Regime(each, f"{role}_stage{k}") for k, each in enumerate(stages)], likelihood.series, role)
 
 
 class Regime:
     """For independent rows."""
 
-    def __init__(self, likelihood: Likelihood) -> None:
-        self.likelihood = likelihood
+    def __init__(self, likelihood: Likelihood, role: str) -> None:
+        self.likelihood, self.role = likelihood, role
 
     def stan(self, writer: Writer) -> Code:
         """The vector of log densities, less the terms that hold data alone."""
@@ -83,8 +89,8 @@ class SerialRegime:
     the jump, plus what its lying after the jump changes for the rows that have it as a lag.
     """
 
-    def __init__(self, stages: list[Regime], series: Series) -> None:
-        self.stages, self.series = stages, series
+    def __init__(self, stages: list[Regime], series: Series, role: str) -> None:
+        self.stages, self.series, self.role = stages, series, role
         self.followers = [_followers(series, lag) for lag in range(1, len(stages))]
 
     def stan(self, writer: Writer) -> Code:
@@ -93,7 +99,7 @@ class SerialRegime:
             f"append_row(0, {within} - {without})[{_follower_index(self.series, lag, writer)}]"
             for lag, (without, within) in enumerate(itertools.pairwise(stages), 1)
         )
-        return writer.local("row_density", Code(" + ".join([str(stages[0]), *changes]), True))
+        return writer.local("log_lik", Code(" + ".join([str(stages[0]), *changes]), True))
 
     def value(self, scope: Scope, rows: Ints) -> Floats:
         found = self.stages[0].value(scope, rows)

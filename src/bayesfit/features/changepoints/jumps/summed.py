@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 
 from bayesfit.features.changepoints.forms.points import add_prior, wall
-from bayesfit.features.changepoints.jumps.gaps import IMPOSSIBLE, Gaps
-from bayesfit.features.changepoints.jumps.regimes import Regime, regime_of
+from bayesfit.features.changepoints.jumps.gaps import Gaps
+from bayesfit.features.changepoints.jumps.placements import IMPOSSIBLE, Placements
+from bayesfit.features.changepoints.jumps.regimes import AnyRegime, regime_of
 from bayesfit.features.changepoints.jumps.routes import Jump
 from bayesfit.features.changepoints.parameters import ChangePoint
 from bayesfit.features.changepoints.piecewise import past, place
@@ -22,6 +23,7 @@ from bayesfit.features.changepoints.starts import Start
 from bayesfit.formula.tree import Name
 from bayesfit.likelihoods.likelihood import Likelihood
 from bayesfit.stancode.code import Code
+from bayesfit.stancode.program import Program
 from bayesfit.stancode.writer import Geometry, Part, Writer
 from bayesfit.terms.node import Data, Node
 
@@ -47,6 +49,11 @@ class JumpSum:
     def is_proposal(self) -> bool:
         return self.jumps[0].is_proposed
 
+    @property
+    def role(self) -> str:
+        """A model has one true sum at most, so only proposals need their names set apart."""
+        return f"proposal{self.points[0].index + 1}" if self.is_proposal else ""
+
     def forms(self) -> dict[Any, Part[Any]]:
         """The forms of its change points, and of their groups' places."""
         forms: dict[Any, Part[Any]] = dict.fromkeys(self.points, LeftOut(self))
@@ -55,8 +62,10 @@ class JumpSum:
     def pinned(self, point: ChangePoint, offset: float = 0) -> dict[str, Node]:
         """Stand-ins for its nodes, with each group's place held this far from its start."""
         places, grouping, axis = self.start.of_groups(point) + offset, point.grouping, self.segmentation.axis
-        at = Data(lambda rows: places[grouping.match(rows)[0] if grouping else 0], "anchor", f"near {point.name}")
-        is_past = Data(lambda rows: 1.0 * (axis.read(rows) >= at.read(rows)), "past_anchor")
+        at = Data(
+            lambda rows: places[grouping.match(rows)[0] if grouping else 0], f"near_{point.stem}", f"near {point.name}"
+        )
+        is_past = Data(lambda rows: 1.0 * (axis.read(rows) >= at.read(rows)), f"past_near_{point.stem}")
         return {place(point.index).name: at, past(point.index).name: is_past}
 
     def stan(self, writer: Writer) -> ForwardSum:
@@ -101,94 +110,111 @@ class ForwardSum:
     """Writes a sum, and keeps what is needed to draw its jumps afterwards."""
 
     def __init__(self, jump_sum: JumpSum, writer: Writer) -> None:
-        segmentation, jumps, last = jump_sum.segmentation, jump_sum.jumps, jump_sum.jumps[-1]
-        self.writer, self.jumps, self.gaps = writer, jumps, Gaps(jump_sum, writer)
-        regime = partial(regime_of, segmentation, jump_sum.likelihood)
-        bounds = [0, *(jump.point.index + 1 for jump in jumps), len(segmentation.segments)]
-        spans = list(itertools.starmap(range, itertools.pairwise(bounds)))
+        segmentation, points, last = jump_sum.segmentation, jump_sum.points, jump_sum.jumps[-1]
+        self.writer, self.jumps, self.points = writer, jump_sum.jumps, points
+        self.gaps = Gaps(points, writer.rows, segmentation.axis.read(writer.rows))
+        self.placements = Placements(jump_sum, self.gaps, writer)
+        bounds = [0, *(point.index + 1 for point in points), len(segmentation.segments)]
+        *spans, final = itertools.starmap(range, itertools.pairwise(bounds))
         anchors = {name: node for point in jump_sum.unknown for name, node in jump_sum.pinned(point).items()}
+        regime = partial(regime_of, segmentation, jump_sum.likelihood)
         # One before each jump, and then the last at each of its jump's knots.
-        self.leading = [regime(span, anchors, spans[r - 1] if r else None) for r, span in enumerate(spans[:-1])]
-        self.trailing = [regime(spans[-1], anchors | jump_sum.pinned(last.point, k), spans[-2]) for k in last.knots]
+        self.leading = [regime(span, anchors, spans[r - 1] if r else None) for r, span in enumerate(spans)]
+        self.trailing = [
+            regime(final, anchors | jump_sum.pinned(last.point, knot), spans[-1], number if last.degree else None)
+            for number, knot in enumerate(last.knots, 1)
+        ]
         # A varying jump's prior is on the mean of its groups' places, which Stan knows only by picking their gaps.
-        self.needs_mean = bool(last.point.shifts) and not last.point.is_flat
-        self.pick = f"`pick of {last.point.name}" if self.needs_mean or last.is_proposed else None
+        needs_mean = last.point.shifts and not last.point.is_flat
+        self.pick = f"`pick of {last.point.name}" if needs_mean or last.is_proposed else None
         self.picked = ""  # Stan's vector of each group's place, if there is a pick
         self._indexes: dict[tuple[int, float], str] = {}
-        self._lines: list[str] = []
-        self._write()
+        self._steps = Program()  # the body of the loop over groups
+        self._write_loop()
+        if needs_mean:
+            self._write_prior_of_mean(last.point)
 
-    def _by_gap(self, regime: Regime, jump: int, side: int) -> str:
-        """The density of the row that this jump has before (0) or after (1) each gap."""
-        writer, gaps, word = self.writer, self.gaps, ("before", "after")[side]
-        if (key := (side, gaps.offsets[jump])) not in self._indexes:
-            rows = gaps.beside(jump, side) + 1
-            self._indexes[key] = writer.indexes(f"row_{word}", rows, gaps.size, about="after a zero")
+    def _by_gap(self, regime: AnyRegime, jump: int, side: int) -> str:
+        """The log density of the row that this jump has before (0) or after (1) each gap."""
+        writer, size, word = self.writer, self.placements.size, ("before", "after")[side]
+        if (key := (side, self.gaps.offsets[jump])) not in self._indexes:
+            rows, about = self.gaps.beside(jump, side) + 1, f"the row {word} each gap plus 1, or 1 for none"
+            self._indexes[key] = writer.indexes(f"row_{word}_{self.points[jump].stem}", rows, size, about=about)
         value = f"append_row(0, {writer.of(regime)})[{self._indexes[key]}]"
-        return writer.define("model", f"vector[{gaps.size}]", word, value)
+        return writer.define("model", f"vector[{size}]", f"{regime.role}_{word}_{self.points[jump].stem}", value)
 
     def _here(self, name: Name) -> str:
-        return f"{self.gaps.graph.code(name)}{HERE}"
+        return f"{self.placements.graph.code(name)}{HERE}"
 
-    def _define(self, stem: str, value: str) -> str:
-        """A vector over one group's gaps."""
+    def _define(self, stem: str, value: str, about: str = "") -> str:
+        """Declares a vector over one group's gaps."""
         name = self.writer.name(stem)
-        self._lines.append(f"vector[n_gaps] {name} = {value};")
+        self._steps.add("model", f"vector[n_gaps] {name} = {value};", about)
         return name
 
-    def _write(self) -> None:
-        writer, gaps, lines = self.writer, self.gaps, self._lines
+    def _write_loop(self) -> None:
+        writer, gaps, groups = self.writer, self.gaps, self.placements.groups
         before = [self._by_gap(regime, jump, 0) for jump, regime in enumerate(self.leading)]
-        after = [self._by_gap(regime, -1, 1) for regime in self.trailing]
-        firsts = writer.indexes("first_gap", gaps.firsts + np.arange(gaps.count + 1), f"{gaps.groups} + 1")
-        lines += [f"int gap_from = {firsts}[j];", f"int gap_to = {firsts}[j + 1] - 1;"]
-        lines.append("int n_gaps = gap_to - gap_from + 1;")
-        tails = [self._define("rest", f"reverse(cumulative_sum(reverse({name}{HERE})))") for name in after]
+        tails = [
+            self._define(f"tail_{each.role}", f"reverse(cumulative_sum(reverse({self._by_gap(each, -1, 1)}{HERE})))")
+            for each in self.trailing
+        ]
         # The log density of all before each gap, by the number of jumps passed.
-        reached, found = [self._define("reached", f"cumulative_sum({before[0]}{HERE})")], ""
-        for last, jump in enumerate(self.jumps):
-            if last and gaps.offsets[last] > gaps.offsets[last - 1]:
-                # The rows within the least distance of the jump before.
-                earlier = self._by_gap(self.leading[last], last - 1, 0)
-                held = self._define("held", f"cumulative_sum({before[last]}{HERE} - {earlier}{HERE})")
-                found, *reached = (self._define("with_held", f"{name} + {held}") for name in (found, *reached))
-            if last:
-                reached.append(name := self._define("reached", f"rep_vector({IMPOSSIBLE}, n_gaps)"))
-                step = f"log_sum_exp({name}[g - 1], {found}[g - 1]) + {before[last]}[gap_from + g - 1]"
-                lines.append(f"for (g in 2:n_gaps) {name}[g] = {step};")
+        reached, found = [self._define(f"head_{self.leading[0].role}", f"cumulative_sum({before[0]}{HERE})")], ""
+        for last, point in enumerate(self.points):
+            reached = self._advanced(last, before[last], found, reached) if last else reached
             ways = []
             for begin, rows in enumerate(reached):
-                run = gaps.runs[begin, last]
-                if jump is self.jumps[-1]:
+                run = self.placements.runs[begin, last]
+                if point is self.points[-1]:
                     mixed = [f"{self._here(mix)} .* {tail}" for mix, tail in zip(run.mixing, tails, strict=False)]
-                    rows = self._define("all_rows", " + ".join([rows, *(mixed or tails)]))
+                    rows = self._define("all_rows#" if last else "all_rows", " + ".join([rows, *(mixed or tails)]))
                 ways.append(f"{rows} + {self._here(run.weight)}")
-            found = self._define("jump_at", reduce("log_sum_exp({}, {})".format, ways))
-        lines.append(f"target += log_sum_exp({found});")
+            about = f"the log weight of {point.name} in each gap"
+            found = self._define(f"{point.stem}_in_gap", reduce("log_sum_exp({}, {})".format, ways), about)
+        self._steps.add("model", f"target += log_sum_exp({found});")
         if self.pick:
             self._write_pick(self.pick, found, rows)
-        about = f"{', '.join(jump.point.name for jump in self.jumps)}: summed over the gaps between rows"
-        writer.add("model", f"for (j in 1:{gaps.groups}) {{\n{textwrap.indent(chr(10).join(lines), '  ')}\n}}", about)
-        if self.needs_mean:
-            self._write_prior_of_mean()
+        writer.fragment(
+            "cp_sum",
+            f"{', '.join(point.name for point in self.points)}: summed over the gaps between each group's rows.",
+            J=groups,
+            first_gap=writer.indexes("first_gap", gaps.firsts + np.arange(gaps.group_count + 1), f"{groups} + 1"),
+            steps=textwrap.indent("\n".join(self._steps.blocks["model"]), "  ").lstrip(),
+        )
+
+    def _advanced(self, jump: int, before: str, found: str, reached: list[str]) -> list[str]:
+        """Adds to `reached` the case in which the previous jump, whose weights are `found`, lies in an earlier gap."""
+        previous, regime = self.points[jump - 1], self.leading[jump]
+        if self.gaps.offsets[jump] > self.gaps.offsets[jump - 1]:
+            value = f"cumulative_sum({before}{HERE} - {self._by_gap(regime, jump - 1, 0)}{HERE})"
+            held = self._define(f"held_{previous.stem}", value, f"the rows within the least gap after {previous.name}")
+            stem = f"with_held#_{previous.stem}"
+            found, *reached = (self._define(stem, f"{name} + {held}") for name in (found, *reached))
+        name, about = (
+            self.writer.name(f"head_{regime.role}"),
+            f"All before each gap, with {previous.name} in an earlier one.",
+        )
+        self._steps.fragment("cp_sum_forward", about, reached=name, jump_at=found, before=before, impossible=IMPOSSIBLE)
+        return [*reached, name]
 
     def _write_pick(self, key: str, found: str, rows: str) -> None:
         """Sets each group's place, in the gap that its uniform number picks."""
-        writer, gaps, jump = self.writer, self.gaps, self.jumps[0]
+        writer, placements, point = self.writer, self.placements, self.points[0]
         writer.geometry |= Geometry.SMALL_STEPS
-        places = self._here(gaps.runs[0, 0].place)
-        uniform = gaps.declare_uniform(key, f"picks a gap for {jump.point.name}")
-        self.picked = picked = writer.define("model", f"vector[{gaps.groups}]", "picked", about=jump.point.name)
-        passed = self._define("passed", f"ceil({uniform}[j] - cumulative_sum(softmax({found})))")
-        chosen = self._define("chosen", f"append_row(1, {passed}[1:(n_gaps - 1)]) - {passed}")
-        self._lines.append(f"{picked}[j] = dot_product({chosen}, {places});")
-        if jump.is_proposed:
-            self._lines.append(f"target += -dot_product({chosen}, {rows});  // the true density follows below")
+        with writer.in_role(point.stem):
+            slots = {word: writer.name(word) for word in ("passed", "chosen")}
+            slots["places"] = self._here(placements.runs[0, 0].place)
+            uniform = placements.declare_uniform(key, "pick", f"picks a gap for {point.name}")
+            self.picked = writer.define("model", f"vector[{placements.groups}]", "picked", about=point.name)
+        self._steps.fragment("cp_sum_pick", uniform=uniform, jump_at=found, picked=self.picked, **slots)
+        if self.jumps[0].is_proposed:
+            self._steps.add("model", f"target += -dot_product({slots['chosen']}, {rows});", "the true density follows")
 
-    def _write_prior_of_mean(self) -> None:
-        point, writer = self.jumps[0].point, self.writer
-        mean = writer.define("model", "real", "cp", f"mean({self.picked})", point.name)
-        limits = writer.data("cp_limits", np.array(point.own_range), "2")
-        margins = Code(f"{mean} - {limits}[1]"), Code(f"{limits}[2] - {mean}")
-        wall(writer, *margins, about=f"the limits of {point.name}")
-        add_prior(point, Code(mean), writer)
+    def _write_prior_of_mean(self, point: ChangePoint) -> None:
+        writer = self.writer
+        with writer.in_role(point.stem):
+            mean = writer.define("model", "real", point.stem, f"mean({self.picked})", point.name)
+            low, high = map(writer.data, ("prior_low", "prior_high"), point.own_range)
+        wall(writer, Code(f"{mean} - {low}"), Code(f"{high} - {mean}"), about=f"the limits of {point.name}")
+        add_prior(point, mean, writer)
