@@ -45,20 +45,19 @@ def build_model(
     """The data are read only once the spec has parsed. A stored run passes the `fitted_state` of its fit."""
     fitted_state = fitted_state or FittedState()
     outline, priors, steps = _parse(document, fitted_state)
-    selection = select_rows(outline, steps, respelled(read(), possible_columns(document.spec)), needs_response)
-    columns = Columns(
-        selection.rows, fitted_state, steps.factors(selection.rows), contrasts=document.spec.data.contrasts
-    )
+    table = respelled(read(), possible_columns(document.spec))
+    source_rows, rows, counts, used = select_rows(outline, steps, table, needs_response)
+    columns = Columns(rows, fitted_state, steps.factors(rows), contrasts=document.spec.data.contrasts)
     parameters = ParameterTable(priors, {key: document.key_at("priors", key) for key in priors}, columns)
     context = Context(columns, parameters, steps.notes)
     likelihoods = _likelihoods(outline, context, needs_response)
     model = Model(
         document=document,
         steps=steps,
-        counts=selection.counts,
-        source_rows=selection.source_rows,
+        counts=counts,
+        source_rows=source_rows,
         columns=columns,
-        used=selection.used,
+        used=used,
         parameters=parameters,
         likelihoods=likelihoods,
         named=outline.named,

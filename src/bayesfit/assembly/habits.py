@@ -49,10 +49,10 @@ def _check_terms(right: Tree, context: Context, is_nonlinear: bool) -> None:
 
 
 def _check_expression(right: Tree, outline: Formulas, context: Context) -> None:
-    for node in (node for node in walk(right) if isinstance(node, Call)):
-        if node.function not in SERIES_TERMS and (node.function in BASES or is_special(node.function)):
-            remedy = f"Name a parameter here, and give it a line such as a ~ {show(node)}."
-            raise not_supported(f"{node.function}() inside a non-linear expression", node.where, remedy)
+    for call in (node for node in walk(right) if isinstance(node, Call)):
+        if call.function not in SERIES_TERMS and (call.function in BASES or is_special(call.function)):
+            remedy = f"Name a parameter here, and give it a line such as a ~ {show(call)}."
+            raise not_supported(f"{call.function}() inside a non-linear expression", call.where, remedy)
     responses = {show(formula.response): formula for formula in outline.responses}
     ode = outline.document.spec.ode
     own = {dpar.name for family, _ in outline.families for dpar in family.dpars}

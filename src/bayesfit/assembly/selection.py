@@ -13,14 +13,14 @@ from bayesfit.model.outline import Outline
 from bayesfit.spec.document import Document
 
 
-class Selection(NamedTuple):
+class UsedRows(NamedTuple):
     source_rows: Table  # as in the file
     rows: Table  # with the derived columns
     counts: Counts
     used: list[str]  # the columns that the model reads
 
 
-def select_rows(outline: Outline, steps: Steps, table: Table, needs_response: bool) -> Selection:
+def select_rows(outline: Outline, steps: Steps, table: Table, needs_response: bool) -> UsedRows:
     known = {*table.columns, *steps.derived}
     outline.meet(table, known)
     used = {
@@ -45,7 +45,7 @@ def select_rows(outline: Outline, steps: Steps, table: Table, needs_response: bo
     check_factors(outline.document.spec.data.factors, rows, outline.document, lacking)
     if not steps.fitted_state.is_closed:
         _check_named_columns(outline.document, rows, lacking)
-    return Selection(source_rows, rows, counts, names)
+    return UsedRows(source_rows, rows, counts, names)
 
 
 def _unmeasured(outline: Outline, steps: Steps, table: Table) -> set[str]:

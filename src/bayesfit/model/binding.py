@@ -8,6 +8,7 @@ from bayesfit.families.family import Family
 from bayesfit.families.links import Link
 from bayesfit.formula.parse import template
 from bayesfit.formula.tree import Name, Tree, substitute
+from bayesfit.frozen import Frozen
 from bayesfit.likelihoods.likelihood import Likelihood
 from bayesfit.likelihoods.response import UNWOUND, Response
 from bayesfit.parameters.circle import Circle
@@ -16,7 +17,7 @@ from bayesfit.terms.node import Node, Value
 
 
 @dataclass
-class Binding:
+class Binding(Frozen):
     """A family on its way to a likelihood, with a node for each of its parameters."""
 
     response: Response

@@ -2,14 +2,10 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from bayesfit.assembly.misreadings import circular, expressions, scales, terms, unidentified
 from bayesfit.errors import Mistakes
 from bayesfit.model.model import Model
-
-if TYPE_CHECKING:
-    from bayesfit.model.outline import Outline
+from bayesfit.model.outline import Outline
 
 
 def refuse_misreadings(model: Model, outline: Outline) -> None:

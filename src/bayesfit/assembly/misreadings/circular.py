@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 import graphlib
-from typing import TYPE_CHECKING
 
 from bayesfit.errors import InputError
 from bayesfit.formula.functions import CONSTANTS, SUMMARIES
 from bayesfit.formula.tree import Call, Name, Tree, label
 from bayesfit.model.model import Model
-
-if TYPE_CHECKING:
-    from bayesfit.model.outline import Outline
+from bayesfit.model.outline import Outline
 
 
 def _cells(tree: Tree, derived: dict[str, Tree]) -> dict[str, Name]:

@@ -2,17 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from bayesfit.data.steps import loosely
 from bayesfit.data.table import Table
 from bayesfit.errors import InputError
 from bayesfit.formula.evaluate import COMPARISONS
 from bayesfit.formula.tree import Binary, Name, Number, Text, Tree, show, walk
 from bayesfit.model.model import Model
-
-if TYPE_CHECKING:
-    from bayesfit.model.outline import Outline
+from bayesfit.model.outline import Outline
 
 
 def _check_alternatives(node: Binary) -> None:

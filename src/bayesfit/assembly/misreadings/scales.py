@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,16 +12,14 @@ from bayesfit.formula.tree import Binary, Call, Name, Number, Sum, Tree, show, s
 from bayesfit.likelihoods.additions import LEFT, NONE, RIGHT
 from bayesfit.likelihoods.likelihood import Likelihood
 from bayesfit.model.model import Model
+from bayesfit.model.outline import Outline
 from bayesfit.terms.expression import Expression
-
-if TYPE_CHECKING:
-    from bayesfit.model.outline import Outline
 
 # In survival data, a column of such a name has 1 for an event. cens() takes 1 for no event.
 EVENT = re.compile(
     r"(is_?|has_?)?(status|event|dead|death|died|fail(ed|ure)?|observed|uncensored|relapse)", re.IGNORECASE
 )
-CHANCES = ("inv_logit", "plogis", "logistic", "Phi", "pnorm", "inv_cloglog")
+INVERSE_LINKS = ("inv_logit", "plogis", "logistic", "Phi", "pnorm", "inv_cloglog")
 FARTHEST = 20  # on the log scale: offsets that spread so much wider than the response are no logarithms
 
 
@@ -95,21 +92,20 @@ def _factors(tree: Tree, through_sums: bool) -> Iterator[Tree]:
             yield tree
 
 
+def _calls(tree: Tree, *functions: str) -> bool:
+    return isinstance(tree, Call) and tree.function in functions
+
+
 def _check_link(likelihood: Likelihood, expression: Tree, model: Model) -> None:
     """A curve for the mean itself would be put through the inverse link once more."""
     ode, family = model.document.spec.ode, likelihood.family
     if _is_logarithmic(likelihood):
         states = ode.states if ode else ()
         parts = _factors(expression, through_sums=False)
-        found = [
-            p
-            for p in parts
-            if (isinstance(p, Call) and p.function == "exp") or (isinstance(p, Name) and p.name in states)
-        ]
+        found = [part for part in parts if _calls(part, "exp") or (isinstance(part, Name) and part.name in states)]
         scale, fix = "log", f"Write log({show(expression)})"
     elif likelihood.link.units == "none" and family.valid:
-        parts = _factors(expression, through_sums=True)
-        found = [p for p in parts if isinstance(p, Call) and p.function in CHANCES]
+        found = [part for part in _factors(expression, through_sums=True) if _calls(part, *INVERSE_LINKS)]
         scale, fix = likelihood.link.name, f"Write family: {{name: {family.name}, link: identity}}"
     else:
         return

@@ -2,17 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from bayesfit.errors import InputError
 from bayesfit.formula.expand import expand, is_group
 from bayesfit.formula.tree import Binary, Call, Name, Number, Sum, Tree, Unary, show, summands
 from bayesfit.likelihoods.likelihood import Likelihood
 from bayesfit.model.model import Model
+from bayesfit.model.outline import Outline
 from bayesfit.terms.expression import Expression
-
-if TYPE_CHECKING:
-    from bayesfit.model.outline import Outline
 
 
 def _products(parts: list[tuple[str, Tree]]) -> set[frozenset[Tree]]:

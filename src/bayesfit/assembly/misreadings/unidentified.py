@@ -11,6 +11,7 @@ from bayesfit.errors import InputError, Location
 from bayesfit.formula.tree import Binary, Tree, label, names_in, walk
 from bayesfit.likelihoods.likelihood import Likelihood
 from bayesfit.model.model import Model
+from bayesfit.model.outline import Outline
 from bayesfit.parameters.simplex import Simplex
 from bayesfit.terms.linear import Linear
 from bayesfit.terms.node import Node, Value
@@ -18,7 +19,6 @@ from bayesfit.terms.predictor import Predictor
 
 if TYPE_CHECKING:
     from bayesfit.features.groups import GroupTerm
-    from bayesfit.model.outline import Outline
 
 
 def _place(term: GroupTerm, right: Tree) -> Location | None:

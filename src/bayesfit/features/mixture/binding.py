@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
 from bayesfit.arrays import Floats
 from bayesfit.data.table import Table
 from bayesfit.errors import InputError, Location, listing
-from bayesfit.families.categories import softmax, with_probabilities
-from bayesfit.features.mixture.likelihood import Classes, ClassWeight, Mixture
-from bayesfit.features.mixture.ordering import BoundClass, Mixed, order_classes
+from bayesfit.families.categories import with_probabilities
+from bayesfit.features.mixture.likelihood import Classes, Mixture
+from bayesfit.features.mixture.ordering import BoundClass, Mixed
 from bayesfit.features.mixture.shared_classes import SharedClasses, SharingResponse
 from bayesfit.features.mixture.syntax import LatentClass
 from bayesfit.formula.expand import Formula, Terms, expand
@@ -22,11 +21,8 @@ from bayesfit.likelihoods.additions import with_shared_weights
 from bayesfit.likelihoods.likelihood import Likelihood
 from bayesfit.model.binding import Binding
 from bayesfit.model.graph import Graph
-from bayesfit.model.units import unitless
-from bayesfit.parameters.simplex import Simplex
 from bayesfit.spec.document import Document
-from bayesfit.terms.context import Naming
-from bayesfit.terms.node import Data, Node
+from bayesfit.terms.node import Data
 
 SUM_TOLERANCE = 1e-6  # of fixed probabilities, which may be written as rounded decimals
 
@@ -131,25 +127,10 @@ def _unordered(terms: Terms) -> object:
 
 def _mixtures(graph: Graph, responses: list[Mixed], labels: list[str], where: Location | None) -> list[Likelihood]:
     """The likelihoods of responses that share a row's class."""
-    alike, leading = order_classes(graph, responses, where)
-    top = responses[0].top
-    names, stem = (["theta"], "theta") if len(responses) > 1 else (top.names_of("theta"), top.stem("theta"))
-    (log_weights, nodes), rising = (
-        _log_weights(graph, names, labels, stem),
-        tuple(each.top.response for each in leading),
-    )
-    shared = Classes(
-        labels=tuple(labels),
-        weights=tuple(f"{names[-1]}[{text}]" for text in labels),
-        log_weights=tuple(log_weights),
-        nodes=tuple(nodes.items()),
-        alike=tuple(map(tuple, alike)),
-        leading=rising,
-        is_nonlinear=graph.is_nonlinear,
-    )
+    shared = Classes(graph, responses, labels, where)
     if len(responses) == 1:
         return [Mixture(responses[0], shared)]
-    steps = [response.name for response in rising[: max(map(len, alike)) - 1]]
+    steps = [each.top.response.name for each in shared.leading[: max(map(len, shared.alike)) - 1]]
     order = f" Alike classes rise in {steps[0]}." if steps else ""
     if len(set(steps)) > 1:
         order = f" Alike classes in turn lie below the rest in {listing(steps)}."
@@ -157,20 +138,6 @@ def _mixtures(graph: Graph, responses: list[Mixed], labels: list[str], where: Lo
     graph.context.notes.append(f"Each row is in one class for {together}.{order}")
     joint = SharedClasses([Mixture(each, shared) for each in responses])
     return [SharingResponse(joint, index) for index in range(len(responses))]
-
-
-def _log_weights(graph: Graph, names: list[str], labels: list[str], stem: str) -> tuple[list[Tree], dict[str, Node]]:
-    """The classes' log weights and the nodes that those name: a simplex, or log odds against the first class."""
-    keys, nodes = [Name(f"theta {k}") for k in range(len(labels))], dict[str, Node]()
-    if (line := graph.line(names)) is None:
-        simplex = graph.context.parameters.add(Simplex(names[-1], labels, names, stem=stem))
-        nodes |= {key.name: ClassWeight(simplex, k) for k, key in enumerate(keys)}
-        return [Call("log", (key,)) for key in keys], nodes
-    units = replace(unitless(0.0), weight=0)
-    for number, (key, text) in enumerate(zip(keys[1:], labels[1:], strict=True), 2):
-        naming = Naming((*names, f"{names[-1]}[{text}]"), is_mean=False, rank=4)
-        nodes[key.name] = graph.predictor(line.right, naming, lambda _: units, f"{stem}_class{number}")
-    return softmax([Number(0), *keys[1:]]), nodes
 
 
 def _bind_probs(binding: Binding, probs: list[Tree], graph: Graph) -> None:

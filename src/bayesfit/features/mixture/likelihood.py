@@ -2,50 +2,29 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
 from markupsafe import Markup
 
 from bayesfit.arrays import Floats, Numeric
-from bayesfit.families.family import Family
-from bayesfit.families.links import Link
+from bayesfit.errors import Location
+from bayesfit.families.categories import softmax
 from bayesfit.features.mixture.family import mix
-from bayesfit.features.mixture.ordering import Mixed
-from bayesfit.formula.tree import Call, Tree, names_in
+from bayesfit.features.mixture.ordering import Mixed, order_classes
+from bayesfit.formula.tree import Call, Name, Number, names_in
+from bayesfit.frozen import Frozen
 from bayesfit.likelihoods.likelihood import Likelihood
 from bayesfit.likelihoods.limits import limited
-from bayesfit.likelihoods.response import Response
+from bayesfit.model.graph import Graph
+from bayesfit.model.units import unitless
 from bayesfit.notation.mathml import parameter, words
 from bayesfit.notation.symbols import Notation, added, distribution, product
-from bayesfit.parameters.scalar import Scalar
 from bayesfit.parameters.simplex import Simplex
 from bayesfit.stancode.code import Code
 from bayesfit.stancode.writer import Writer
+from bayesfit.terms.context import Naming
 from bayesfit.terms.node import Node, Scope
-
-
-@dataclass(frozen=True, eq=False)
-class Classes:
-    """The classes that one or more responses share."""
-
-    labels: tuple[str, ...]
-    weights: tuple[str, ...]  # the names of their weights among the results
-    log_weights: tuple[Tree, ...]
-    nodes: tuple[tuple[str, Node], ...]  # that the log weights name
-    alike: tuple[tuple[int, ...], ...]  # sets of classes with the same family and formulas, which are kept in order
-    leading: tuple[Response, ...]  # for each alike class in turn, the response in which it lies below the rest
-    is_nonlinear: bool
-
-
-@dataclass(frozen=True)
-class Component:
-    """A response's distribution in one class, with the parameters that set its centre and spread if there are such."""
-
-    family: Family
-    link: Link
-    intercept: Scalar | None
-    sigma: Scalar | None
 
 
 class ClassWeight(Node):
@@ -66,22 +45,40 @@ class ClassWeight(Node):
         return [parameter(self.simplex.names[self.index])]
 
 
+class Classes(Frozen):
+    """The classes that one or more responses share. Their weights are a simplex, or follow a formula of log odds."""
+
+    def __init__(self, graph: Graph, responses: list[Mixed], labels: list[str], where: Location | None) -> None:
+        self.responses, self.labels, self.is_nonlinear = responses, labels, graph.is_nonlinear
+        self.alike, self.leading = order_classes(graph, responses, where)
+        top = responses[0].top
+        names, stem = (["theta"], "theta") if len(responses) > 1 else (top.names_of("theta"), top.stem("theta"))
+        self.weights = [f"{names[-1]}[{text}]" for text in labels]  # their names among the results
+        self.nodes: dict[str, Node] = {}  # that the log weights name
+        keys = [Name(f"theta {k}") for k in range(len(labels))]
+        if line := graph.line(names):
+            units = replace(unitless(0.0), weight=0)
+            for k in range(1, len(labels)):  # against the first class
+                naming = Naming((*names, self.weights[k]), is_mean=False, rank=4)
+                self.nodes[keys[k].name] = graph.predictor(line.right, naming, lambda _: units, f"{stem}_class{k + 1}")
+            self.log_weights = softmax([Number(0), *keys[1:]])
+        else:
+            simplex = graph.context.parameters.add(Simplex(names[-1], labels, names, stem=stem))
+            self.nodes |= {key.name: ClassWeight(simplex, k) for k, key in enumerate(keys)}
+            self.log_weights = [Call("log", (key,)) for key in keys]
+
+
 class Mixture(Likelihood):
-    """Its family is the weighted sum of the components."""
+    """Its family is the weighted sum of those that the response has in each class."""
 
     def __init__(self, mixed: Mixed, shared: Classes) -> None:
         top, bindings = mixed.top, [bound.binding for bound in mixed.classes]
-        nodes = {key: node for binding in bindings for key, node in binding.nodes.items()} | dict(shared.nodes)
+        nodes = {key: node for binding in bindings for key, node in binding.nodes.items()} | shared.nodes
         quantities = {key: tree for binding in bindings for key, tree in binding.quantities.items()}
         quantities |= {name: Call("exp", (log,)) for name, log in zip(shared.weights, shared.log_weights, strict=True)}
         family = mix([binding.bound_family() for binding in bindings], shared.log_weights)
         super().__init__(top.response, family, top.link, nodes, quantities)
         self.shared, self.classes = shared, shared.labels
-        self.unmixed = top.family  # as at the top of the spec
-        self.components = [
-            Component(each.binding.family, each.binding.link, each.intercept, each.binding.scalar("sigma"))
-            for each in mixed.classes
-        ]
 
     def class_log_weights(self, scope: Scope) -> Floats:
         """The log probability of each class before the response is seen, along a last axis."""

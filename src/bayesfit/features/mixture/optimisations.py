@@ -14,11 +14,12 @@ from bayesfit.compiler.row_sum import RowSum
 from bayesfit.data.table import Table
 from bayesfit.families.categories import log_sum
 from bayesfit.features.mixture.clusters import MAX_TRIES, in_order, k_means, sample_of
-from bayesfit.features.mixture.likelihood import Classes, Component, Mixture
+from bayesfit.features.mixture.likelihood import Classes, Mixture
 from bayesfit.features.mixture.shared_classes import SharedClasses, SharingResponse
 from bayesfit.formula.parse import template
 from bayesfit.formula.tree import Name
 from bayesfit.likelihoods.likelihood import Likelihood
+from bayesfit.model.binding import Binding
 from bayesfit.model.model import Model
 from bayesfit.model.units import mean_units
 from bayesfit.stancode.code import Code
@@ -71,42 +72,34 @@ def sum_over_shared_classes(model: Model, pilot: Pilot, plan: Plan) -> Plan:
 @planning(Stage.STARTS)
 def start_from_clusters(model: Model, pilot: Pilot, plan: Plan) -> Plan:
     """A mixture's posterior has a false mode for each way to split one cluster and merge two."""
-    sharing: dict[Classes, list[Mixture]] = {}
-    for each in model.likelihoods if plan.tuning.with_likelihood else ():
-        alone = each.inner if isinstance(each, SharingResponse) else each
-        if isinstance(alone, Mixture) and not alone.shared.is_nonlinear:
-            sharing.setdefault(alone.shared, []).append(alone)
-    starts = (start for classes, mixtures in sharing.items() for start in _starts(classes, mixtures, model.rows))
+    alone = (each.inner if isinstance(each, SharingResponse) else each for each in model.likelihoods)
+    shared = dict.fromkeys(each.shared for each in alone if isinstance(each, Mixture) and plan.tuning.with_likelihood)
+    starts = (start for classes in shared if not classes.is_nonlinear for start in _starts(classes, model.rows))
     return replace(plan, other_starts=(*plan.other_starts, *starts))
 
 
-def _on_scale_of(units: Units, mixture: Mixture, rows: Table) -> list[Component]:
-    """The components, without the intercepts that are on another scale than the clusters."""
-    centres = (mean_units(mixture.response, each.family, each.link, rows, 0.0).centre for each in mixture.components)
-    pairs = zip(mixture.components, centres, strict=True)
-    return [each if centre == units.centre else replace(each, intercept=None) for each, centre in pairs]
+def _units(binding: Binding, rows: Table) -> Units:
+    return mean_units(binding.response, binding.family, binding.link, rows, 0.0)
 
 
-def _starts(classes: Classes, mixtures: list[Mixture], rows: Table) -> list[Guess]:
+def _starts(classes: Classes, rows: Table) -> list[Guess]:
     """One start for each distinct way in which k-means splits the rows among the classes."""
-    units = {each: mean_units(each.response, each.unmixed, each.link, rows, 0.0) for each in mixtures}
-    mixtures, count = [each for each in mixtures if units[each].target is not None], len(classes.labels)
-    if not mixtures:
+    units, count = {each: _units(each.top, rows) for each in classes.responses}, len(classes.labels)
+    if not (responses := [each for each in classes.responses if units[each].target is not None]):
         return []
     # A column for each response, on its link's scale.
-    values = sample_of(np.array([units[each].target for each in mixtures]).T, mixtures[0].response.weights(rows))
+    values = sample_of(np.array([units[each].target for each in responses]).T, responses[0].top.response.weights(rows))
     if len(np.unique(values, axis=0)) < count:
         return []
-    components = [_on_scale_of(units[each], each, rows) for each in mixtures]
-    places = {each.response: place for place, each in enumerate(mixtures)}
-    leading = [places.get(response, 0) for response in classes.leading]
+    leading = [responses.index(each) if each in responses else 0 for each in classes.leading]
+    on_scale = {b for each in responses for b in each.classes if _units(b.binding, rows).centre == units[each].centre}
 
     def guesses(number: int, cluster: Floats) -> Iterator[tuple[str, float]]:
         yield classes.weights[number], len(cluster) / len(values)
-        for own, column, whole in zip(components, cluster.T, values.T, strict=True):
-            if intercept := own[number].intercept:
-                yield intercept.name, float(column.mean())
-            if sigma := own[number].sigma:
+        for bound, column, whole in zip((each.classes[number] for each in responses), cluster.T, values.T, strict=True):
+            if bound.intercept and bound in on_scale:
+                yield bound.intercept.name, float(column.mean())
+            if sigma := bound.binding.scalar("sigma"):
                 yield sigma.name, float(column.std() or whole.std() / count)
 
     starts, rng = dict[object, Guess](), np.random.default_rng(0)

@@ -8,6 +8,7 @@ import numpy as np
 
 from bayesfit.errors import InputError, Location
 from bayesfit.features.mixture.clusters import sample_of, separating_columns
+from bayesfit.frozen import Frozen
 from bayesfit.model.binding import Binding
 from bayesfit.model.graph import Graph
 from bayesfit.model.units import typical_of
@@ -19,7 +20,7 @@ from bayesfit.terms.linear import Linear
 from bayesfit.terms.node import Value
 
 
-class BoundClass:
+class BoundClass(Frozen):
     """A response's family bound in one class. Classes are alike if their `signature` is equal."""
 
     def __init__(self, binding: Binding, signature: object) -> None:
@@ -37,8 +38,8 @@ class BoundClass:
                 break
 
 
-@dataclass(frozen=True)
-class Mixed:
+@dataclass(eq=False)
+class Mixed(Frozen):
     """A response, with its family as at the top of the spec and as bound in each class."""
 
     top: Binding

@@ -7,7 +7,7 @@ from dataclasses import fields
 import numpy as np
 
 from bayesfit.arrays import Floats, Numeric
-from bayesfit.features.ode.switches import TIME
+from bayesfit.features.ode.switches import STEP_FUNCTIONS, TIME
 from bayesfit.features.ode.system import System
 from bayesfit.formula.dual import Dual, NoDerivative, slope_of, value_of
 from bayesfit.formula.evaluate import COMPARISONS, Evaluator
@@ -43,7 +43,7 @@ class Sensitivities(System):
 def _is_jump(part: Tree) -> bool:
     if isinstance(part, Binary):
         return part.op in (*COMPARISONS, "%%")
-    return isinstance(part, Call) and part.function in ("step", "floor", "ceil", "ceiling", "round")
+    return isinstance(part, Call) and part.function in STEP_FUNCTIONS
 
 
 def _with_sensitivities(system: System, scope: Scope, own: Scope) -> Numeric:

@@ -12,7 +12,7 @@ from bayesfit.errors import InputError, Location
 
 GRID = 256  # cells per series in which jumps are sought
 MAX_JUMPS = 10_000  # per series
-SAME_TIME = 1e-13  # relative
+SAME_TIME = 1e-13  # times that differ by this fraction differ by rounding alone
 STOPS_PER_PULSE = 2  # of its typical width, which leaves room for a narrower one
 
 
