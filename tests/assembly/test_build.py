@@ -29,18 +29,16 @@ def test_a_built_model_refuses_every_change(formula, keys):
         model.notes.append("changed")
 
 
-def test_a_plain_model_is_built_and_compiled_without_importing_a_feature():
+def test_a_plain_model_is_built_and_compiled_without_importing_a_feature(tmp_path):
+    (tmp_path / "data.csv").write_text("x,y\n1,2.1\n2,2.9\n3,4.2\n4,4.8\n5,6.1\n")
     script = """
 import sys
-from bayesfit.assembly.build import build_model
+from bayesfit.api.specs import request
 from bayesfit.compiler.compiled import compile_model
 from bayesfit.compiler.plan import Tuning
-from bayesfit.data.table import Column, Table
-from bayesfit.spec.document import load_spec
-import numpy as np
 
-rows = Table({"x": Column(np.arange(5.0)), "y": Column(np.array([2.1, 2.9, 4.2, 4.8, 6.1]))})
-compile_model(build_model(load_spec({"data": "given", "formula": "y ~ x"}), lambda: rows), Tuning())
+compile_model(request({"data": "data.csv", "formula": "y ~ x"}).model(), Tuning())
 print([name for name in sys.modules if name.startswith("bayesfit.features.")])
 """
-    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout == "[]\n"
+    done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=False)
+    assert done.stdout == "[]\n", done.stderr

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import Any
 
 from bayesfit.assembly.formulas import Formulas
 from bayesfit.assembly.misreadings import refuse_misreadings
-from bayesfit.assembly.restated import restated_formulas
-from bayesfit.assembly.selection import select_rows
 from bayesfit.data.evaluate import Columns
 from bayesfit.data.fitted_state import FittedState
 from bayesfit.data.spelling import possible_columns, respelled
-from bayesfit.data.steps import Steps
+from bayesfit.data.steps import Counts, Steps, check_factors, scales_in
 from bayesfit.data.table import Table
 from bayesfit.errors import InputError, Mistakes, located
 from bayesfit.formula.functions import CONSTANTS
+from bayesfit.formula.parse import parse
+from bayesfit.formula.tree import Lagged, Tree, show
 from bayesfit.frozen import freeze
 from bayesfit.likelihoods.likelihood import Likelihood
 from bayesfit.model.model import Model
@@ -23,16 +24,10 @@ from bayesfit.parameters.table import ParameterTable
 from bayesfit.priors.prior import Prior, parse_prior
 from bayesfit.spec.document import Document
 from bayesfit.spec.limits import check_sampler_size
+from bayesfit.spec.schema import Spec
 from bayesfit.terms.context import Context
 from bayesfit.terms.node import Scope
-
-
-def _outline(document: Document, mistakes: Mistakes) -> Outline:
-    if document.spec.segments:
-        from bayesfit.features.changepoints import Segments
-
-        return Segments(document, mistakes)
-    return Formulas(document, mistakes)
+from bayesfit.terms.registry import series_terms
 
 
 def build_model(
@@ -46,7 +41,7 @@ def build_model(
     fitted_state = fitted_state or FittedState()
     outline, priors, steps = _parse(document, fitted_state)
     table = respelled(read(), possible_columns(document.spec))
-    source_rows, rows, counts, used = select_rows(outline, steps, table, needs_response)
+    source_rows, rows, counts, used = _select(outline, steps, table, needs_response)
     columns = Columns(rows, fitted_state, steps.factors(rows), contrasts=document.spec.data.contrasts)
     parameters = ParameterTable(priors, {key: document.key_at("priors", key) for key in priors}, columns)
     context = Context(columns, parameters, steps.notes)
@@ -63,7 +58,7 @@ def build_model(
         named=outline.named,
         notes=context.notes,
         is_regular=outline.is_regular,
-        restated=outline.restated | restated_formulas(document.spec, context.restated),
+        restated=outline.restated | _restated(document.spec, context.restated),
         axis=outline.axis,
         trees=outline.trees(),
     )
@@ -86,7 +81,12 @@ def _parse(document: Document, fitted_state: FittedState) -> tuple[Outline, dict
     if not fitted_state.is_closed:
         check_sampler_size(document)
     mistakes, priors = Mistakes(), dict[str, Prior]()
-    outline = _outline(document, mistakes)
+    if document.spec.segments:
+        from bayesfit.features.changepoints import Segments
+
+        outline: Outline = Segments(document, mistakes)
+    else:
+        outline = Formulas(document, mistakes)
     for key, text in document.spec.priors.items():
         with mistakes.caught():
             priors[key] = parse_prior(text, document.text_at(text, "priors", key))
@@ -130,3 +130,65 @@ def _check_rows(model: Model) -> None:
             with mistakes.caught():
                 scope.of(node)
     mistakes.check()
+
+
+def _select(
+    outline: Outline, steps: Steps, table: Table, needs_response: bool
+) -> tuple[Table, Table, Counts, list[str]]:
+    """The rows to fit as in the file and with their derived columns, their counts, and the columns that are read."""
+    known = {*table.columns, *steps.derived}
+    outline.meet(table, known)
+    known |= {name for name, node in outline.names().items() if isinstance(node, Lagged)}
+    used = {name: node for name, node in outline.names().items() if name in known or name in table}
+    lacking = set() if needs_response else _unmeasured(outline, steps, table)
+    optional = outline.optional()
+    required = [
+        node for name, node in used.items() if name not in optional and not lacking & steps.sources([node]).keys()
+    ]
+    scales = scales_in((formula.response for formula in outline.responses), outline.trees())
+    source_rows, counts = steps.select(table, required, [used[name] for name in used if name in optional], scales)
+    rows, names = steps.derive(source_rows.without(lacking), lacking), list(used)
+    if series_terms(*outline.trees()):
+        from bayesfit.features.series import places_in_series
+
+        places = places_in_series(outline.trees(), table, source_rows, steps)
+        source_rows, rows = source_rows.with_columns(places), rows.with_columns(places)
+        names += [name for name in places if name not in used]
+    check_factors(outline.document.spec.data.factors, rows, outline.document, lacking)
+    if not steps.fitted_state.is_closed:
+        _check_named_columns(outline.document, rows, lacking)
+    return source_rows, rows, counts, names
+
+
+def _unmeasured(outline: Outline, steps: Steps, table: Table) -> set[str]:
+    """The responses' columns that are absent or empty."""
+    names = steps.sources(outline.response_names().values())
+    return {n for n in names if n not in CONSTANTS and (n not in table or table.column(n).missing().all())}
+
+
+def _check_named_columns(document: Document, rows: Table, lacking: set[str]) -> None:
+    """Checks that the columns under `data.keep` and `data.contrasts` exist."""
+    data = document.spec.data
+    for name in set(data.keep) - lacking:
+        rows.column(name, document.at("data", "keep"))
+    for name in data.contrasts if isinstance(data.contrasts, dict) else ():
+        rows.column(name, document.key_at("data", "contrasts", name))
+
+
+def _restated(spec: Spec, terms: Mapping[Tree, Tree]) -> dict[str, Any]:
+    """The keys that hold formulas, with these terms as a stored run must have them. Other lines stay as written."""
+
+    def replaced(tree: Tree) -> Tree:
+        return terms.get(tree) or tree.map(replaced)
+
+    def line(text: str) -> str:
+        tree = parse(text)
+        return text if replaced(tree) == tree else show(replaced(tree))
+
+    if not terms:
+        return {}
+    keys = spec.model_dump(mode="json", include={"formula", "segments", "mixture"}, exclude_defaults=True)
+    for section in (keys, *filter(None, keys.get("mixture", {}).values())):
+        for key in section.keys() & {"formula", "segments"}:
+            section[key] = [line(text) for text in section[key]]
+    return keys

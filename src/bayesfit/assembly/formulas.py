@@ -9,7 +9,6 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from bayesfit.assembly.habits import refuse_habits, refuse_left_side
-from bayesfit.assembly.series_terms import series_terms
 from bayesfit.data.table import Table
 from bayesfit.errors import InputError, Mistakes, suggest
 from bayesfit.families.registry import FAMILIES
@@ -26,6 +25,7 @@ from bayesfit.model.nonlinear import NonlinearGraph
 from bayesfit.model.outline import Outline
 from bayesfit.spec.document import Document
 from bayesfit.terms.context import Context, Naming
+from bayesfit.terms.registry import series_terms
 
 if TYPE_CHECKING:
     from bayesfit.features.mixture import LatentClass

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Collection
 from typing import TYPE_CHECKING
 
-from bayesfit.assembly.series_terms import SERIES_TERMS
 from bayesfit.data.bases import BASES
 from bayesfit.data.design import FACTOR_CALLS
 from bayesfit.errors import InputError
@@ -15,7 +14,7 @@ from bayesfit.formula.tree import Binary, Call, Indexed, Name, Sum, Tree, names_
 from bayesfit.formula.unsupported import not_supported
 from bayesfit.likelihoods.additions import TAKES
 from bayesfit.terms.context import Context
-from bayesfit.terms.registry import is_special
+from bayesfit.terms.registry import SERIES_TERMS, is_special
 
 if TYPE_CHECKING:
     from bayesfit.assembly.formulas import Formulas

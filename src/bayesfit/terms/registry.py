@@ -21,6 +21,7 @@ from bayesfit.terms.predictor import Predictor
 from bayesfit.terms.special import Slope, Special, WiderDesign
 
 TermClass = Callable[[Call, Predictor, Context], Special]
+SERIES_TERMS = ("ar", "ma", "arma")  # no part of a predictor's sum: they change the likelihood
 
 # A class, or its name as an entry point would give it.
 SPECIAL: dict[str, TermClass | str] = {
@@ -29,7 +30,7 @@ SPECIAL: dict[str, TermClass | str] = {
     "gp": "bayesfit.features.smooths:GaussianProcess",
     "mo": "bayesfit.features.monotonic:Monotonic",
     "me": "bayesfit.features.measurement:Noisy",
-    **dict.fromkeys(("ar", "ma", "arma"), "bayesfit.features.series:misplaced"),
+    **dict.fromkeys(SERIES_TERMS, "bayesfit.features.series:misplaced"),
 }
 OWN_TERMS = frozenset(SPECIAL)
 GROUP_TERM = "bayesfit.features.groups:GroupTerm"
@@ -44,6 +45,10 @@ def _installed(function: str) -> list[str]:
     from importlib.metadata import entry_points
 
     return sorted({entry.value for entry in entry_points(group=ENTRY_POINTS, name=function)})
+
+
+def series_terms(*trees: Tree) -> list[Call]:
+    return [node for tree in trees for node in walk(tree) if isinstance(node, Call) and node.function in SERIES_TERMS]
 
 
 def is_special(function: str) -> bool:

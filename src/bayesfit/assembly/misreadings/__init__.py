@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from bayesfit.assembly.misreadings import circular, expressions, scales, terms, unidentified
+from bayesfit.assembly.misreadings import circular, scales, unidentified
+from bayesfit.assembly.misreadings.expressions import check_terms, check_tests
 from bayesfit.errors import Mistakes
 from bayesfit.model.model import Model
 from bayesfit.model.outline import Outline
@@ -13,9 +14,9 @@ def refuse_misreadings(model: Model, outline: Outline) -> None:
 
     def check() -> bool:
         mistakes = Mistakes()
-        for module in (expressions, terms, circular, scales, unidentified):
+        for each in (check_tests, check_terms, circular.check, scales.check, unidentified.check):
             with mistakes.caught():
-                module.check(model, outline)
+                each(model, outline)
         mistakes.check()
         return True
 

@@ -10,9 +10,8 @@ from bayesfit.arrays import Floats
 from bayesfit.data.table import Table
 from bayesfit.errors import InputError, Location, listing
 from bayesfit.families.categories import with_probabilities
-from bayesfit.features.mixture.likelihood import Classes, Mixture
+from bayesfit.features.mixture.likelihood import Classes, Mixture, SharedClasses, SharingResponse
 from bayesfit.features.mixture.ordering import BoundClass, Mixed
-from bayesfit.features.mixture.shared_classes import SharedClasses, SharingResponse
 from bayesfit.features.mixture.syntax import LatentClass
 from bayesfit.formula.expand import Formula, Terms, expand
 from bayesfit.formula.tree import Call, Name, Number, Tree, label, names_in, show

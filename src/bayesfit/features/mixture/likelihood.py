@@ -1,4 +1,4 @@
-"""The likelihood of a response whose rows each belong to one of several unseen classes."""
+"""The likelihood of rows that each belong to one of several unseen classes, for one response or for several."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ from bayesfit.formula.tree import Call, Name, Number, names_in
 from bayesfit.frozen import Frozen
 from bayesfit.likelihoods.likelihood import Likelihood
 from bayesfit.likelihoods.limits import limited
+from bayesfit.likelihoods.variant import Joint, Member
 from bayesfit.model.graph import Graph
 from bayesfit.model.units import unitless
 from bayesfit.notation.mathml import parameter, words
@@ -109,3 +110,52 @@ class Mixture(Likelihood):
             own = own or [words("fixed probabilities")]
             terms.append(product(symbols[weight], distribution(part.name, *given, *own)))
         return added(terms)
+
+
+class SharedClasses(Joint):
+    """A row is in one class for all of these responses, which are independent within it."""
+
+    role = ""  # it belongs to no one response
+
+    def __init__(self, mixtures: list[Mixture]) -> None:
+        super().__init__(mixtures)
+        self.log_weights = mixtures[0].class_log_weights
+        # For each response, its likelihood within each class.
+        self.parts = [
+            [Likelihood(each.response, part, each.link, each.inputs, {}) for part in each.family.parts]
+            for each in mixtures
+        ]
+
+    def by_class(self, index: int, scope: Scope) -> Floats:
+        """One response's log density in each class, along a last axis."""
+        return np.stack([part.full(scope, part.density) for part in self.parts[index]], axis=-1)
+
+
+class SharingResponse(Member[SharedClasses]):
+    def log_density(self, scope: Scope) -> Floats:
+        # The responses are mostly asked for in turn, so each leaves its sum for the next.
+        joint = self.joint
+        before = scope.known.pop((joint, self.index), None)
+        if before is None:
+            before = sum((joint.by_class(index, scope) for index in range(self.index)), joint.log_weights(scope))
+        after = before + joint.by_class(self.index, scope)
+        if self.index + 1 < len(joint.margins):
+            scope.known[joint, self.index + 1] = after
+        earlier, own = (np.logaddexp.reduce(logs, axis=-1) for logs in (before, after))
+        given = own - np.where(np.isfinite(earlier), earlier, 0)
+        return given * self.full(scope, self.weights) if self.weights else given
+
+    def class_probabilities(self, scope: Scope) -> Floats:
+        """The probability of each class, given all the responses that the rows have."""
+        seen = (index for index, each in enumerate(self.joint.margins) if each.response.is_in(scope.rows))
+        logs = sum((self.joint.by_class(index, scope) for index in seen), self.joint.log_weights(scope))
+        return np.exp(logs - np.logaddexp.reduce(logs, axis=-1, keepdims=True))
+
+    def simulate(self, scope: Scope, rng: np.random.Generator) -> Floats:
+        """Draws in the same class as the other responses on the same scope and chunk of rows."""
+        uniform = self.shared_stream(scope, rng).random((*scope.shape, 1))
+        chosen = (uniform > np.exp(self.joint.log_weights(scope)).cumsum(axis=-1)[..., :-1]).sum(axis=-1)
+        drawn = np.zeros(scope.shape)
+        for number, part in enumerate(self.joint.parts[self.index]):
+            drawn = np.where(chosen == number, part.simulate(scope, rng), drawn)
+        return drawn

@@ -14,8 +14,7 @@ from bayesfit.compiler.row_sum import RowSum
 from bayesfit.data.table import Table
 from bayesfit.families.categories import log_sum
 from bayesfit.features.mixture.clusters import MAX_TRIES, in_order, k_means, sample_of
-from bayesfit.features.mixture.likelihood import Classes, Mixture
-from bayesfit.features.mixture.shared_classes import SharedClasses, SharingResponse
+from bayesfit.features.mixture.likelihood import Classes, Mixture, SharedClasses, SharingResponse
 from bayesfit.formula.parse import template
 from bayesfit.formula.tree import Name
 from bayesfit.likelihoods.likelihood import Likelihood

@@ -2,27 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
 from bayesfit.data.table import Table
 from bayesfit.errors import InputError, Mistakes, listing, plural
-from bayesfit.features.ode.rates import constant, row_by_row, separated
 from bayesfit.features.ode.state import State
+from bayesfit.features.ode.switches import TIME, refuse_instants
 from bayesfit.features.ode.system import System
 from bayesfit.features.ode.times import Times, read_start
+from bayesfit.formula.evaluate import Evaluator
 from bayesfit.formula.expand import without_links
-from bayesfit.formula.functions import CONSTANTS
+from bayesfit.formula.functions import CONSTANTS, SHORTHANDS, SUMMARIES
 from bayesfit.formula.indexed import indexed
-from bayesfit.formula.tree import Name, Number, Tree, names_in, show, substitute
+from bayesfit.formula.parse import template
+from bayesfit.formula.tree import Call, ListOf, Name, Number, Tree, names_in, show, substitute, walk
 from bayesfit.likelihoods.response import Response
 from bayesfit.model.model import Axis
 from bayesfit.model.nonlinear import NonlinearGraph
 from bayesfit.spec.document import Document
 from bayesfit.spec.schema import OdeSpec
+from bayesfit.stancode.expressions import has_steps
 from bayesfit.terms.context import Context
+from bayesfit.terms.expression import Expression, check_printable, separate
+from bayesfit.terms.node import Data, Node
 
 MAX_STATES = 100  # a solver tracks the slope of each state in each parameter, which would take hours beyond this
 
@@ -84,25 +89,15 @@ class Equations:
         columns = self._steady_columns(times, graph)
         mistakes = Mistakes()
         with mistakes.caught():
-            rates, constants = separated(self.rates, self.time, graph)
+            rates, constants = _separated(self.rates, self.time, graph)
         with mistakes.caught():
-            initial = [constant(tree, graph) for tree in self.initial.values()]
+            initial = [_constant(tree, graph) for tree in self.initial.values()]
         mistakes.check()
         if not self.start:
             self._default_start(times, graph)
         times(context.rows)
-        system = System(
-            written={name: (self.rates[name], self.initial[name]) for name in rates},
-            rates=rates,
-            initial=initial,
-            constants=constants,
-            columns=columns,
-            times=times,
-            observed=observed,
-            parameters=context.parameters,
-            solver=self.ode.solver,
-            tolerance=self.ode.tolerance,
-        )
+        written = {name: (self.rates[name], self.initial[name]) for name in rates}
+        system = System(self.ode, written, rates, initial, constants, columns, times, observed, context.parameters)
         graph.named.update({name: State(system, name) for name in rates})
 
     def _steady_columns(self, times: Times, graph: NonlinearGraph) -> list[str]:
@@ -110,8 +105,8 @@ class Equations:
         rows, lines = graph.context.rows, graph.lines
         moving = dict.fromkeys([self.time.name, *self.rates], Number(0))
         rates = (substitute(rate, moving) for rate in self.rates.values())
-        trees = [row_by_row(tree) for tree in (*rates, *self.initial.values(), *filter(None, [self.start]))]
-        trees += [row_by_row(without_links(lines[name].right)) for name in names_in(*trees) if name in lines]
+        trees = [_row_by_row(tree) for tree in (*rates, *self.initial.values(), *filter(None, [self.start]))]
+        trees += [_row_by_row(without_links(lines[name].right)) for name in names_in(*trees) if name in lines]
         first = np.zeros(len(times.labels), dtype=np.intp)
         first[times.series[::-1]] = np.arange(len(rows))[::-1]
         columns = {name: node for name, node in names_in(*trees).items() if name in rows}
@@ -157,3 +152,61 @@ def note_gaps(responses: Iterable[Response], context: Context) -> None:
         if gaps.any():
             count = plural(int(gaps.sum()), "row")
             context.notes.append(f"{response.name} is missing on {count}, where it adds nothing to the fit.")
+
+
+def _row_by_row(tree: Tree, changes: dict[str, Tree] | None = None) -> Tree:
+    """The tree with names changed outside summaries such as mean(x). With no `changes`, without the summaries."""
+    if isinstance(tree, Call) and tree.function in SHORTHANDS and len(tree.arguments) == 1 and not tree.options:
+        tree = template(SHORTHANDS[tree.function], x=tree.arguments[0])
+    if isinstance(tree, Call) and tree.function in SUMMARIES:
+        return tree if changes else ListOf(tuple(by for _, by in tree.options))
+    if isinstance(tree, Name):
+        return (changes or {}).get(tree.name, tree)
+    return tree.map(lambda child: _row_by_row(child, changes))
+
+
+def _constant(tree: Tree, graph: NonlinearGraph) -> Node:
+    """The node of an expression that does not change within a series."""
+    node = Expression(tree, graph.lookup, graph.context.columns, "constant#")
+    return node.nodes[node.tree.name] if isinstance(node.tree, Name) else node
+
+
+def _separated(rates: Mapping[str, Tree], time: Name, graph: NonlinearGraph) -> tuple[dict[str, Tree], dict[str, Node]]:
+    """The rates in terms of states, time and constants, of which the solver must track as few as may be."""
+    moving = {TIME, *rates}
+    written: Tree = ListOf(tuple(_row_by_row(rate, {time.name: Name(TIME)}) for rate in rates.values()))
+    if not graph.context.columns.fitted_state.is_closed:
+        refuse_instants(written, show(time))
+    placeholder = Data(lambda rows: 0.0)
+    found = {name: placeholder if name in moving else graph.lookup(at) for name, at in names_in(written).items()}
+    parameters = {name for name, node in found.items() if node and name not in moving}
+    parts: dict[str, Tree] = {}
+
+    def hoist(part: Tree) -> Tree:
+        names = names_in(part).keys()
+        if names & moving or not names & parameters:
+            return part.map(hoist)
+        parts[key := f"`{show(part)}"] = part
+        return Name(key, where=part.where)
+
+    hoisted = written.map(hoist)
+    if len(parts) <= len(parameters):
+        written = hoisted
+        found |= {key: _constant(part, graph) for key, part in parts.items()}
+    tree, nodes = separate(written, lambda name: found.get(name.name), graph.context.columns)
+    for rate in tree.children():
+        Evaluator(dict.fromkeys(nodes, np.float64(1)))(rate)
+        check_printable(rate)
+        _note_jumps(rate, {name for name, node in nodes.items() if node.is_data} - rates.keys(), graph)
+    constants = {name: node for name, node in nodes.items() if name not in moving}
+    return dict(zip(rates, tree.children(), strict=True)), constants
+
+
+def _note_jumps(rate: Tree, fixed: set[str], graph: NonlinearGraph) -> None:
+    tests = (part for part in walk(rate) if has_steps(part) and not any(map(has_steps, part.children())))
+    note = (
+        "A rate jumps at a time that depends on a parameter or a state. A jump has no gradient, so sampling "
+        "may be slow: a steep inv_logit() in its place is quicker."
+    )
+    if any(names_in(test).keys() - fixed for test in tests) and note not in graph.context.notes:
+        graph.context.notes.append(note)

@@ -1,4 +1,4 @@
-"""How a system is written in Stan: what all forms share, and the form that calls one of Stan's solvers."""
+"""How a system is written in Stan: with one of Stan's solvers, or by the matrix exponential if it is linear."""
 
 from __future__ import annotations
 
@@ -6,11 +6,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from bayesfit.arrays import Floats
+import numpy as np
+
+from bayesfit.arrays import Floats, Ints
 from bayesfit.features.ode.survey import Survey
 from bayesfit.features.ode.switches import TIME
 from bayesfit.features.ode.system import System
-from bayesfit.formula.tree import names_in
+from bayesfit.formula.affine import CONSTANT, affine
+from bayesfit.formula.tree import Number, Tree, names_in
 from bayesfit.stancode.code import Code
 from bayesfit.stancode.expressions import with_names
 from bayesfit.stancode.program import harmless
@@ -18,6 +21,11 @@ from bayesfit.stancode.writer import Geometry, Writer
 
 # Cash-Karp was a sixth quicker than Dormand-Prince on the predator-prey model, and BDF ten times slower.
 SOLVERS = {"nonstiff": "ode_ckrk_tol", "stiff": "ode_bdf_tol"}
+# Multiplications in one product of two matrices: six states that all exchange, or a chain of nine with an input.
+# The cost grows with its square, so larger systems go to the solvers.
+MAX_PRODUCTS = 220
+# An interval is halved this often, so that rate times interval may reach 1e6, or 1e12 in a stiff system.
+HALVINGS = {"nonstiff": 20, "stiff": 40}
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,8 +103,97 @@ class Integrated(Solution):
             begins=writer.indexes("piece_first", begins, pieces),
             ends=writer.indexes("piece_last", ends, pieces),
             elapsed=writer.data("elapsed", stops.elapsed / pace, count),
-            tolerance=writer.data("tolerance", system.tolerance),
+            tolerance=writer.data("tolerance", system.spec.tolerance),
             floor=writer.data("absolute_tolerance", self.absolute_tolerance),
             limit=writer.data("step_limit", self.step_limit),
         )
         return [f"{unit}[{k}] * to_vector({solution}[{row_stop}, {k}])" for k in range(1, len(units) + 1)]
+
+
+@dataclass(frozen=True)
+class LinearSystem:
+    """The entries of the matrix A, in y' = A y, that A or any of its powers can have.
+
+    A system with inputs has a last state that is always one.
+    """
+
+    rows: Ints
+    columns: Ints
+    coefficients: list[Tree]
+    has_inputs: bool
+
+    @classmethod
+    def of(cls, rates: Mapping[str, Tree]) -> LinearSystem | None:
+        forms = [form for rate in rates.values() if (form := affine(rate, rates))]
+        if len(forms) < len(rates) or TIME in names_in(*rates.values()):
+            return None
+        states = list(rates)
+        if has_inputs := any(CONSTANT in form for form in forms):
+            states, forms = [*states, CONSTANT], [*forms, {}]
+        reaches = np.array([[state in form for state in states] for form in forms]) | np.eye(len(states), dtype=bool)
+        reaches = np.linalg.matrix_power(reaches, len(states))
+        if reaches.sum(axis=0) @ reaches.sum(axis=1) > MAX_PRODUCTS:
+            return None
+        rows, columns = np.nonzero(reaches)
+        coefficients = [forms[i].get(states[j], Number(0)) for i, j in zip(rows, columns, strict=True)]
+        return cls(rows, columns, coefficients, has_inputs)
+
+    def product(self, writer: Writer, entries: str) -> str:
+        """Declares the last arguments of `each_product`."""
+        left, right = np.nonzero(self.columns[:, None] == self.rows)
+        adds_to = (self.rows[left, None] == self.rows) & (self.columns[right, None] == self.columns)
+        terms = writer.size("n_products", len(left))
+        return ", ".join(
+            [
+                writer.indexes("left_entry", left, terms),
+                writer.indexes("right_entry", right, terms),
+                writer.data("product_entry", adds_to.astype(float), terms, entries),
+            ]
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class MatrixExponential(Solution):
+    linear: LinearSystem
+
+    def _states(self, writer: Writer, switches: Mapping[str, Floats], row_stop: str) -> list[str]:
+        writer.used("the matrix exponential")
+        linear, stops, series_rows = self.linear, self.survey.layout.stops, self.survey.layout.rows
+        constants = {name: writer.of(node) for name, node in self.system.constants.items()}
+        initial = [writer.of(node) for node in self.system.initial]
+        first = stops.first[stops.series]
+        lengths = stops.elapsed - stops.elapsed[np.maximum(np.arange(len(first)) - 1, first)]
+        keys = np.column_stack([stops.series, lengths, *switches.values()])
+        _, distinct, interval = np.unique(keys, return_index=True, return_inverse=True, axis=0)
+        reaches = 2 ** np.arange(max(1, int((stops.last - stops.first).max() - 1).bit_length()))
+        earlier = np.maximum(np.arange(len(first)) - reaches[:, None], first)
+
+        count = writer.size("n_stops", len(first), "times at which the states are found")
+        intervals = writer.size("n_intervals", len(distinct), "between two stops, without repeats")
+        entries = writer.size("n_entries", len(linear.rows), "of the matrix that are not always zero")
+        rounds = writer.size("n_rounds", len(reaches))
+        row = writer.indexes("interval_row", series_rows[stops.series[distinct]], intervals)
+        codes = {name: code.at(f"{row}[k]") for name, code in constants.items()}
+        for name, values in switches.items():
+            codes[name] = Code(f"{writer.data('switch#', values[distinct], intervals)}[k]")
+        matrix = (with_names(tree, codes) for tree in linear.coefficients)
+        stop_row = writer.indexes("stop_row", series_rows[stops.series], count)
+        extended = [*initial, Code("1.0")] if linear.has_inputs else initial
+        starts = [code.at(stop_row, True).spread(count) for code in extended]
+        states = writer.name("solution")
+        writer.include("matrix_exponentials")
+        writer.fragment(
+            "ode_linear",
+            **{"M": count, "K": intervals, "E": entries, "R": rounds, "S": str(len(starts)), "solution": states},
+            coefficients=", ".join(map(str, matrix)),
+            product=linear.product(writer, entries),
+            identity=writer.data("identity", (linear.rows == linear.columns).astype(float), entries),
+            lengths=writer.data("interval_length", lengths[distinct], intervals),
+            halvings=writer.data("halvings", HALVINGS[self.stiffness]),
+            interval=writer.indexes("interval", interval.ravel(), count),
+            earlier=writer.indexes("earlier_stop", earlier, rounds, count),
+            initial=", ".join(f"{code.operand()}'" for code in starts),
+            column=writer.indexes("entry_column", linear.columns, entries),
+            to_state=writer.data("entry_state", np.eye(len(starts))[linear.rows], entries, str(len(starts))),
+        )
+        return [f"{states}[{row_stop}, {k}]" for k in range(1, len(initial) + 1)]

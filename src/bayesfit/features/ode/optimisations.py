@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from bayesfit.compiler.pilot import Pilot
 from bayesfit.compiler.plan import Plan, Stage, Tuning, planning
-from bayesfit.features.ode.forms import Integrated, Solution
-from bayesfit.features.ode.linear import LinearSystem, MatrixExponential
+from bayesfit.features.ode.forms import Integrated, LinearSystem, MatrixExponential, Solution
 from bayesfit.features.ode.state import State
 from bayesfit.features.ode.survey import Survey, is_often_stiff
 from bayesfit.features.ode.system import System
@@ -24,8 +23,8 @@ def choose_solver(model: Model, pilot: Pilot, plan: Plan) -> Plan:
 
 
 def _solution(system: System, model: Model, pilot: Pilot, tuning: Tuning) -> Solution:
-    survey, stiffness = Survey.of(system, model.rows, pilot.point), system.solver
-    if system.solver == "auto":
+    survey, stiffness = Survey.of(system, model.rows, pilot.point), system.spec.solver
+    if system.spec.solver == "auto":
         # Until the mode is known, the stiff solver also serves where the search for it is likely to need one.
         is_searching = tuning.with_likelihood and not pilot.point
         is_stiff = survey.is_stiff or (is_searching and is_often_stiff(system, model.rows, survey.layout))
@@ -33,5 +32,5 @@ def _solution(system: System, model: Model, pilot: Pilot, tuning: Tuning) -> Sol
         if tuning.enabled and (linear := LinearSystem.of(system.held[0])):
             return MatrixExponential(system, survey, stiffness, linear)
     least_steps = SEARCH_STEPS if tuning.enabled and not pilot.point else SAMPLING_STEPS
-    absolute_tolerance = system.tolerance * (1 if pilot.point else UNPILOTED)
+    absolute_tolerance = system.spec.tolerance * (1 if pilot.point else UNPILOTED)
     return Integrated(system, survey, stiffness, absolute_tolerance, max(least_steps, STEP_MARGIN * survey.steps))

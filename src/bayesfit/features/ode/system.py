@@ -20,6 +20,7 @@ from bayesfit.formula.tree import Tree, names_in
 from bayesfit.frozen import Frozen
 from bayesfit.parameters.table import ParameterTable
 from bayesfit.parameters.typical import typical_values
+from bayesfit.spec.schema import OdeSpec
 from bayesfit.stancode.writer import Planned
 from bayesfit.terms.node import Node, Scope
 
@@ -45,6 +46,7 @@ class System(Frozen, Planned[list[str]]):
     Its form in Stan gives each state's value on every row.
     """
 
+    spec: OdeSpec
     written: Mapping[str, tuple[Tree, Tree]]  # each state's rate and initial value, as in the spec
     rates: Mapping[str, Tree]  # by state
     initial: list[Node]
@@ -53,8 +55,6 @@ class System(Frozen, Planned[list[str]]):
     times: Times
     observed: list[str]  # the states that formulas name
     parameters: ParameterTable
-    solver: str
-    tolerance: float
     role = ""  # all responses share it
 
     @property
@@ -118,7 +118,7 @@ class System(Frozen, Planned[list[str]]):
         """The states at these rows' stops, and each row's stop."""
         part = whole if np.array_equal(positions, np.arange(len(whole.rows))) else whole.chunk(positions)
         layout = self.layout(part.rows, starts[positions], times[positions])
-        return self.solve(part, layout, float(np.clip(self.tolerance / 10, *TOLERANCES)))[0], layout.stops.of_rows
+        return self.solve(part, layout, float(np.clip(self.spec.tolerance / 10, *TOLERANCES)))[0], layout.stops.of_rows
 
     def values(self, scope: Scope) -> Floats:
         """The states as (states, draws, rows). Rows are solved a window at a time, and the last two are kept."""
