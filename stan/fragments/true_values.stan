@@ -2,8 +2,8 @@ transformed parameters {
   // $about, sampled around what each one's measurement implies.
   vector[$N] $true;
   {
-    vector[$N] trust = square($sd) ./ (square($sd) + square($se));
-    $true = $x - (1 - trust) .* ($x - ($mean)) + sqrt(trust) .* $se .* $z;
+    vector[$N] shrinkage = square($se) ./ (square($sd) + square($se));
+    $true = $x + shrinkage .* ($mean - $x) + $sd * sqrt(shrinkage) .* $z;
   }
 }
 model {

@@ -78,7 +78,7 @@ class Design(Frozen):
         # For each term, the variables that keep their first level.
         self.full = [self._uncontrasted(i) for i in range(len(products))]
         self._full_by_product = dict(zip(products, self.full, strict=True))
-        self.columns = [DesignColumn(INTERCEPT, INTERCEPT, ())] * intercept
+        self.columns = [DesignColumn(INTERCEPT, INTERCEPT, ())] if intercept else []
         self._codings: dict[tuple[Tree, bool], Coding] = {}
         self.nests = [self._nest(product, full) for product, full in zip(products, self.full, strict=True)]
         for product, full, nest in zip(products, self.full, self.nests, strict=True):
@@ -175,7 +175,7 @@ class Design(Frozen):
         factors = {tree for tree in product if isinstance(self.variables[tree], Factor)}
         if not factors:
             return set()
-        earlier = [set(other) for other in self.products[:index]] + [set()] * self.intercept
+        earlier = [set(other) for other in self.products[:index]] + ([set()] if self.intercept else [])
 
         def spanned(rest: set[Tree]) -> bool:
             return any(

@@ -69,7 +69,8 @@ class Naming:
         return f"{self.tag}: " if self.tag else ""
 
     def general(self, word: str) -> list[str]:
-        return [word] * self.is_mean + [f"{word}_{tag}" for tag in self.tags]
+        tagged = [f"{word}_{tag}" for tag in self.tags]
+        return [word, *tagged] if self.is_mean else tagged
 
     def coefficient(self, column: DesignColumn) -> tuple[str, list[str]]:
         """Its name, and its other keys."""
@@ -80,11 +81,8 @@ class Naming:
 
     def spread(self, grouping: str, column: DesignColumn) -> tuple[str, list[str]]:
         keys = ["sd", f"sd_{grouping}", *(f"sd_{grouping}__{tag}" for tag in self.tags)]
-        return f"sd_{grouping}__{self.tagged(column.label)}", [
-            *keys,
-            f"sd_{grouping}__{self.tagged(column.term)}",
-        ]
+        return f"sd_{grouping}__{self.tagged(column.label)}", [*keys, f"sd_{grouping}__{self.tagged(column.term)}"]
 
     def deviations(self, grouping: str, column: DesignColumn) -> tuple[str, str | None]:
         """The array that holds the column's deviations, and its label there if the array has columns."""
-        return f"r_{grouping}" + f"__{self.tag}" * bool(self.tag), column.label
+        return f"r_{grouping}__{self.tag}" if self.tag else f"r_{grouping}", column.label

@@ -10,6 +10,7 @@ import itertools
 import operator
 from abc import abstractmethod
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
@@ -36,17 +37,13 @@ class NodeInput(Special):
     def gap(self, others: WiderDesign) -> Node:
         """Its value less the stand-in, in one column of a design. `others` is that column without this term."""
 
-    def nodes(self, slopes: list[Slope]) -> list[Node]:
-        return []
 
-
+@dataclass(eq=False)
 class Multiplied(Node):
     """A product of nodes."""
 
+    factors: list[Node]
     is_rowwise = True
-
-    def __init__(self, factors: list[Node]) -> None:
-        self.factors = factors
 
     def inputs(self) -> list[Node]:
         return self.factors
@@ -67,6 +64,7 @@ class ScaledDense(DenseTerm):
     def __init__(self, slope: Slope, column: WiderDesign, term: DenseTerm) -> None:
         self.slope, self.column, self.term = slope, column, term
         self.width, self.about = term.width, f"{term.about}, for {slope.name}"
+        self.role = "_".join(filter(None, [f"slope{slope.index + 1}", slope.linear.role]))
 
     def matrix(self, rows: Table) -> Floats:
         return self.column.matrix(rows) * self.term.matrix(rows)
@@ -78,14 +76,14 @@ class ScaledDense(DenseTerm):
     def stan_vector(self, writer: Writer) -> tuple[str, str]:
         vector, size = self.term.stan_vector(writer)
         value = f"{writer.of(self.slope)} * {vector}"
-        return writer.define("transformed parameters", f"vector[{size}]", "b_gap#", value, self.about), size
+        return writer.define("transformed parameters", f"vector[{size}]", "gap", value, self.about), size
 
     def notation(self, notation: Notation) -> list[Markup]:
         return []  # the design's column shows the input itself
 
 
 def times(left: Code, right: Code) -> Code:
-    """Row by row."""
+    """Their product on each row."""
     sign = ".*" if left.is_vector and right.is_vector else "*"
     return Code.of(f"{{}} {sign} {{}}", left.operand(Precedence.PRODUCT), right.operand())
 
@@ -103,10 +101,6 @@ def _gaps(design: WiderDesign) -> Iterator[tuple[int, WiderDesign, list[Node]]]:
                 yield index, design.column_without(index, chosen), [gaps[each] for each in chosen]
 
 
-def _as_data(column: WiderDesign) -> Data:
-    return Data(lambda rows: column.matrix(rows)[:, 0], "x_with#", f"the other factors of {column.columns[0].label}")
-
-
 def slope_gaps(design: WiderDesign, slopes: list[Slope]) -> Iterator[Node]:
     """What the inputs add to the population-level terms."""
     for index, rest, gaps in _gaps(design):
@@ -116,11 +110,12 @@ def slope_gaps(design: WiderDesign, slopes: list[Slope]) -> Iterator[Node]:
         elif len(gaps) == len(rest.products[0]):
             yield Multiplied([slope, *gaps])
         else:
-            yield Multiplied([slope, _as_data(rest), *gaps])
+            others = Data(rest.values, "x_with#", f"the other factors of {slope.column.label}")
+            yield Multiplied([slope, others, *gaps])
 
 
 def group_gaps(design: WiderDesign, population: WiderDesign, term: Any) -> Iterator[Node]:
-    """What they add to a group term."""
+    """What the inputs add to a group term: its deviations, on one column at a time, times the gaps."""
     known = {frozenset(column.parts) for column in population.columns}
     for column in design.columns:
         calls = [tree for tree in column.product if tree in design.specials]

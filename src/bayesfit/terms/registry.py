@@ -16,9 +16,8 @@ from bayesfit.parameters.scalar import Scalar
 from bayesfit.terms.context import Context
 from bayesfit.terms.inputs import NodeInput, group_gaps, slope_gaps
 from bayesfit.terms.linear import Linear
-from bayesfit.terms.offset import Offset
 from bayesfit.terms.predictor import Predictor
-from bayesfit.terms.special import Slope, Special, WiderDesign
+from bayesfit.terms.special import Offset, Slope, Special, WiderDesign
 
 TermClass = Callable[[Call, Predictor, Context], Special]
 SERIES_TERMS = ("ar", "ma", "arma")  # no part of a predictor's sum: they change the likelihood
@@ -35,7 +34,8 @@ SPECIAL: dict[str, TermClass | str] = {
 OWN_TERMS = frozenset(SPECIAL)
 GROUP_TERM = "bayesfit.features.groups:GroupTerm"
 ENTRY_POINTS = "bayesfit.terms"  # the group under which other packages list their terms
-ORDINARY = {*KNOWN_FUNCTIONS, *BASES, *FACTOR_CALLS}
+ORDINARY = {*KNOWN_FUNCTIONS, *BASES, *FACTOR_CALLS}  # functions of columns
+ON_ITS_OWN = "Add it to the formula on its own."
 
 
 def _installed(function: str) -> list[str]:
@@ -85,10 +85,6 @@ def _special(trees: Iterable[Tree], fitted_state: FittedState) -> Call | None:
     return None
 
 
-def _misplaced(call: Call, place: str, remedy: str) -> InputError:
-    return InputError(f"{call.function}() cannot be part of {place}", call.where, remedy)
-
-
 def _specials(terms: Terms, predictor: Predictor, context: Context, mistakes: Mistakes) -> dict[Tree, Special]:
     """The formula's special terms, by their calls. Only a `NodeInput` may be part of another term."""
     state, found = context.columns.fitted_state, dict[Tree, Special]()
@@ -96,14 +92,14 @@ def _specials(terms: Terms, predictor: Predictor, context: Context, mistakes: Mi
     inner = {tree for at, each in enumerate(products) if each[1:] or at >= len(terms.products) for tree in each}
     for tree in dict.fromkeys(tree for product in products for tree in product):
         if call := _special(tree.children(), state):
-            raise _misplaced(call, "an expression", "Add it to the formula on its own.")
+            raise InputError(f"{call.function}() cannot be part of an expression", call.where, ON_ITS_OWN)
         if call := _special([tree], state):
             with mistakes.caught(), located(call.where):
                 found[call] = _term_class(call, state)(call, predictor, context)
-    for special in (found[tree] for tree in found if tree in inner and not isinstance(found[tree], NodeInput)):
-        varying = f"To let it vary with another predictor, write {special.call.function}({show(special.x)}, by = ...)."
-        remedy = varying if "by" in special.takes else "Add it to the formula on its own."
-        raise _misplaced(special.call, "an interaction or a group term", remedy)
+    for term in (found[tree] for tree in found if tree in inner and not isinstance(found[tree], NodeInput)):
+        cause = f"{term.call.function}() cannot be part of an interaction or a group term"
+        remedy = f"To let it vary with another predictor, write {term.call.function}({show(term.x)}, by = ...)."
+        raise InputError(cause, term.call.where, remedy if "by" in term.takes else ON_ITS_OWN)
     return found
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
+from abc import ABC
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -25,7 +25,7 @@ from bayesfit.stancode.code import Code
 from bayesfit.stancode.writer import Writer
 from bayesfit.terms.context import Context
 from bayesfit.terms.linear import SLOPE_WIDTH, Linear
-from bayesfit.terms.node import Node, Scope
+from bayesfit.terms.node import Data, Node, Scope
 from bayesfit.terms.predictor import Predictor
 
 
@@ -65,12 +65,12 @@ class Special(Frozen, ABC):
         self.labels: list[str] = []  # of the straight part's columns
 
     def matrix(self, rows: Table) -> Floats:
-        """The straight part: (rows, labels)."""
+        """Gives the straight part, with a column for each label."""
         return np.zeros((len(rows), 0))
 
-    @abstractmethod
     def nodes(self, slopes: list[Slope]) -> list[Node]:
-        """The rest, given the coefficients of the straight part."""
+        """Gives the rest of the term, from the coefficients of the straight part."""
+        return []
 
     def named(self, word: str, part: str = "") -> tuple[str, list[str]]:
         """A result's name, as in sds_sigma_x:g[A], and its more general keys."""
@@ -105,6 +105,19 @@ class Special(Frozen, ABC):
         return f"student_t(3, 0, {rounded(SLOPE_WIDTH * spread / unit)})" if spread else None
 
 
+class Known(Data):
+    """A part of a predictor that the data give."""
+
+    def __init__(self, term: Special) -> None:
+        super().__init__(lambda rows: term.context.columns.on(rows).finite(term.x), "known", show(term.call))
+        self.tree = term.x
+
+
+class Offset(Special):
+    def nodes(self, slopes: list[Slope]) -> list[Node]:
+        return [Known(self)]
+
+
 class WiderDesign(Design):
     """Its products may hold special terms, which stand for their straight parts. Those products come last."""
 
@@ -132,6 +145,10 @@ class WiderDesign(Design):
 
     def matrix(self, rows: Table) -> Floats:
         return super().matrix(rows)[:, self.kept]
+
+    def values(self, rows: Table) -> Floats:
+        """Gives the one column of a design from `column_without`."""
+        return self.matrix(rows)[:, 0]
 
     def shown(self, product: Product) -> Product | None:
         return product if all(self.specials[tree].shows_slopes for tree in product if tree in self.specials) else None

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,11 +12,11 @@ from bayesfit.compiler.plan import Plan, Stage, optimisation
 from bayesfit.data.table import Table
 from bayesfit.features.measurement.term import MeasurementError, NoisyBlock
 from bayesfit.formula.parse import template
-from bayesfit.formula.tree import Tree, names_in, show
+from bayesfit.formula.tree import names_in, show
 from bayesfit.likelihoods.likelihood import Likelihood
 from bayesfit.model.model import Model
 from bayesfit.parameters.base import Values
-from bayesfit.stancode.code import Code
+from bayesfit.stancode.code import Code, Precedence
 from bayesfit.stancode.writer import Writer
 from bayesfit.streams import stream
 from bayesfit.terms.expression import rowwise_code
@@ -25,69 +24,65 @@ from bayesfit.terms.inputs import Multiplied, times
 from bayesfit.terms.node import Node, Scope
 from bayesfit.terms.predictor import Predictor
 
-# For each noisy predictor, the products that add up to its slope on a row.
-Slopes = list[list[Multiplied]]
-
-
-def _integrate(block: NoisyBlock, slopes: list[Code], writer: Writer) -> tuple[str, str]:
-    """Adds the measurements' density. Gives the mean and variance of the errors' effect, given the measurements.
-
-    Each row's covariance of the measurements is factored by Cholesky's method, a vector for each entry.
-    """
-    factor = writer.of(block.correlation) if block.correlation else None
-    sds = [writer.of(member.sd) for member in block.members]
-    root, gaps, loads, variances = list[list[str]](), list[str](), list[str](), list[str]()
-
-    def local(stem: str, value: str) -> str:
-        return writer.define("model", f"vector[{writer.row_count}]", stem, value)
-
-    def less(first: str, left: list[str], right: list[str]) -> str:
-        return " - ".join([first, *(f"{a} .* {b}" for a, b in zip(left, right, strict=False))])
-
-    for k, (member, slope) in enumerate(zip(block.members, slopes, strict=True)):
-        measured, se = member.read(writer.rows)
-        x, noise = writer.column("x_measured", measured, show(member.x)), writer.column("x_variance", se**2)
-        row: list[str] = []
-        for j in range(k):
-            covariance = f"{sds[k]} * {sds[j]} * dot_product({factor}[{k + 1}], {factor}[{j + 1}])"
-            row.append(local("x_root", f"({less(covariance, row, root[j])}) ./ {root[j][j]}"))
-        own = local("x_root", f"sqrt({less(f'square({sds[k]}) + {noise}', row, row)})")
-        gaps.append(local("x_gap", f"({less(f'{x} - {writer.of(member.mean)}', row, gaps)}) ./ {own}"))
-        loads.append(local("x_load", f"({less(str(times(slope, noise)), row, loads)}) ./ {own}"))
-        variances.append(f"{times(Code.of('square({})', slope), noise)} - square({loads[k]})")
-        root.append([*row, own])
-        writer.add("model", f"target += -sum(log({own})) - 0.5 * dot_self({gaps[k]});")
-    return " + ".join(map("{} .* {}".format, loads, gaps)), " + ".join(variances)
-
 
 @dataclass(frozen=True, eq=False)
 class NoisyNormal:
     """The form of such a likelihood. Its mean is the sum of `rest`, and of each error times its slope."""
 
     likelihood: Likelihood
+    mean: Predictor
     block: NoisyBlock
     rest: list[Node]
-    slopes: Slopes
-
-    @property
-    def scale(self) -> Tree:
-        return self.likelihood.family.density.children()[-1]
+    slopes: list[list[Node]]  # for each noisy predictor, the terms that add up to its slope on a row
 
     def observed(self, rows: Table) -> Floats:
         """The response, on the scale where it is normal."""
         return self.likelihood.response.evaluate(template(self.likelihood.family.rough), rows)
 
-    def stan(self, writer: Writer) -> None:
-        def total(terms: Sequence[Node]) -> Code:
-            return Code.of(" + ".join("{}" for _ in terms), *map(writer.of, terms))
+    def _integrate(self, writer: Writer) -> tuple[str, str]:
+        """Adds the measurements' density. Gives what to subtract from the response's mean, and to add to its variance.
 
-        rest = total(self.rest)
-        codes = {name: writer.of(self.likelihood.inputs[name]) for name in names_in(self.scale)}
-        scale = rowwise_code(self.scale, codes, writer, "noise")
-        shift, variance = _integrate(self.block, [writer.local("slope", total(each)) for each in self.slopes], writer)
-        y = writer.column("y", self.observed(writer.rows), self.likelihood.name)
-        about = "the true values are integrated out, and drawn exactly afterwards"
-        writer.add("model", f"{y} ~ normal({rest} - ({shift}), sqrt(square({scale}) + {variance}));", about)
+        Each row's covariance of the measurements is factored by Cholesky's method, a vector for each entry.
+        """
+        block, factor, scores, loadings, variances = self.block, list[list[str]](), list[str](), list[str](), []
+        sds, cor = [writer.of(each.sd) for each in block.members], block.correlation and writer.of(block.correlation)
+
+        def less(first: object, left: list[str], right: list[str]) -> Code:
+            return Code(" - ".join([str(first), *map("{} .* {}".format, left, right)]), True)
+
+        for k, (member, terms) in enumerate(zip(block.members, self.slopes, strict=True)):
+            (measured, se), row, slope = member.read(writer.rows), list[str](), self.mean.sum_of(terms, writer)
+            with writer.in_role(member.role):
+                x, slope = writer.column("x", measured, show(member.x)), writer.local("slope", slope)
+                noise = writer.column("se_squared", se**2, show(member.se))
+                for j, earlier in enumerate(factor):
+                    covariance = f"{sds[k]} * {sds[j]} * dot_product({cor}[{k + 1}], {cor}[{j + 1}])"
+                    entry = less(covariance, row, earlier).operand(Precedence.PRODUCT)
+                    row.append(str(writer.local("cholesky#", Code(f"{entry} ./ {earlier[j]}", True))))
+                slots = {
+                    "variance": less(f"square({sds[k]}) + {noise}", row, row),
+                    "residual": less(f"{x} - {writer.of(member.mean)}", row, scores).operand(),
+                    "covariance": less(times(slope, noise), row, loadings).operand(Precedence.PRODUCT),
+                }
+                names = {stem: writer.name(stem) for stem in ("sd", "z", "loading")}
+            about = f"Measurements of {show(member.x)}"
+            writer.fragment("true_values_integrated", about, N=writer.row_count, **slots, **names)
+            factor.append([*row, names["sd"]])
+            scores.append(names["z"])
+            loadings.append(names["loading"])
+            variances.append(f"{times(Code.of('square({})', slope), noise)} - square({names['loading']})")
+        return " - ".join(map("{} .* {}".format, loadings, scores)), " + ".join(variances)
+
+    def stan(self, writer: Writer) -> None:
+        likelihood, rest = self.likelihood, self.mean.sum_of(self.rest, writer)
+        codes = {name: writer.of(likelihood.inputs[name]) for name in names_in(likelihood.scale)}
+        scale, (shifts, variance) = rowwise_code(likelihood.scale, codes, writer, "noise"), self._integrate(writer)
+        about = "given the measurements, with the true values integrated out"
+        mean = writer.local("mu", Code(f"{rest} - {shifts}", True), about)
+        sd = writer.local("sd_y", Code(f"sqrt(square({scale}) + {variance})", True))
+        writer.add(
+            "model", f"{writer.column('y', self.observed(writer.rows), likelihood.name)} ~ normal({mean}, {sd});"
+        )
         writer.recoveries.append(self._recover)
         writer.used("true values integrated out")
 
@@ -120,7 +115,7 @@ class ConditionalValues:
         true, covariance = block.given_measured(scope.values, scope.rows, noise)
         # Matheron's rule once more, with the response as one further measurement.
         slopes = np.stack(np.broadcast_arrays(*(sum(map(scope.of, each)) for each in form.slopes)), axis=2)
-        rest, scale = sum(map(scope.of, form.rest)), form.likelihood.evaluate(scope, form.scale)
+        rest, scale = sum(map(scope.of, form.rest)), form.likelihood.evaluate(scope, form.likelihood.scale)
         drawn = rest + (slopes * (true - block.read(scope.rows)[0])).sum(axis=2) + scale * noise[2, ..., 0]
         gap = form.observed(scope.rows) - drawn
         shared = np.einsum("drjk,drk->drj", covariance, slopes)
@@ -128,29 +123,21 @@ class ConditionalValues:
         return np.asarray(true[..., self.index] + moved)[index[0]]
 
 
-def _slopes(errors: list[MeasurementError], readers: list[Node]) -> Slopes | None:
-    """None unless these terms are linear in the errors, as me(x):z is and me(x):me(w) is not."""
-    slopes: Slopes = [[] for _ in errors]
-    for term in readers:
-        error, *others = (each for each in errors if each in term.inputs())
-        if others or not isinstance(term, Multiplied):
-            return None
-        slopes[error.index].append(Multiplied([factor for factor in term.factors if factor is not error]))
-    return slopes
-
-
 @optimisation(Stage.MARGINALS)
 def integrate_true_values(model: Model, pilot: Pilot, plan: Plan) -> Plan:
     """Sampled, the true values and sigma form a funnel whenever the errors explain much of the response."""
-    if not (found := model.find(MeasurementError)):
-        return plan
-    block = found[0].block
-    readers = [node for node in model.nodes if not {*found}.isdisjoint(node.inputs())]
+    errors = model.find(MeasurementError)
+    readers = {node: count for node in model.nodes if (count := sum(each in errors for each in node.inputs()))}
+    if not errors or any(count > 1 or not isinstance(node, Multiplied) for node, count in readers.items()):
+        return plan  # it takes terms that are linear in the errors, as me(x):z is and me(x):me(w) is not
+    block, slopes = errors[0].block, [list[Node]() for _ in errors]
+    for error in errors:
+        for factors in (node.inputs() for node in readers if error in node.inputs()):
+            slopes[error.index].append(Multiplied([factor for factor in factors if factor is not error]))
     for each in model.likelihoods:
-        terms = each.predictor.terms if isinstance(each.predictor, Predictor) else []
-        is_normal = each.is_independent and each.is_normal and each.link.name == "identity"
+        mean, is_normal = each.predictor, each.is_independent and each.is_normal and each.link.name == "identity"
         is_plain = is_normal and not (each.weights or each.response.may_be_missing)
-        if is_plain and {*readers} <= {*terms} and (slopes := _slopes(block.errors, readers)):
-            rest = [term for term in terms if term not in readers]
-            return plan.with_forms({each: NoisyNormal(each, block, rest, slopes)})
+        if is_plain and isinstance(mean, Predictor) and {*readers} <= {*mean.terms}:
+            rest = [term for term in mean.terms if term not in readers]
+            return plan.with_forms({each: NoisyNormal(each, mean, block, rest, slopes)})
     return plan

@@ -26,19 +26,21 @@ from bayesfit.terms.node import Node, Scope
 from bayesfit.terms.predictor import Predictor
 from bayesfit.terms.special import WiderDesign
 
-MAX_NOISY = 10
+MAX_NOISY = 10  # since each row has a covariance matrix of them
 
 
 class TrueValues(Latent):
+    """One predictor's true value on each fitted row, with the mean and sd of their distribution."""
+
     def __init__(self, x: Tree, se: Tree, block: NoisyBlock) -> None:
         name, parameters = label(x), block.context.parameters
-        super().__init__(f"Xme_{name}", {"row": block.row_labels})
-        self.x, self.se, self.block = x, se, block
+        super().__init__(f"Xme_{name}", {"row": [str(row + 1) for row in range(len(block.context.rows))]})
+        self.x, self.se, self.block, self.role = x, se, block, f"me{len(block.members) + 1}"
         measured, weights = self.read(block.context.rows)[0], block.context.weights
         centre, spread = float(weighted.mean(measured, weights)), float(weighted.sd(measured, weights)) or 1.0
         prior = f"student_t(3, {{}}, {rounded(2.5 * spread)})".format
-        self.mean = Scalar(f"meanme_{name}", ["meanme"], prior(rounded(centre, spread)), stem="meanme", rank=2)
-        self.sd = Scalar(f"sdme_{name}", ["sdme"], prior(0), stem="sdme", rank=2, low=0)
+        self.mean = Scalar(f"meanme_{name}", ["meanme"], prior(rounded(centre, spread)), stem="meanme#", rank=2)
+        self.sd = Scalar(f"sdme_{name}", ["sdme"], prior(0), stem="sdme#", rank=2, low=0)
         parameters.add(self.mean, x.where).guess = centre
         parameters.add(self.sd, x.where).guess = spread
 
@@ -64,9 +66,10 @@ class TrueValues(Latent):
 class NoisyBlock(Frozen):
     """Every noisy predictor of a model. Formulas that name the same one share its true values."""
 
+    role = ""
+
     def __init__(self, context: Context) -> None:
         self.context = context
-        self.row_labels = [str(row) for row in range(1, len(context.rows) + 1)]
         self.members: list[TrueValues] = []
         self.errors: list[MeasurementError] = []
         self.correlation: Correlation | None = None
@@ -111,6 +114,7 @@ class NoisyBlock(Frozen):
         return true, gain * se[:, None] ** 2
 
     def at(self, scope: Scope, index: int) -> Floats:
+        """One member's true values: the fitted ones, or for new rows draws given the measurements."""
         if scope.whole.rows is self.context.rows:
             return np.asarray(scope.values[self.members[index].name][:, scope.positions])
         if self not in scope.known:
@@ -120,27 +124,25 @@ class NoisyBlock(Frozen):
             scope.known[self] = self.given_measured(scope.values, scope.rows, np.stack(noise, axis=2))[0]
         return np.asarray(scope.known[self][..., index])
 
-    def stan(self, writer: Writer) -> list[str]:
-        """Each member's errors: the true values less the measured ones."""
-        size, errors, shocks = writer.row_count, list[str](), list[str]()
+    def stan(self, writer: Writer) -> list[Code]:
+        """Gives each member's errors: the true values less the measured ones."""
+        size, errors, shocks = writer.row_count, list[Code](), list[str]()
         writer.geometry |= Geometry.MISLEADING_MODE
         factor = writer.of(self.correlation) if self.correlation else None
         for k, member in enumerate(self.members, 1):
-            measured, se = member.read(writer.rows)
-            mean, sd = writer.of(member.mean), writer.of(member.sd)
+            (measured, se), sd = member.read(writer.rows), writer.of(member.sd)
+            # Their distribution given the true values of the members before.
             earlier = [f"{sd} * {factor}[{k}, {j}] * {shock}" for j, shock in enumerate(shocks, 1)]
-            slots = {
-                "x": writer.column("x_measured", measured, show(member.x)),
-                "se": writer.column("x_se", se, show(member.se)),
-                "mean": " + ".join([mean, *earlier]),
-                "sd": f"({sd} * {factor}[{k}, {k}])" if factor else sd,
-                "z": writer.standard("x_raw", {size: len(writer.rows)}),
-                "true": writer.name("x_true"),
-            }
-            writer.fragment("true_values", f"True values of {show(member.x)}", N=size, **slots)
-            writer.results[member.name] = (str(slots["true"]), ())
-            errors.append("{true} - {x}".format_map(slots))
-            shocks.append("(({true} - ({mean})) / {sd})".format_map(slots))
+            mean = Code(" + ".join([writer.of(member.mean), *earlier]))
+            left = Code(f"{sd} * {factor}[{k}, {k}]" if earlier else sd)
+            with writer.in_role(member.role):
+                x, true = writer.column("x", measured, show(member.x)), writer.name("x_true")
+                slots = {"se": writer.column("se", se, show(member.se)), "z": writer.standard("z", {size: len(se)})}
+                about = f"True values of {show(member.x)}"
+                writer.fragment("true_values", about, N=size, x=x, true=true, mean=mean, sd=left, **slots)
+                errors.append(writer.local("error", Code(f"{true} - {x}", True)))
+            writer.results[member.name] = (true, ())
+            shocks.append(f"({true} - {mean.operand()}) / {left.operand()}")
         return errors
 
 
@@ -155,7 +157,7 @@ class MeasurementError(Node):
         return self.block.at(scope, self.index) - self.block.members[self.index].read(scope.rows)[0]
 
     def stan(self, writer: Writer) -> Code:
-        return Code(writer.of(self.block)[self.index], True)
+        return writer.of(self.block)[self.index]
 
 
 class Noisy(NodeInput):
@@ -163,9 +165,7 @@ class Noisy(NodeInput):
 
     def __init__(self, call: Call, predictor: Predictor, context: Context) -> None:
         super().__init__(call, predictor, context)
-        if NoisyBlock not in context.blocks:
-            context.blocks[NoisyBlock] = NoisyBlock(context)
-        self.block: NoisyBlock = context.blocks[NoisyBlock]
+        self.block: NoisyBlock = context.blocks.setdefault(NoisyBlock, NoisyBlock(context))
         self.index, self.labels = self.block.index(self.x, self.arguments["sdx"]), [self.term]
 
     def matrix(self, rows: Table) -> Floats:

@@ -20,14 +20,15 @@ from bayesfit.terms.predictor import Predictor
 from bayesfit.terms.special import WiderDesign
 from bayesfit.terms.term import DenseTerm
 
-MAX_STEPS = 100
+MAX_STEPS = 100  # each is a column of the design; with more, a smooth serves better
 
 
 class UnevenSteps(DenseTerm):
     """The steps above the lowest level, each by its size as a multiple of the average, less their count."""
 
-    def __init__(self, term: Monotonic, shares: Simplex) -> None:
-        self.term, self.shares, self.width, self.about = term, shares, term.steps, f"steps of {term.term}"
+    def __init__(self, term: Monotonic, shares: Simplex, role: str) -> None:
+        self.term, self.shares, self.role = term, shares, role
+        self.width, self.about = term.steps, f"steps of {term.term}"
 
     def matrix(self, rows: Table) -> Floats:
         return (self.term.matrix(rows) > np.arange(self.width)).astype(float)
@@ -37,9 +38,9 @@ class UnevenSteps(DenseTerm):
 
     @declaration
     def stan_vector(self, writer: Writer) -> tuple[str, str]:
-        size, about = writer.size("K_steps#", self.width), f"{self.shares.own_key} over its mean, less one"
+        size, about = writer.size("K", self.width), f"{self.shares.own_key} over its mean, less one"
         value = f"{size} * {writer.of(self.shares)} - 1"
-        return writer.define("transformed parameters", f"vector[{size}]", "uneven#", value, about), size
+        return writer.define("transformed parameters", f"vector[{size}]", "uneven", value, about), size
 
 
 class Monotonic(NodeInput):
@@ -51,7 +52,6 @@ class Monotonic(NodeInput):
     def __init__(self, call: Call, predictor: Predictor, context: Context) -> None:
         super().__init__(call, predictor, context)
         columns, self.labels, self.id = context.columns, [self.term], self.arguments.get("id")
-        self.gaps: dict[Simplex, UnevenSteps] = {}
         if self.id and not isinstance(self.id, Text):
             raise self.arguments.wrong("id", "a name in quotes")
         self.factor = Factor(self.x, columns) if isinstance(self.x, Name) and self.x.name in columns.factors else None
@@ -93,7 +93,7 @@ class Monotonic(NodeInput):
 
     def _note_origin(self, others: WiderDesign) -> None:
         """With a simplex for each term, the model changes with the origin of what mo() is multiplied by."""
-        values = others.matrix(self.context.rows)
+        values = others.values(self.context.rows)
         if values.any() and is_far_from_zero(values[values != 0]):  # zeros may be a factor's
             self.context.notes.append(
                 f"{others.columns[0].label} has steps of its own, so those of {self.term} hold where the other "
@@ -112,4 +112,6 @@ class Monotonic(NodeInput):
         if len(shares.names) != self.steps:
             cause = f"{show(self.x)} has {self.steps} steps, and another term of this id has {len(shares.names)}"
             raise InputError(cause, self.call.where, "Give them different ids.")
-        return self.gaps.setdefault(shares, UnevenSteps(self, shares))
+        role = f"mo{1 + sum(isinstance(each, UnevenSteps) for each in shared.values())}"
+        gap: Node = shared.setdefault((self, shares), UnevenSteps(self, shares, role))
+        return gap

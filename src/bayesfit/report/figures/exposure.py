@@ -14,7 +14,7 @@ from bayesfit.model.model import Model
 from bayesfit.posterior.new_rows import fitted_column, grid_rows, is_category, predictors
 from bayesfit.posterior.predict import scope_for
 from bayesfit.posterior.run import Run
-from bayesfit.terms.offset import Known
+from bayesfit.terms.special import Known
 
 PROBING_DRAWS = 8  # a mean that is proportional in so many is so in all
 
