@@ -5,8 +5,10 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
-from support import assert_recovers, assert_twin_matches_stan, fit, model_of
+from scipy import stats
+from support import assert_recovers, assert_twin_matches_stan, command, fit, model_of, scattered
 
+import bayesfit
 from bayesfit.compiler.compiled import compile_model
 from bayesfit.compiler.plan import Tuning
 from bayesfit.errors import InputError
@@ -117,6 +119,91 @@ def test_they_work_in_any_parameters_formula(formula, keys):
 def test_shortcuts_are_taken_only_where_they_are_exact(formula, used):
     found = compile_model(model_of(DATA, formula), Tuning()).optimisations
     assert {"sufficient statistics", "true values integrated out"}.intersection(found) == used
+
+
+def test_integrating_out_true_values_is_exact_with_a_slope_for_each_row():
+    model = model_of(DATA, "y ~ me(x, se) * z + me(x, se):f")
+    (prepared, points), gaps = scattered(model, Tuning(), spread=2.0), []
+    for point in points:
+        values = prepared.values_at(point)
+        v = {name: values[name][0] for name in model.parameters.names}
+        slope = v["b_me(x)"] + v["b_me(x):z"] * Z + v["b_me(x):f[B]"] * B + v["b_me(x):f[C]"] * C
+        mean, sd = v["meanme_x"], v["sdme_x"]
+        means = np.column_stack([np.full(COUNT, mean), v["b_Intercept"] + v["b_z"] * Z + slope * mean])
+        covariances = [
+            sd**2 * np.outer([1, b], [1, b]) + np.diag([se, v["sigma"]]) ** 2
+            for b, se in zip(slope, DATA.se, strict=True)
+        ]
+        stated = sum(map(stats.multivariate_normal.logpdf, DATA[["x", "y"]].to_numpy(), means, covariances))
+        jacobian = np.log(sd * v["sigma"])
+        gaps.append(prepared.density(point)[0] - stated - model.parameters.log_prior(values)[0] - jacobian)
+    np.testing.assert_allclose(gaps, gaps[0], atol=1e-7)
+
+
+def test_loo_integrates_true_values_with_a_slope_for_each_row():
+    result = fitted("y ~ me(x, se) * z")
+    v = {name: column.to_numpy()[:, None] for name, column in result.draws(effects="population").items()}
+    x, y, se = DATA[["x", "y", "se"]].to_numpy().T
+    slope, trust = v["b_me(x)"] + v["b_me(x):z"] * Z, v["sdme_x"] ** 2 / (v["sdme_x"] ** 2 + se**2)
+    mean = v["b_Intercept"] + v["b_z"] * Z + slope * (v["meanme_x"] + trust * (x - v["meanme_x"]))
+    densities = stats.norm.pdf(y, mean, np.sqrt(v["sigma"] ** 2 + slope**2 * trust * se**2))
+    by_hand = -np.log((1 / densities).mean(axis=0)).sum()
+    assert command("compare", result.path).table.elpd_loo[0] == pytest.approx(by_hand, abs=0.2)
+
+
+def test_a_contrast_sets_the_true_value_and_another_slope_draws_it():
+    result = fitted("y ~ me(x, se) * z")
+    draws = result.draws()
+    variance = draws[["sdme_x"]].to_numpy() ** 2
+    trust = variance / (variance + DATA.se.to_numpy() ** 2)
+    true = (trust * DATA.x.to_numpy() + (1 - trust) * draws[["meanme_x"]].to_numpy()).mean(axis=1)
+    for vary, wanted in (
+        ("x=0,1", draws["b_me(x)"] + draws["b_me(x):z"] * Z.mean()),
+        ("z", draws["b_z"] + draws["b_me(x):z"] * true),
+    ):
+        found = command("contrast", result.path, "--vary", vary).table["mean"][0]
+        assert found == pytest.approx(wanted.mean(), abs=0.003)  # four Monte Carlo errors of the true values' mean
+
+
+def test_a_non_linear_spec_of_the_same_model_agrees():
+    priors = {"Intercept_height": "normal(0, 10)", "b_height": "normal(0, 10)", "b_gain": "normal(0, 10)"}
+    lines = ["steps ~ height + gain * z", "height ~ mo(a)", "gain ~ mo(a)"]
+    other = fit(DATA, lines, nonlinear=True, priors=priors | {"Intercept_gain": "normal(0, 10)"}, sampler=SHORT).draws()
+    own = fitted("steps ~ mo(a) * z").draws()
+    same = {"b_mo(a):z": "b_gain_mo(a)", "simo_a:z[3]": "simo_gain_a[3]", "simo_a[1]": "simo_height_a[1]"}
+    for name, theirs in same.items():
+        assert abs(own[name].mean() - other[theirs].mean()) < 0.3 * own[name].std()
+        assert own[name].std() == pytest.approx(other[theirs].std(), rel=0.2)
+
+
+@pytest.mark.parametrize(
+    ("near", "far", "slope"),
+    [
+        ("y ~ me(x, se) * z", "y ~ me(I(x + 1000), se) * year", "b_me(I(x+1000)):year"),
+        ('steps ~ mo(a, id = "a") * z', 'steps ~ mo(a, id = "a") * year', "b_mo(a):year"),
+    ],
+)
+def test_default_priors_give_the_same_answer_far_from_zero(near, far, slope):
+    one, other = (fitted(each).predict(type="mean") for each in (near, far))
+    assert fitted(far).diagnostics.trustworthy and slope in fitted(far).run.parameters
+    assert np.abs((one.pred_mean - other.pred_mean) / one.pred_sd).max() < 0.3
+
+
+def test_a_note_says_when_the_origin_matters():
+    def is_noted(right):
+        return any("has steps of its own" in note for note in model_of(DATA, f"y ~ {right}").notes)
+
+    assert is_noted("mo(a) * year") and is_noted("mo(a) + mo(a):year:f")
+    assert not any(map(is_noted, ["mo(a) * z", "mo(a) * f", "mo(a) * mo(b)", 'mo(a, id = "a") * year']))
+
+
+def test_the_stored_spec_gives_the_same_draws(tmp_path):
+    first = fit(DATA, "steps ~ mo(a) * f", priors={"simo_a:f": "dirichlet(3)"}, sampler=SHORT)
+    assert [str(each.prior) for each in first.run.model.parameters.parameters if "simo" in each.own_key] == [
+        f"dirichlet({alpha})" for alpha in (1, 3, 3)
+    ]
+    again = bayesfit.fit(first.path / "spec.yaml", tmp_path / "again", plots=False)
+    pd.testing.assert_frame_equal(again.draws(), first.draws())
 
 
 def test_interactions_are_recovered():

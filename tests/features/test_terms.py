@@ -191,8 +191,8 @@ def test_priors_can_be_drawn_and_simulated_from(name):
 @pytest.mark.cmdstan
 def test_the_engines_agree():
     formula = [
-        "wave ~ s(x, k = 5) + gp(u, k = 6) + mo(dose)",
-        "plane ~ me(u_seen, se)",
+        "wave ~ s(x, k = 5) + gp(u, k = 6) + mo(dose) * v",
+        "plane ~ me(u_seen, se) * mo(dose) + (0 + me(u_seen, se) | id)",
         "drift ~ u + ar(t, g)",
         "smear ~ u + v + ma(t, g)",
     ]
@@ -201,4 +201,4 @@ def test_the_engines_agree():
 
 @pytest.mark.cmdstan
 def test_the_engines_agree_on_correlated_responses():
-    assert_engines_agree(model_of(DATA, ["line ~ me(u_seen, se)", "echo ~ 1"], rescor=True), PLAIN)
+    assert_engines_agree(model_of(DATA, ["line ~ me(u_seen, se) * me(v_seen, se)", "echo ~ 1"], rescor=True), PLAIN)
