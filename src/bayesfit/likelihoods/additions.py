@@ -51,12 +51,7 @@ def with_shared_weights(formulas: list[Formula]) -> list[Formula]:
 
 class Additions(Frozen):
     def __init__(
-        self,
-        written: tuple[Tree, ...],
-        family: Family,
-        response: str,
-        columns: Columns,
-        where: Location | None,
+        self, written: tuple[Tree, ...], family: Family, response: str, columns: Columns, where: Location | None
     ) -> None:
         self.columns, self.response = columns, response
         self.calls: dict[str, Arguments] = {}

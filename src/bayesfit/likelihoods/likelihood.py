@@ -10,15 +10,15 @@ from markupsafe import Markup
 
 from bayesfit.arrays import Floats, Ints, Numeric
 from bayesfit.families.family import Family
-from bayesfit.families.links import Link
+from bayesfit.families.links import LINKS, Link
 from bayesfit.formula.parse import template
 from bayesfit.formula.simplify import COMPLEMENTS, simplify
-from bayesfit.formula.tree import Binary, Call, Name, Tree, names_in, total
+from bayesfit.formula.tree import Binary, Call, Name, Tree, names_in, show, total
 from bayesfit.frozen import Frozen
 from bayesfit.likelihoods.limits import Truncation, limited
-from bayesfit.likelihoods.notation import likelihood_lines
 from bayesfit.likelihoods.response import Response
-from bayesfit.notation.symbols import Line, Notation, distribution
+from bayesfit.notation.mathml import applied, expression, listed, number, parameter, row, sign, tag
+from bayesfit.notation.symbols import ROW, Line, Notation, added, distribution
 from bayesfit.priors.calls import DistributionEvaluator, on_link_scale
 from bayesfit.stancode.writer import Planned
 from bayesfit.terms.node import Node, Scope
@@ -56,12 +56,7 @@ class Likelihood(Frozen, Planned[None]):
     classes: Sequence[str] = ()  # the labels of the latent classes that a row may be in
 
     def __init__(
-        self,
-        response: Response,
-        family: Family,
-        link: Link,
-        nodes: Mapping[str, Node],
-        quantities: Mapping[str, Tree],
+        self, response: Response, family: Family, link: Link, nodes: Mapping[str, Node], quantities: Mapping[str, Tree]
     ) -> None:
         """`quantities` are the family's parameters on their natural scale, by the user's names."""
         self.response, self.link, self.quantities = response, link, quantities
@@ -155,4 +150,35 @@ class Likelihood(Frozen, Planned[None]):
         return [distribution(self.family.name, *given, *symbols.values())]
 
     def notation(self, notation: Notation) -> list[Line]:
-        return likelihood_lines(self, notation)
+        return self.lines(notation)
+
+    def lines(self, notation: Notation, shift: Markup | None = None) -> list[Line]:
+        """Returns the response's distribution, with `shift` added to its mean, and what its parameters equal."""
+        calls, inputs, symbols, equations = (
+            self.response.additions.calls,
+            self.inputs,
+            dict[str, Markup](),
+            list[Line](),
+        )
+        for name, tree in self.quantities.items():
+            keys = [key for key in names_in(tree) if key in inputs]
+            if all(inputs[key].is_constant for key in keys):
+                symbols[name] = parameter(name)
+                continue
+            symbols[name] = left = parameter(name, ROW)
+            if link := next((link for link in LINKS.values() if link.back(Name(keys[0])) == tree), None):
+                linked = left if tree == Name(keys[0]) else applied(link.name, left)
+                equations.append(Line(linked, "=", added(inputs[keys[0]].notation(notation))))
+            else:
+                equations.append(Line(left, "=", [expression(tree, lambda key: notation.whole(inputs[key]))]))
+        if shift:
+            mean = next(iter(symbols))
+            symbols[mean] = row(symbols[mean], sign("+"), shift)
+        given = [notation.written(calls["trials"]["n"])] if "trials" in calls else []
+        if "se" in calls:
+            error = notation.written(calls["se"]["x"])
+            noise = [name for name, tree in self.quantities.items() if "sigma" in names_in(tree)]
+            squares = [tag("msup", part, number(2)) for part in (*(symbols[name] for name in noise), error)]
+            symbols = symbols | ({noise[0]: tag("msqrt", listed(squares, "+"))} if noise else {"se": error})
+        note = ", ".join(show(call.call) for kind, call in calls.items() if kind not in ("trials", "se"))
+        return [Line(notation.written(self.response.tree), "∼", self.distribution(given, symbols), note), *equations]

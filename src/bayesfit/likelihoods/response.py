@@ -11,7 +11,7 @@ from bayesfit.arrays import Floats, Numeric
 from bayesfit.data.evaluate import Columns
 from bayesfit.data.factors import Factor
 from bayesfit.data.table import Table
-from bayesfit.errors import InputError, listing
+from bayesfit.errors import InputError, Location, listing
 from bayesfit.families.family import Family
 from bayesfit.formula.evaluate import Evaluator
 from bayesfit.formula.parse import template
@@ -186,6 +186,14 @@ class Response(Frozen):
             cause = f"censoring leaves {self.name} no possible value on {rows.place(empty)}"
             remedy = "Right-censored means above the value, left-censored at most the value. Correct those rows."
             raise InputError(cause, self.additions.calls["cens"].call.where, remedy)
+
+    def require_complete(self, feature: str, where: Location | None, remedy: str) -> None:
+        """Refuses gaps and every addition but weights, for a feature that needs each row's residual."""
+        for name in (name for name in self.additions.calls if name != "weights"):
+            cause = f"{feature} cannot be combined with {name}()"
+            raise InputError(cause, self.additions.calls[name].call.where, "Remove one.")
+        if self.may_be_missing and self.is_measured and np.isnan(self.observed(self.columns.table)).any():
+            raise InputError(f"{feature} needs {self.name} on every row", where, remedy)
 
     def check(self, family: Family, rows: Table) -> None:
         """Refuses any value that the family cannot give."""

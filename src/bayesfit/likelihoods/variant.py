@@ -6,7 +6,6 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Generic, NoReturn, TypeVar
 
 import numpy as np
-from markupsafe import Markup
 
 from bayesfit.arrays import Bools, Floats, Numeric
 from bayesfit.frozen import Frozen
@@ -69,9 +68,6 @@ class Variant(Likelihood):
 
     def class_probabilities(self, scope: Scope) -> Floats:
         return self.inner.class_probabilities(scope)
-
-    def distribution(self, given: list[Markup], symbols: dict[str, Markup]) -> list[Markup]:
-        return self.inner.distribution(given, symbols)
 
     def notation(self, notation: Notation) -> list[Line]:
         return self.inner.notation(notation)

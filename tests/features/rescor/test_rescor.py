@@ -39,9 +39,7 @@ def test_responses_are_simulated_together_and_rows_apart():
 
 def test_a_weight_multiplies_the_joint_density_of_its_row():
     weights = np.arange(30) % 4 / 2
-    model = model_of(
-        DATA.assign(w=weights), ["a | weights(w) ~ 1", "b | weights(w) ~ 1", "c | weights(w) ~ 1"], rescor=True
-    )
+    model = model_of(DATA.assign(w=weights), ["a ~ 1", "b | weights(w) ~ 1", "c ~ 1"], rescor=True)
     found = model.log_density(Scope(model_and_scope(1)[1].values, model.rows, 1))[0]
     np.testing.assert_allclose(found, weights * stats.multivariate_normal.logpdf(DATA, [0, 1, 2], COVARIANCE))
 

@@ -13,7 +13,7 @@ from bayesfit.compiler.compiled import compile_model
 from bayesfit.compiler.plan import Tuning
 from bayesfit.data.fitted_state import FittedState
 from bayesfit.data.typed import table_from_columns
-from bayesfit.features.series import row_store
+from bayesfit.features.series import process
 from bayesfit.features.series.lags import from_partials
 from bayesfit.likelihoods.variant import Variant
 from bayesfit.posterior.new_rows import new_rows
@@ -65,7 +65,7 @@ def arma(ar, ma, data=GAPPY, **keys):
 @pytest.mark.parametrize(("ar", "ma"), ORDERS)
 @pytest.mark.parametrize("held", [2**24, 1], ids=["in memory", "on disk"])
 def test_the_density_is_the_stationary_one_in_any_order_and_chunks(ar, ma, held, monkeypatch):
-    monkeypatch.setattr(row_store, "HELD_CELLS", held)
+    monkeypatch.setattr(process, "HELD_CELLS", held)
     model, exact = arma(ar, ma), conditionals(covariance(ar, ma, GAPPY), GAPPY)
     scope = scope_at(model, values_of(ar, ma), draws=2)
     for rows in (np.array([40, 3, 17]), slice(10, 20)):

@@ -66,16 +66,10 @@ def correlate(likelihoods: list[Likelihood], context: Context, where: Location |
         if each.classes or not (each.family.is_normal and each.family.takes_se):
             cause = f"rescor is for gaussian responses, and {each.name} is {each.family.name}"
             raise InputError(cause, where, "Remove it. (1 | p | g) correlates responses of any family by group.")
-        for name, arguments in each.response.additions.calls.items():
-            if (
-                name != "weights" or len({str(o.weights and o.response.data["weights"].about) for o in likelihoods}) > 1
-            ):  # TRANSITIONAL
-                raise InputError(f"rescor cannot be combined with {name}()", arguments.call.where, "Remove one.")
+        each.response.require_complete("rescor", where, "Filter out the other rows.")
         # Series with different lags have a stationary cross-covariance that only a filter over them all would give.
         if each.time_order:
             raise InputError("rescor cannot be combined with autocorrelation", where, "Remove one.")
-        if each.response.is_measured and np.isnan(each.response.observed(context.rows)).any():
-            raise InputError(f"rescor needs {each.name} on every row", where, "Filter out the other rows.")
     correlation = context.parameters.add(Correlation("rescor", [each.name for each in likelihoods], ["rescor"], 4))
     joint = JointNormal(likelihoods, correlation)
     return [Correlated(joint, index) for index in range(len(likelihoods))]

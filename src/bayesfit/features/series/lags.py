@@ -57,13 +57,15 @@ def from_partials(partials: Floats) -> Floats:
 class LagPolynomial(Frozen):
     """One term's coefficients. Those of a process in continuous time are `positive`."""
 
-    role = ""
-
     def __init__(self, kind: str, names: list[str], keys: list[str], positive: bool) -> None:
         self.kind, self.sign, self.order, self.positive = kind, SIGNS[kind], len(names), positive
         self.scalars = [Lag(self, lag, name, keys) for lag, name in enumerate(names, 1)]
         # The recursion's Jacobian is a product of these powers of 1 + partial and of 1 - partial.
         self.powers = np.array([[(lag - 1) // 2, lag // 2] for lag in range(1, self.order + 1)], dtype=float)
+
+    @property
+    def role(self) -> str:
+        return self.scalars[0].role
 
     def holds(self, values: Values) -> Bools:
         return is_stationary([self.sign * values[scalar.name] for scalar in self.scalars])
@@ -72,10 +74,8 @@ class LagPolynomial(Frozen):
         priors = [getattr(scalar, "prior", None) for scalar in self.scalars]  # none where a prior was refused
         if not all(prior and prior.kind == "constant" and not prior.references for prior in priors):
             return
-        if not self.holds({scalar.name: np.float64(scalar.typical()[0]) for scalar in self.scalars}):
-            cause = (
-                f"with these values of {listing(s.name for s in self.scalars)} the series is not {REGIONS[self.kind]}"
-            )
+        if not self.holds(values := {scalar.name: np.float64(scalar.typical()[0]) for scalar in self.scalars}):
+            cause = f"with these values of {listing(values)} the series is not {REGIONS[self.kind]}"
             remedy = "Give smaller ones. For a random walk, model the differences between rows."
             raise InputError(cause, self.scalars[-1].prior.where, remedy)
 
@@ -129,9 +129,8 @@ class Lag(Scalar):
         low = 0.0 if lags.positive else -self.reach
         default = f"uniform({spell(low)}, {spell(self.reach)})"
         limits = {"low": low, "high": self.reach} if lags.order == 1 else {}
-        super().__init__(
-            name, keys, default, stem=lags.kind if lags.order == 1 else f"{lags.kind}{lag}", rank=2, **limits
-        )
+        stem = lags.kind if lags.order == 1 else f"{lags.kind}{lag}"
+        super().__init__(name, keys, default, stem=stem, rank=2, **limits)
         self.guess = 0.5 if lags.positive else 0.0
 
     def uncut(self) -> Scalar:

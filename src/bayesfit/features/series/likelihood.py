@@ -12,13 +12,11 @@ import numpy as np
 from markupsafe import Markup
 
 from bayesfit.arrays import Floats, Numeric
-from bayesfit.errors import InputError, Location
+from bayesfit.errors import InputError
 from bayesfit.features.series.one_step import Filtered, OneStepMean, first_order, given_earlier
-from bayesfit.features.series.process import Process
-from bayesfit.features.series.row_store import RowStore
+from bayesfit.features.series.process import Process, RowStore
 from bayesfit.features.series.series import Series
 from bayesfit.likelihoods.likelihood import Likelihood, TimeOrder
-from bayesfit.likelihoods.notation import likelihood_lines
 from bayesfit.likelihoods.variant import Variant, for_all_chunks, joint_draws
 from bayesfit.notation.mathml import below, number, row, sign, word
 from bayesfit.notation.symbols import ROW, Line, Notation, added, product
@@ -56,7 +54,13 @@ class Autocorrelated(Variant):
     """`ar` and `ma` hold a node for each lag, which may differ by row. `plain` has independent rows."""
 
     def __init__(self, plain: Likelihood, series: Series, ar: Sequence[Node], ma: Sequence[Node]) -> None:
-        _admit(plain, series.where)
+        # The families that take se() are those whose response is its mean plus a residual.
+        if not plain.family.takes_se or plain.link.name != "identity":
+            cause = f"autocorrelation does not apply to the {plain.family.name} family with the {plain.link.name} link"
+            needs = "It needs gaussian, student or skew_normal with the identity link."
+            raise InputError(cause, series.where, f"{needs} For a trend in time, try s() or gp().")
+        remedy = "Filter out the other rows: they then count as gaps."
+        plain.response.require_complete("autocorrelation", series.where, remedy)
         self.plain, self.series = plain, series
         self.process = process = Process(plain.inputs["mu"], plain.response, series, ar, ma)
         super().__init__(plain.replaced(inputs=plain.inputs | {"mu": ForecastMean(process)}))
@@ -104,18 +108,4 @@ class Autocorrelated(Variant):
             for lag, node in enumerate(nodes, 1)
         ]
         note = "e is the response less its mean, and u is e less c" if process.ma else "e is the response less its mean"
-        return [*likelihood_lines(self, notation, carried), Line(carried, "=", added(lags), note)]
-
-
-def _admit(plain: Likelihood, where: Location | None) -> None:
-    # The families that take se() are those whose response is its mean plus a residual.
-    if not plain.family.takes_se or plain.link.name != "identity":
-        cause = f"autocorrelation does not apply to the {plain.family.name} family with the {plain.link.name} link"
-        needs = "It needs gaussian, student or skew_normal with the identity link."
-        raise InputError(cause, where, f"{needs} For a trend in time, try s() or gp().")
-    for name, arguments in plain.response.additions.calls.items():
-        if name != "weights":
-            raise InputError(f"autocorrelation cannot be combined with {name}()", arguments.call.where, "Remove one.")
-    if plain.response.may_be_missing and np.isnan(plain.response.observed(plain.response.columns.table)).any():
-        remedy = "Filter out the other rows: they then count as gaps."
-        raise InputError(f"autocorrelation needs {plain.name} on every row", where, remedy)
+        return [*self.inner.lines(notation, carried), Line(carried, "=", added(lags), note)]

@@ -67,16 +67,8 @@ def _errors(y: Node, mean: Node, writer: Writer) -> str:
 class OneStepMean(Node):
     """A mean plus multiples of the residuals of earlier fitted rows. Each lag's is about its own of `means`."""
 
-    def __init__(
-        self,
-        y: Node,
-        mean: Node,
-        series: Series,
-        weights: Sequence[Node],
-        means: Sequence[Node] = (),
-        stem: str = "mu_next",
-    ) -> None:
-        self.y, self.mean, self.series, self.stem = y, mean, series, stem
+    def __init__(self, y: Node, mean: Node, series: Series, weights: list[Node], means: Sequence[Node] = ()) -> None:
+        self.y, self.mean, self.series = y, mean, series
         self.lags = list(zip(weights, means or [mean] * len(weights), strict=True))
 
     def value(self, scope: Scope) -> Numeric:
@@ -93,7 +85,7 @@ class OneStepMean(Node):
         for lag, (weight, lagged) in enumerate(self.lags, 1):
             code, index = writer.local(f"weight_lag{lag}", writer.of(weight)), self.series.index_before(lag, writer)
             parts.append(f"{code} {'.*' if code.is_vector else '*'} {_errors(self.y, lagged, writer)}[{index}]")
-        return writer.local(self.stem, Code(" + ".join(parts), True))
+        return writer.local("mu_lagged", Code(" + ".join(parts), True))
 
 
 class Filtered(Node):
@@ -119,7 +111,7 @@ class Filtered(Node):
 
 def regular_mean(process: Process) -> Node:
     """Returns the mean of a row that has a row at each of its lags."""
-    return OneStepMean(process.y, process.mean, process.series, process.ar, stem="mu_regular")
+    return OneStepMean(process.y, process.mean, process.series, process.ar)
 
 
 def given_earlier(plain: Likelihood, ahead: Node, spread: Node) -> Likelihood:

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import tempfile
+import threading
+import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,7 +14,6 @@ import numpy as np
 from bayesfit.arrays import Bools, Floats, Ints, Numeric
 from bayesfit.data.design import CHUNK_CELLS
 from bayesfit.features.series.kalman import FilterState, Forecast, stationary_covariance
-from bayesfit.features.series.row_store import RowStore, row_store
 from bayesfit.features.series.series import Series, Walk
 from bayesfit.frozen import Frozen
 from bayesfit.likelihoods.response import Response
@@ -20,6 +22,36 @@ from bayesfit.stancode.writer import Planned
 from bayesfit.terms.node import Node, Scope, Value
 
 Shocks = Callable[[Scope], Numeric]
+HELD_CELLS = 2**24  # 128 MB, the most that is kept in memory
+
+
+class RowFile:
+    """Zeros (rows, draws) on disk, for a recursion that cannot go by chunks. Mapped memory would count as in use."""
+
+    def __init__(self, rows: int, draws: int) -> None:
+        self.offsets, self.draws = np.arange(rows) * draws * 8, draws
+        self.file, self.lock = tempfile.TemporaryFile(), threading.Lock()  # noqa: SIM115
+        weakref.finalize(self, self.file.close)
+        self.file.truncate(rows * draws * 8)
+
+    def __setitem__(self, row: int, values: Numeric) -> None:
+        self.file.seek(self.offsets[row])
+        self.file.write(np.full(self.draws, values, dtype=float).data)
+
+    def __getitem__(self, rows: Ints | slice) -> Floats:
+        found = np.empty((len(self.offsets[rows]), self.draws))
+        with self.lock:
+            for offset, row in zip(self.offsets[rows].tolist(), found, strict=True):
+                self.file.seek(offset)
+                self.file.readinto(row.data)
+        return found
+
+
+RowStore = Floats | RowFile
+
+
+def row_store(rows: int, draws: int) -> RowStore:
+    return np.zeros((rows, draws)) if rows * draws <= HELD_CELLS else RowFile(rows, draws)
 
 
 @dataclass(frozen=True)
@@ -46,9 +78,6 @@ class Process(Frozen, Planned[tuple[Code, Code]]):
         self.is_first_order = len(ar) == 1 and not ma
         self.has_closed_form = self.is_first_order and series.is_exact  # so that the fitted rows need no filter
 
-    def residuals(self, scope: Scope) -> Numeric:
-        return np.broadcast_to(scope.of(self.y) - scope.of(self.mean), scope.shape)
-
     @cached_property
     def earlier(self) -> list[Ints]:
         return [self.series.before(lag) for lag in range(1, len(self.ar) + 1)]
@@ -70,9 +99,8 @@ class Process(Frozen, Planned[tuple[Code, Code]]):
 
     def _coefficients(self, part: Scope, leading: list[float], nodes: list[Node]) -> Floats:
         """Returns the leading values and then the nodes', padded with zeros, with the shape (rows, size, draws)."""
-        values = [*leading, *map(part.of, nodes)]
         found = np.zeros((1 if self.is_constant else len(part.rows), self.size, part.draws))
-        for lag, value in enumerate(values):
+        for lag, value in enumerate([*leading, *map(part.of, nodes)]):
             found[:, lag] = np.atleast_2d(value).T
         return np.broadcast_to(found, (len(part.rows), *found.shape[1:]))
 
@@ -85,7 +113,7 @@ class Process(Frozen, Planned[tuple[Code, Code]]):
         start = None
         for first in range(0, len(walk.rows), step):
             part = scope.chunk(walk.rows[first : first + step])
-            given = np.broadcast_to((shocks or self.residuals)(part), part.shape).T
+            given = np.broadcast_to(shocks(part) if shocks else part.of(self.y) - part.of(self.mean), part.shape).T
             lags, loadings = self._coefficients(part, [], self.ar), self._coefficients(part, [1.0], self.ma)
             for stop, (own, ar, loading) in enumerate(zip(given, lags, loadings, strict=True), first):
                 gap, ending = float(walk.gaps[stop]), endings.get(walk.series[stop]) if walk.continues[stop] else None
