@@ -193,5 +193,5 @@ def _likelihood(graph: Graph, binding: Binding, right: Tree) -> Likelihood:
         return graph.bind(binding, right).likelihood()
     from bayesfit.features.series import split_series
 
-    right, wrap = split_series(right, Naming(binding.tags), graph.context)
+    right, wrap = split_series(right, Naming(binding.tags), binding.role, graph.context)
     return wrap(graph.bind(binding, right).likelihood())

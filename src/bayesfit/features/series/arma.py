@@ -22,6 +22,7 @@ from bayesfit.parameters.scalar import Scalar
 from bayesfit.terms.context import Context, Naming
 from bayesfit.terms.node import Node, Value
 
+Wrapper = Callable[[Likelihood], Likelihood]
 ORDERS = {"ar": {"p": "ar"}, "ma": {"q": "ma"}, "arma": {"p": "ar", "q": "ma"}}
 # Enough for a season of weeks or of minutes. A step of the filter costs the square of the order, or more.
 MAX_ORDER = 60
@@ -107,7 +108,7 @@ def _orders(given: list[Arguments]) -> dict[str, int]:
     return orders
 
 
-def split_series(right: Tree, naming: Naming, context: Context) -> tuple[Tree, Callable[[Likelihood], Likelihood]]:
+def split_series(right: Tree, naming: Naming, role: str, context: Context) -> tuple[Tree, Wrapper]:
     """Declares the lags' coefficients. Returns the rest of the right side, and what to apply to its likelihood."""
     right, calls = _split(right)
     if not calls:
@@ -123,5 +124,7 @@ def split_series(right: Tree, naming: Naming, context: Context) -> tuple[Tree, C
     for kind, order in orders.items():
         keys = [kind, *(f"{kind}_{tag}" for tag in naming.tags)]
         scalars = lag_scalars(kind, [f"{keys[-1]}[{lag}]" for lag in range(1, order + 1)], keys, series, context)
+        for scalar in scalars:
+            scalar.role = role
         lags[kind] = [Value(context.parameters.add(scalar, series.where)) for scalar in scalars]
     return right, lambda plain: Autocorrelated(plain, series, lags.get("ar", []), lags.get("ma", []))
