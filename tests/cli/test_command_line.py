@@ -1,10 +1,12 @@
 """What every command shares: progress, and options that are given twice."""
 
+import subprocess
+import sys
 import time
 
 import pytest
 import typer
-from support import command
+from support import ROOT, command
 
 from bayesfit.cli import progress
 from bayesfit.cli.app import app
@@ -34,3 +36,11 @@ def test_a_long_step_is_reported_in_a_log(monkeypatch, capsys):
         time.sleep(0.01)
     shown.stop()
     assert seen.startswith("Searching for modes 25%, after")
+
+
+def test_a_plain_fit_and_what_follows_it_import_no_feature(tmp_path):
+    run = str(tmp_path / "run")
+    calls = [["fit", str(ROOT / "specs/heights.yaml"), "-o", run, "--no-plots"], ["predict", run], ["compare", run]]
+    code = f"import sys; from bayesfit import cli; assert not any(map(cli.run, {calls})); print(*sys.modules)"
+    modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    assert "bayesfit.posterior.loo" in modules and not [name for name in modules if "bayesfit.features." in name]

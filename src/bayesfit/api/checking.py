@@ -21,13 +21,13 @@ from bayesfit.engines.choose import choose_engine
 from bayesfit.engines.density import stan_json
 from bayesfit.engines.interface import Reporter
 from bayesfit.errors import BayesfitError, InputError, listing
-from bayesfit.features.groups.term import GroupTerm
 from bayesfit.inference.prepare import check_start
 from bayesfit.model.model import Model
 from bayesfit.parameters.base import Parameter
 from bayesfit.parameters.widening import can_widen
 from bayesfit.revision.prior_review import open_defaults, width_of
 from bayesfit.revision.refits import compile_for_fit, infer_revised
+from bayesfit.terms.latent import sparse_terms
 
 EXPORTED = ("model.stan", "data.json", "inits.json", "names.json")
 QUICK_CELLS = 50_000  # rows times parameters, up to which a fit takes moments
@@ -112,7 +112,7 @@ def _names(model: Model, compiled: CompiledModel) -> str:
     # Stan has such a block with its predictors centred. A group's deviations times this matrix's transpose are results.
     centred = {
         name: {"uncentring": block.uncentring.tolist()}
-        for block in {term.block for term in model.find(GroupTerm)}
+        for block in {term.latent for term in sparse_terms(model.nodes)}
         for covariance in block.covariances
         for name in (*covariance.names, *(array.name for array in block.arrays))
     }

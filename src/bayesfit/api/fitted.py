@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, Literal, cast, overload
 
@@ -63,6 +62,8 @@ class Fit(Generic[Table]):
 
     def _repr_html_(self) -> str:
         """Shows the model, the verdict and the summary in a notebook."""
+        from html import escape
+
         spec, found = self.run.record["spec"], self.diagnostics
         formulas = "\n".join(map(str, listed(spec.get("formula") or spec.get("segments") or ())))
         lines = [found.verdict, *(f"Warning: {text}" for text in found.warnings)]

@@ -16,6 +16,8 @@ from bayesfit.parallel.task import collect_rarely
 INTERRUPTED = 130
 # Chains get the cores. BLAS threads would only spin beside them.
 ONE_THREAD = ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
+# pyarrow.parquet would load these cloud file systems, which no command uses. It does without any that are missing.
+UNUSED_MODULES = ("pyarrow._azurefs", "pyarrow._gcsfs", "pyarrow._hdfs", "pyarrow._s3fs")
 
 
 def _fail(message: str, code: int) -> int:
@@ -56,6 +58,7 @@ def main() -> None:
     for name in ONE_THREAD:
         os.environ.setdefault(name, "1")
     collect_rarely()
+    sys.modules.update(dict.fromkeys(UNUSED_MODULES))  # type: ignore[arg-type]
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             encoding = stream.encoding if stream.isatty() else "utf-8"

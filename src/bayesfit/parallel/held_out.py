@@ -14,7 +14,7 @@ from bayesfit.arrays import Floats, Ints, log_mean, positions_by_code
 from bayesfit.data.table import Column, Table
 from bayesfit.engines.choose import choose_engine
 from bayesfit.errors import BayesfitError, InputError, Location, plural
-from bayesfit.formula.tree import Call, Name, Tree
+from bayesfit.formula.tree import Call, Name, Tree, label
 from bayesfit.likelihoods.response import Response
 from bayesfit.model.model import Model, row_chunks
 from bayesfit.parallel.refit import Refit, draws_to_hold, restate_left_sides, seed_for, thinned
@@ -62,7 +62,8 @@ class Predicted:
 
 
 def _weights_column(response: Response) -> str:
-    return f"weights of {response.name}"
+    """The column is named after the expression, so that responses which share their weights still do."""
+    return f"weights {label(response.additions.calls['weights']['x'])}"
 
 
 def _weights_as_columns(response: Response, tree: Tree) -> Tree:

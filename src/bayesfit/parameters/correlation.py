@@ -9,7 +9,9 @@ import numpy as np
 from bayesfit.arrays import Floats
 from bayesfit.formula.tree import Number
 from bayesfit.parameters.base import Parameter, Values
+from bayesfit.parameters.simplex import log_beta
 from bayesfit.parameters.stan import state_distribution
+from bayesfit.parameters.unconstrained import Bijection, PartialCorrelations
 from bayesfit.priors.prior import Prior
 from bayesfit.stancode.writer import Writer
 
@@ -48,19 +50,28 @@ class Correlation(Parameter):
         # The small ridge covers a draw that rounds to a correlation of exactly one.
         return np.linalg.cholesky(self.matrix(values) + 1e-13 * np.eye(self.size))
 
-    def draw(self, rng: np.random.Generator, count: int, values: Values) -> dict[str, Floats]:
-        """Draws by the vine method, in which partial correlations are independent betas."""
-        factor = np.zeros((count, self.size, self.size))
-        for row in range(self.size):
-            left = np.ones(count)
-            for column in range(row):
-                shape = self.eta + (self.size - 2 - column) / 2
-                partial = 2 * rng.beta(shape, shape, count) - 1
-                factor[:, row, column] = partial * np.sqrt(left)
-                left = left * (1 - partial**2)
-            factor[:, row, row] = np.sqrt(left)
+    def from_partials(self, partials: dict[tuple[int, int], Floats]) -> dict[str, Floats]:
+        """The correlations that have these partial correlations, by their `pairs`."""
+        factor = np.tile(np.eye(self.size), (len(partials[0, 1]), 1, 1))
+        for column, row in self.pairs:
+            factor[:, row, column] = partials[column, row] * factor[:, row, row]
+            factor[:, row, row] *= np.sqrt(1 - partials[column, row] ** 2)
         matrix = factor @ factor.swapaxes(1, 2)
         return {name: matrix[:, i, j] for name, (i, j) in zip(self.names, self.pairs, strict=True)}
+
+    def _shapes(self) -> dict[tuple[int, int], float]:
+        """The shape of each partial correlation's symmetric beta distribution."""
+        return {(j, i): self.eta + (self.size - 2 - j) / 2 for i in range(self.size) for j in range(i)}
+
+    def draw(self, rng: np.random.Generator, count: int, values: Values) -> dict[str, Floats]:
+        """Draws by the vine method, in which partial correlations are independent betas."""
+        return self.from_partials({pair: 2 * rng.beta(a, a, count) - 1 for pair, a in self._shapes().items()})
+
+    def log_mass(self, draw: Values) -> float:
+        return sum(log_beta(shape, 0.5) for shape in self._shapes().values())
+
+    def transforms(self, values: Values) -> list[Bijection]:
+        return [PartialCorrelations(self)]
 
     def log_prior(self, values: Values) -> Floats:
         """Gives the log density at each draw, up to a constant."""

@@ -9,7 +9,7 @@ from functools import reduce
 
 import numpy as np
 
-from bayesfit.arrays import Floats, Numeric
+from bayesfit.arrays import Floats, Numeric, log_mean
 from bayesfit.errors import InputError
 from bayesfit.formula.evaluate import Evaluator
 from bayesfit.formula.parse import template
@@ -17,9 +17,11 @@ from bayesfit.formula.tree import Name, Number, Tree, spell
 from bayesfit.parameters.base import Parameter, Values
 from bayesfit.parameters.circle import Circle
 from bayesfit.parameters.stan import declare_scalar, prior_code
+from bayesfit.parameters.unconstrained import Bijection, Fixed, Interval
 from bayesfit.priors.prior import JOINT, Default, Prior
 from bayesfit.stancode.writer import Writer
 
+DIRECTIONS = 10**5  # over which the prior of an angle is summed
 TURN_SLACK = 0.01  # so that uniform(-3.14, 3.14) goes round the circle
 
 
@@ -189,14 +191,15 @@ class Scalar(Parameter):
             return (low + step / 100 if wanted <= low else high - step / 100), width
         return (centre if low < centre < high else low + step if centre <= low else high - step), width
 
-    def _twin(self, values: Values) -> tuple[Numeric, Numeric, Numeric]:
+    def twin(self, values: Values) -> tuple[Numeric, Numeric, Numeric]:
+        """The prior's distribution in scipy, and the limits that it is cut to."""
         frozen = self.prior.distribution.frozen(*map(self.at(values), self.prior.call.arguments))
         return frozen, *(self.turn()[1:] if self.circle else self.bounds(values))
 
     def draw(self, rng: np.random.Generator, count: int, values: Values) -> dict[str, Floats]:
         if self.is_fixed:
             return {self.name: np.full(count, self.at(values)(self.prior.call.arguments[0]))}
-        twin, low, high = self._twin(values)
+        twin, low, high = self.twin(values)
         probability = rng.random(count)
         # From whichever end keeps the digits of a far tail.
         if np.mean(twin.cdf(low)) > 0.5:
@@ -224,14 +227,35 @@ class Scalar(Parameter):
         if self.above:
             inside &= value > values[self.above.name] + self.above.offset(values)
         if self.circle:
-            value, (low, high) = self.as_stated(values), self.turn()[1:]
+            value = self.as_stated(values)
         with np.errstate(all="ignore"):
             if distribution.density and not self.referents:  # spares the import of scipy.stats
                 given = dict(zip(distribution.arguments, map(self.at({}), self.prior.call.arguments), strict=True))
                 return np.where(inside, Evaluator(given | {"y": value})(template(distribution.density)), -np.inf)
-            twin = self._twin(values)[0]
-            mass = np.maximum(twin.cdf(high) - twin.cdf(low), twin.sf(low) - twin.sf(high))
-            return np.where(inside, twin.logpdf(value) - np.log(mass), -np.inf)
+            return np.where(inside, self._log_normalised(values), -np.inf)
+
+    def _log_normalised(self, values: Values) -> Floats:
+        twin, low, high = self.twin(values)
+        mass = np.maximum(twin.cdf(high) - twin.cdf(low), twin.sf(low) - twin.sf(high))
+        return np.asarray(twin.logpdf(self.as_stated(values)) - np.log(mass))
+
+    def log_top_prior(self, values: Values) -> Numeric:
+        return self.log_prior(values) if all(each.is_fixed for each in self.referents.values()) else 0
+
+    def log_mass(self, draw: Values) -> float:
+        if self.is_fixed:
+            return 0.0
+        if not self.circle:
+            return float((self.log_prior(draw) - self._log_normalised(draw))[0])
+        angles = self.circle.ends[0] + math.tau * (np.arange(DIRECTIONS) + 0.5) / DIRECTIONS
+        return float(log_mean(self.log_prior({**draw, self.name: angles - self.offset(draw)}))) + math.log(math.tau)
+
+    def transforms(self, values: Values) -> list[Bijection]:
+        def limits(earlier: Values) -> tuple[Numeric, Numeric]:
+            low, high = self.bounds(earlier)
+            return np.maximum(low, earlier[self.above.name]) if self.above else low, high
+
+        return [Fixed(self) if self.is_fixed else Interval(self.name, limits)]
 
     def operand(self, writer: Writer) -> str:
         """Its code for use in a bound, where Stan does not yet know its transformed parameters."""

@@ -9,12 +9,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayesfit.arrays import Floats
+from bayesfit.arrays import Floats, Numeric
 from bayesfit.errors import InputError
 from bayesfit.formula.arguments import Arguments
 from bayesfit.frozen import Frozen
 from bayesfit.parameters.base import Parameter, Values
 from bayesfit.parameters.scalar import Scalar
+from bayesfit.parameters.simplex import log_beta
+from bayesfit.parameters.unconstrained import Bijection, Interval, LogRatios, Scaled
 from bayesfit.priors.prior import Prior
 from bayesfit.stancode.writer import Geometry, Writer
 
@@ -37,6 +39,10 @@ def _listed(values: Floats) -> str:
 
 def _half_t(value: Floats, df: float) -> Floats:
     return np.where(value > 0, -(df + 1) / 2 * np.log1p(value**2 / df), -np.inf)
+
+
+def _log_half_t_mass(df: float) -> float:
+    return log_beta(df / 2, 0.5) + math.log(df / 4) / 2
 
 
 class Shrinkage(Parameter):
@@ -99,6 +105,23 @@ class Shrinkage(Parameter):
             slopes = -np.log(sds) - (np.array([values[name] for name in self.own]) / sds) ** 2 / 2
             return np.nan_to_num(slopes.sum(axis=0) + self.log_scales(values), nan=-np.inf, neginf=-np.inf)
 
+    def log_top_prior(self, values: Values) -> Numeric:
+        return self.log_scales(values)
+
+    def log_mass(self, draw: Values) -> float:
+        """The slopes' part of it, to which each kind adds that of its scales."""
+        return len(self.own) * math.log(math.tau) / 2
+
+    def transforms(self, values: Values) -> list[Bijection]:
+        """The slopes' map, before which each kind puts those of its scales."""
+        slopes = Scaled(
+            lambda at: np.column_stack([at[name] for name in self.own]),
+            lambda at: self.sds(at, at[self.noise.name] if self.noise else 1.0).T,
+            lambda found, _: (dict(zip(self.own, found.T, strict=True)), 0),
+            values,
+        )
+        return [slopes]
+
     def stan(self, writer: Writer) -> str:
         return self.declare(writer, np.zeros(len(self.own)))
 
@@ -147,6 +170,14 @@ class Horseshoe(Shrinkage):
             local + _half_t(values[self.common], self.df_global) - (half + 1) * np.log(slab) - half / slab
         )
 
+    def log_mass(self, draw: Values) -> float:
+        half, scales = self.df_slab / 2, len(self.own) * _log_half_t_mass(self.df) + _log_half_t_mass(self.df_global)
+        return super().log_mass(draw) + scales + math.lgamma(half) - half * math.log(half)
+
+    def transforms(self, values: Values) -> list[Bijection]:
+        scales = (Interval(name, lambda _: (0, np.inf)) for name in (self.common, self.slab, *self.local))
+        return [*scales, *super().transforms(values)]
+
     def sds(self, values: Values, noise: Floats | float) -> Floats:
         free = np.array([values[name] for name in self.local]) * values[self.common] * self.scale_global * noise
         return np.asarray(free / np.sqrt(1 + free**2 / (self.scale_slab**2 * values[self.slab])))
@@ -187,6 +218,12 @@ class R2D2(Shrinkage):
         r2, shares = values[self.r2], sum(np.log(values[name]) for name in self.shares)
         beta = (self.shapes[0] - 1) * np.log(r2) + (self.shapes[1] - 1) * np.log1p(-r2)
         return np.asarray(beta + (self.concentration - 1) * shares)
+
+    def log_mass(self, draw: Values) -> float:
+        return super().log_mass(draw) + log_beta(*self.shapes) + log_beta(*[self.concentration] * len(self.own))
+
+    def transforms(self, values: Values) -> list[Bijection]:
+        return [Interval(self.r2, lambda _: (0, 1)), LogRatios(self.shares), *super().transforms(values)]
 
     def sds(self, values: Values, noise: Floats | float) -> Floats:
         r2 = values[self.r2]

@@ -2,14 +2,22 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from bayesfit.arrays import Floats
 from bayesfit.formula.tree import ListOf, Number
 from bayesfit.parameters.base import Parameter, Values
 from bayesfit.parameters.stan import state_distribution
+from bayesfit.parameters.unconstrained import Bijection, LogRatios
 from bayesfit.priors.prior import Prior
 from bayesfit.stancode.writer import Writer
+
+
+def log_beta(*shapes: float) -> float:
+    """The log of the beta function, which for more than two shapes is the constant of a Dirichlet."""
+    return sum(map(math.lgamma, shapes)) - math.lgamma(sum(shapes))
 
 
 class Simplex(Parameter):
@@ -41,6 +49,12 @@ class Simplex(Parameter):
         shares = self.shares(values)
         with np.errstate(all="ignore"):
             return np.where((shares > 0).all(axis=1), np.log(shares) @ (self.concentration - 1), -np.inf)
+
+    def log_mass(self, draw: Values) -> float:
+        return log_beta(*self.concentration)
+
+    def transforms(self, values: Values) -> list[Bijection]:
+        return [LogRatios(self.names)]
 
     def stan(self, writer: Writer) -> str:
         size = writer.size(f"K_{self.stem}", len(self.names))

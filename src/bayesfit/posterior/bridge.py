@@ -16,7 +16,6 @@ from bayesfit.parameters.base import Latent, Values
 from bayesfit.posterior.integrated import (
     LARGEST_GROUP,
     MOST_VALUES,
-    Effects,
     Integral,
     RowSets,
     effects_of,
@@ -27,6 +26,7 @@ from bayesfit.posterior.prior_mass import log_prior_mass
 from bayesfit.posterior.run import Run
 from bayesfit.posterior.unconstrained import Space
 from bayesfit.streams import stream
+from bayesfit.terms.effects import Effects
 from bayesfit.terms.node import Scope
 
 # Methods whose draws follow the posterior itself, in the tails too.

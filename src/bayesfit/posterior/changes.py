@@ -14,7 +14,7 @@ from bayesfit.data.table import Column
 from bayesfit.errors import InputError, Location, listing, suggest
 from bayesfit.formula.evaluate import Evaluator, is_text
 from bayesfit.formula.parse import parse
-from bayesfit.formula.tree import Call, Name, spell, walk
+from bayesfit.formula.tree import spell
 from bayesfit.model.model import Model
 from bayesfit.posterior.new_rows import GridLike, Rows, bare_names, is_category, read_grid, size_of
 from bayesfit.posterior.slopes import shifted
@@ -57,8 +57,7 @@ def read_changes(model: Model, vary: GridLike, step: float | None = None) -> lis
     changes, bare = [], bare_names(vary)
     # A mapping's None has always meant the column's range.
     numeric = {name for name in bare if not isinstance(vary, Mapping) or step is not None}
-    calls = (part for tree in model.trees for part in walk(tree) if isinstance(part, Call) and part.function == "mo")
-    ordinal = {part.name for call in calls for part in call.arguments if isinstance(part, Name)}
+    ordinal = {name for node in model.nodes for name in node.ordinal_columns()}
     for name, values in read_grid(vary, model, "--vary").items():
         if name in bare and name in ordinal and step is None and not is_category(model, name):
             changes.append(Change(name, Column(np.unique(model.rows.numbers(name)))))

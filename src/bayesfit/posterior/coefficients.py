@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayesfit.features.groups.term import GroupTerm
 from bayesfit.model.model import Model
 from bayesfit.posterior.new_rows import whole_if_possible
+from bayesfit.terms.latent import sparse_terms
 
 
 @dataclass(frozen=True)
@@ -22,11 +22,7 @@ class Varying:
 
 
 def varying(model: Model) -> list[Varying]:
-    centres: dict[tuple[str, str | None], str] = {}
-    for term in model.find(GroupTerm):
-        for column, position in zip(term.design.columns, term.positions, strict=True):
-            own = term.block.columns[position]
-            centres[own.array, own.array_label] = term.predictor.naming.coefficient(column)[0]
+    centres = {key: name for term in sparse_terms(model.nodes) for key, name in term.centres().items()}
     if model.axis:
         centres |= {(array, None): name for name, array in model.axis.change_points.items() if array}
     groupings = {node.grouping.name: node.grouping for node in model.nodes if node.grouping}

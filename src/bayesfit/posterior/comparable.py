@@ -148,7 +148,7 @@ def check_same_measurements(runs: Mapping[str, Run]) -> None:
     """A marginal likelihood covers the predictors that `me()` models, so every run must model the same."""
 
     def measured(model: Model) -> str:
-        return listing(sorted(label(m.x) for true in true_values_of(model, model.rows) for m in true.block.members))
+        return listing(sorted(label(x) for true in true_values_of(model, model.rows) for x in true.measurements))
 
     (name, ours), *others = ((name, measured(run.model)) for name, run in runs.items())
     for other, theirs in others:

@@ -10,12 +10,12 @@ import numpy as np
 from bayesfit.arrays import Floats, Frame, Ints
 from bayesfit.data.table import Column
 from bayesfit.errors import listing, plural
-from bayesfit.features.groups.term import GroupTerm
 from bayesfit.formula.tree import label
 from bayesfit.posterior.loo import WAIC_LIMIT, Pointwise, pointwise
 from bayesfit.posterior.new_rows import as_frame, whole_if_possible
 from bayesfit.posterior.run import Run
 from bayesfit.posterior.summary import beside, stack
+from bayesfit.terms.latent import sparse_terms
 
 
 def stacking_weights(elpd: Floats, copies: Floats | None = None) -> Floats:
@@ -68,7 +68,7 @@ def what_is_left_out(runs: Sequence[Run], estimates: Sequence[Pointwise], respon
     notes = [f"elpd_{found.criterion} sums the log density of {listing(responses)} in rows that are left out."]
     if np.any(found.copies != 1):
         notes.append("A row counts as often as its weight, and is left out a copy at a time.")
-    sizes = (np.bincount(t.block.grouping.match(m.rows)[0], found.copies) for m in models for t in m.find(GroupTerm))
+    sizes = (np.bincount(t.loading(m.rows).codes, found.copies) for m in models for t in sparse_terms(m.nodes))
     if any(own.max() > 1 for own in sizes):
         notes.append("The other rows of its group stay, so the score is for a new row of a fitted group.")
     if any(each.integrated for each in estimates):

@@ -17,7 +17,6 @@ from bayesfit.model.model import Model
 from bayesfit.posterior.averages import Population, averages
 from bayesfit.posterior.changes import Change
 from bayesfit.posterior.dependence import downstream, is_rowwise
-from bayesfit.posterior.local_rules import local_rules
 from bayesfit.posterior.new_rows import Rows, settable, steps_without, with_values
 from bayesfit.posterior.quantities import Quantity
 from bayesfit.posterior.scenario import altered
@@ -65,7 +64,7 @@ class Counterfactuals:
 
     def scope(self, rows: Rows, **options: int) -> Scope:
         scope = self.scope_of(rows, **options)
-        return altered(scope, local_rules(self.model, self.moved)) if self.changes else scope
+        return altered(scope, moved=self.moved) if self.changes else scope
 
     def _slopes(self, population: Population, chosen: Sequence[Quantity], name: str) -> tuple[Floats, Bools]:
         model, rows = self.model, population.rows

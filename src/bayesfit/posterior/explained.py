@@ -10,14 +10,15 @@ import numpy as np
 
 from bayesfit.arrays import Floats, Numeric
 from bayesfit.errors import InputError, listing
-from bayesfit.features.groups.term import GroupTerm
 from bayesfit.likelihoods.likelihood import Likelihood
 from bayesfit.model.model import Model
 from bayesfit.posterior.chunks import run_scope, summed
+from bayesfit.posterior.marginal import variance_between
 from bayesfit.posterior.outcomes import normal_rule
 from bayesfit.posterior.quantities import generator
 from bayesfit.posterior.run import Run
 from bayesfit.posterior.select import Selection, of_columns
+from bayesfit.terms.latent import LatentTerm, sparse_terms
 from bayesfit.terms.linear import Linear
 from bayesfit.terms.node import Scope, reachable
 
@@ -79,23 +80,15 @@ def r_squared(run: Run) -> Selection:
     return of_columns(columns, run.chains)
 
 
-def _between(terms: list[GroupTerm], scope: Scope) -> Floats:
-    """The variance that one grouping's deviations give each row's predictor (Johnson, 2014)."""
-    loadings = np.hstack([term.design.matrix(scope.rows) for term in terms])
-    factor = terms[0].block.factor(scope.values)[:, [at for term in terms for at in term.positions]]
-    covariance = (factor @ factor.swapaxes(1, 2)).reshape(scope.draws, -1)
-    return covariance @ (loadings[:, :, None] * loadings[:, None]).reshape(len(loadings), -1).T
-
-
 def _is_exact(likelihood: Likelihood) -> bool:
     return likelihood.is_normal and likelihood.link.name == "identity"
 
 
-def _components(likelihood: Likelihood, blocks: list[list[GroupTerm]], scope: Scope) -> Floats:
-    """Each grouping's variance and the residual one, on each row."""
-    between = np.array([_between(terms, scope) for terms in blocks])
+def _components(likelihood: Likelihood, blocks: list[list[LatentTerm]], scope: Scope) -> Floats:
+    """Each grouping's variance (Johnson, 2014) and the residual one, on each row."""
+    between = np.array([variance_between(terms, scope) for terms in blocks])
     if _is_exact(likelihood):
-        return np.array([*between, likelihood.full(scope, likelihood.family.density.children()[-1]) ** 2])
+        return np.array([*between, likelihood.full(scope, likelihood.scale) ** 2])
     # The law of total variance on the response's scale (Goldstein, Browne and Rasbash, 2002).
     assert likelihood.predictor
     predictor, spread, rng = likelihood.predictor, np.sqrt(between.sum(axis=0)), generator(scope, 0)
@@ -135,14 +128,17 @@ def _typical_sampling_variance(model: Model, likelihood: Likelihood, errors: Flo
     return float((counts.sum() - design.shape[1]) / (precisions @ (counts - leverage)))
 
 
-def _blocks(likelihood: Likelihood) -> dict[str, list[GroupTerm]]:
+def _blocks(likelihood: Likelihood) -> dict[str, list[LatentTerm]]:
     inputs = likelihood.predictor.inputs() if likelihood.predictor else []
-    terms = [node for node in inputs if isinstance(node, GroupTerm)]
+    terms = sparse_terms(inputs)
     has_heterogeneity = "se" in likelihood.inputs and likelihood.response.additions.has_sigma and _is_exact(likelihood)
     if not (terms or has_heterogeneity) or {*terms} != {node for node in reachable(*likelihood.nodes) if node.grouping}:
-        cause = f"variance shares need group terms, all of them in a linear formula for the mean of {likelihood.name}"
+        where = f"all of them in a linear formula for the mean of {likelihood.name}"
+        cause = f"variance shares need group terms, {where} and none with me() or mo()"
         raise InputError(cause, remedy="Use --table r2, or --derive with the sd parameters.")
-    return {term.block.grouping.name: [each for each in terms if each.block is term.block] for term in terms}
+    return {
+        term.grouping.name: [each for each in terms if each.latent is term.latent] for term in terms if term.grouping
+    }
 
 
 def _shares(run: Run, likelihood: Likelihood) -> dict[str, Floats]:
@@ -162,7 +158,9 @@ def _shares(run: Run, likelihood: Likelihood) -> dict[str, Floats]:
         shares = {f"share{name}": part / parts.sum(axis=0) for name, part in zip(names, parts, strict=True)}
         columns = variances | shares | columns
     if residual := _latent(likelihood):
-        between = _averaged(run, likelihood, lambda scope: np.array([_between(t, scope) for t in blocks.values()]))
+        between = _averaged(
+            run, likelihood, lambda scope: np.array([variance_between(t, scope) for t in blocks.values()])
+        )
         total = between.sum(axis=0) + residual
         columns |= {f"icc_latent{name}": part / total for name, part in zip(names[:-1], between, strict=True)}
     return columns

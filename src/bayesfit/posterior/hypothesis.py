@@ -23,7 +23,7 @@ ORDERS = ("<", "<=", ">", ">=")
 
 
 @dataclass(frozen=True)
-class Support:
+class Judgement:
     gaps: Floats  # the left side less the right
     probability: float
     odds: float
@@ -53,7 +53,7 @@ def _greatest_density(draws: Floats) -> float:
     return float(min(NONE_SEEN / side[0], FOUR_SEEN / side[min(4, len(side) - 1)]) / len(draws))
 
 
-def _savage_dickey(run: Run | None, claim: Binary, posterior: Floats) -> Support:
+def _savage_dickey(run: Run | None, claim: Binary, posterior: Floats) -> Judgement:
     """The Bayes factor for equality: the posterior's density at it over the prior's (Dickey and Lientz, 1970)."""
     for name, node in names_in(claim).items():
         if run is None or (name not in run.parameters and name != "pi"):
@@ -70,14 +70,14 @@ def _savage_dickey(run: Run | None, claim: Binary, posterior: Floats) -> Support
     is_bound = _is_beyond(posterior)
     density = inside * _greatest_density(posterior) if is_bound else _density_at_zero(posterior)
     odds = density / _density_at_zero(prior)
-    return Support(posterior, odds / (1 + odds), odds, is_bound)
+    return Judgement(posterior, odds / (1 + odds), odds, is_bound)
 
 
 def _is_equality(claim: Tree) -> bool:
     return isinstance(claim, Binary) and claim.op == "=="
 
 
-def _judge(run: Run | None, known: Selection, claim: Tree) -> Support:
+def _judge(run: Run | None, known: Selection, claim: Tree) -> Judgement:
     holds = known.evaluate(claim)
     if np.isnan(holds).any():
         raise InputError(f"this is undefined in {np.isnan(holds).mean():.1%} of the draws", claim.where)
@@ -90,7 +90,7 @@ def _judge(run: Run | None, known: Selection, claim: Tree) -> Support:
         return _savage_dickey(run, claim, difference(known, claim))
     probability = float(holds.mean())
     gaps = difference(known, claim) if isinstance(claim, Binary) and claim.op in ORDERS else holds * np.nan
-    return Support(gaps, probability, probability / (1 - probability) if probability < 1 else np.inf)
+    return Judgement(gaps, probability, probability / (1 - probability) if probability < 1 else np.inf)
 
 
 def _default_priors(run: Run, claim: Tree) -> list[str]:

@@ -12,18 +12,17 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Protocol
 
 import numpy as np
 
-from bayesfit.arrays import Bools, Floats, Ints, Numeric, log_mean, positions_by_code, triangle
+from bayesfit.arrays import Bools, Floats, Ints, Numeric, log_mean, positions_by_code
 from bayesfit.data.table import Table
-from bayesfit.features.groups.block import GroupBlock
-from bayesfit.features.groups.term import GroupTerm
-from bayesfit.features.measurement import MeasurementError, NoisyBlock
 from bayesfit.model.model import Model
 from bayesfit.parameters.base import Latent
+from bayesfit.posterior.marginal import centred_factor
 from bayesfit.streams import stream
+from bayesfit.terms.effects import Effects, Loadings, MeasuredEffects, MeasuredNode, cholesky, log_determinant, solve
+from bayesfit.terms.latent import LatentTerm, sparse_terms
 from bayesfit.terms.node import Node, Scope, reachable
 
 CHUNK_CELLS = 2**16  # fewer than elsewhere, since tens of such arrays are in use at once
@@ -36,84 +35,40 @@ GRIDS = {1: (17, 0.9), 2: (10, 1.2)}
 STRETCH = 2.5  # the spacing widens beyond so many sds, so that heavy tails are reached
 PAIRS, FREEDOM = 8, 15  # of mirrored samples from a Student's t
 
-# For each term, what it gains per unit of some of the latent values, by their position.
-Loadings = dict[Node, list[tuple[int, Numeric]]]
-
-
-class Effects(Protocol):
-    """Latent values that are normal given the parameters, a vector for each level."""
-
-    codes: Ints  # each row's level
-    width: int
-    arrays: list[Latent]
-
-    def prior(self, scope: Scope) -> tuple[Numeric, Floats]:
-        """At each row's level: means that broadcast to (draws, rows, width), and Cholesky factors."""
-
-    def drawn(self, scope: Scope) -> Floats:
-        """Shape (draws, rows, width)."""
-
-    def loadings(self, scope: Scope) -> Loadings: ...
-
 
 class GroupEffects:
-    def __init__(self, block: GroupBlock, terms: list[GroupTerm], rows: Table) -> None:
-        self.block, self.terms, self.codes = block, terms, block.grouping.match(rows)[0]
-        self.width, self.arrays = len(block.columns), list[Latent](block.arrays)
+    """The `Effects` of the terms that share a `LatentGaussian`, with its columns centred."""
+
+    def __init__(self, terms: list[LatentTerm], rows: Table) -> None:
+        self.terms, self.latent, self.codes = terms, terms[0].latent, terms[0].loading(rows).codes
+        self.width, self.arrays = self.latent.width, list[Latent](self.latent.arrays)
 
     def prior(self, scope: Scope) -> tuple[Numeric, Floats]:
-        known, key = scope.whole.known, (self.block, "triangle")
-        if key not in known:
-            known[key] = triangle(self.block.factor(scope.values).swapaxes(1, 2)).swapaxes(1, 2)
-        return 0.0, np.asarray(known[key])[:, None]
+        return 0.0, centred_factor(self.latent, scope)[:, None]
 
     def drawn(self, scope: Scope) -> Floats:
-        deviations, places = self.block.at(scope)
-        return deviations[:, places]
+        levels, places = np.unique_inverse(self.codes[scope.positions])
+        return (self.latent.seen(scope.values, levels, scope.draws) @ np.linalg.inv(self.latent.uncentring).T)[
+            :, places
+        ]
 
     def loadings(self, scope: Scope) -> Loadings:
-        return {term: list(zip(term.positions, term.design.matrix(scope.rows).T, strict=True)) for term in self.terms}
+        columns = {term: term.centred_columns(scope.rows) for term in self.terms}
+        return {term: list(zip(positions, matrix.T, strict=True)) for term, (matrix, positions) in columns.items()}
 
 
-class NoisyEffects:
-    """Of `me()`, given the measurements."""
-
-    def __init__(self, block: NoisyBlock, terms: list[MeasurementError], rows: Table) -> None:
-        self.block, self.terms = block, terms
-        self.codes: Ints = np.arange(len(rows))
-        self.width, self.arrays = len(block.members), list[Latent](block.members)
-
-    def prior(self, scope: Scope) -> tuple[Numeric, Floats]:
-        noise = np.zeros((2, *scope.shape, self.width))
-        means, covariance = self.block.given_measured(scope.values, scope.rows, noise)
-        return means, _cholesky(covariance, 0)
-
-    def drawn(self, scope: Scope) -> Floats:
-        return np.stack([self.block.at(scope, index) for index in range(self.width)], axis=-1)
-
-    def loadings(self, scope: Scope) -> Loadings:
-        return {term: [(term.index, 1.0)] for term in self.terms}
-
-    def log_measured(self, scope: Scope) -> Floats:
-        """The density of each row's measurements."""
-        (measured, se), (means, factor) = self.block.read(scope.rows), self.block.spread(scope.values)
-        root = _cholesky((factor @ factor.swapaxes(1, 2))[:, None] + se[:, :, None] ** 2 * np.eye(self.width), 0)
-        gaps = _solve(root, measured - means[:, None])
-        return -0.5 * ((gaps**2).sum(axis=-1) + self.width * math.log(math.tau)) - _log_determinant(root)
-
-
-def true_values_of(model: Model, rows: Table) -> list[NoisyEffects]:
-    terms = [node for node in model.nodes if isinstance(node, MeasurementError)]
-    return [NoisyEffects(terms[0].block, terms, rows)] if terms else []
+def true_values_of(model: Model, rows: Table) -> list[MeasuredEffects]:
+    """The true values of the model's measured predictors, as a list of one or none."""
+    return [node.effects(rows) for node in model.nodes if isinstance(node, MeasuredNode)][:1]
 
 
 def effects_of(model: Model, rows: Table | None = None) -> list[Effects]:
-    """None under autocorrelation, where a row's latent values reach the rows after it too."""
+    """All that can be integrated out: nothing under autocorrelation, where a row's values reach later rows."""
     if any(likelihood.time_order for likelihood in model.likelihoods):
         return []
-    rows, terms = model.rows if rows is None else rows, model.find(GroupTerm)
-    blocks = dict.fromkeys(term.block for term in terms)
-    groups = (GroupEffects(block, [term for term in terms if term.block is block], rows) for block in blocks)
+    rows, terms = model.rows if rows is None else rows, sparse_terms(model.nodes)
+    latents = dict.fromkeys(term.latent for term in terms)
+    groups = (GroupEffects([term for term in terms if term.latent is latent], rows) for latent in latents)
     return [*true_values_of(model, rows), *groups]
 
 
@@ -180,32 +135,6 @@ def units_around(effects: Sequence[Effects], rows: Ints, shared: int) -> list[Ro
     return found
 
 
-# numpy's own routines take a microsecond for each of millions of tiny matrices. These work an entry at a time.
-def _cholesky(matrix: Floats, least: float) -> Floats:
-    """The lower Cholesky factor, with no pivot below `least`."""
-    root = np.zeros(matrix.shape)
-    for j in range(matrix.shape[-1]):
-        column = matrix[..., j:, j] - sum(root[..., j:, k] * root[..., j, k, None] for k in range(j))
-        root[..., j, j] = np.sqrt(np.maximum(column[..., 0], least))
-        root[..., j + 1 :, j] = column[..., 1:] / root[..., j, j, None]
-    return root
-
-
-def _solve(root: Floats, right: Floats, is_transposed: bool = False) -> Floats:
-    """Solves with a lower triangle or its transpose. The answer is zero along an axis of no width."""
-    if is_transposed:
-        return _solve(root.swapaxes(-1, -2)[..., ::-1, ::-1], right[..., ::-1])[..., ::-1]
-    found = np.zeros(np.broadcast_shapes(right.shape, root.shape[:-1]))
-    for j in range(root.shape[-1]):
-        rest = right[..., j] - sum(root[..., j, k] * found[..., k] for k in range(j))
-        np.divide(rest, root[..., j, j], found[..., j], where=root[..., j, j] != 0)
-    return found
-
-
-def _log_determinant(root: Floats) -> Floats:
-    return np.asarray(sum(np.log(root[..., j, j]) for j in range(root.shape[-1])))
-
-
 def _squared(vectors: Floats) -> Floats:
     return np.asarray(sum(vectors[..., j] ** 2 for j in range(vectors.shape[-1])))
 
@@ -258,9 +187,9 @@ class Integral:
                     (first + j, is_reached * sum(loading * by_row[..., k, j] for k, loading in loadings))
                     for j in range(max(k for k, _ in loadings) + 1)
                 ]
-            drawn.append(_solve(factor, values - means))
+            drawn.append(solve(factor, values - means))
             # The search must not start from the draw itself, or the proposal would depend on it.
-            starts.append(_solve(factor, values.mean(axis=0, keepdims=True) - means))
+            starts.append(solve(factor, values.mean(axis=0, keepdims=True) - means))
         self.drawn, self.start = np.concatenate(drawn, axis=-1), np.concatenate(starts, axis=-1)
         self.at_zero = {term: self.scope.of(term) - self._effect(term, self.drawn) for term in self.loadings}
         moving = {node for node in model.nodes if not self.loadings.keys().isdisjoint(reachable(node))}
@@ -295,8 +224,8 @@ class Integral:
                 precision[..., j, k] = (above[j] + above[k] - both - level) / (h[..., j] * h[..., k])
         # Where the density is undefined or not concave, the prior's shape stands in.
         slope, precision = (np.where(np.isfinite(each), each, 0) for each in (slope, precision))
-        root = _cholesky(precision + np.eye(size), 1)
-        return _solve(root, _solve(root, slope - z), is_transposed=True), root
+        root = cholesky(precision + np.eye(size), 1)
+        return solve(root, solve(root, slope - z), is_transposed=True), root
 
     def _laplace(self, shares: Floats) -> tuple[Floats, Floats, Floats | None]:
         """The mode, the precision's factor, and the integral if that is exact."""
@@ -309,7 +238,7 @@ class Integral:
             level = self._log_likelihood(trial, shares)
             height = level - _squared(trial) / 2
             if not number and np.all(np.abs(height - best - gain / 2) <= 1e-6 * gain + 1e-9):
-                return trial, root, height - _log_determinant(root)
+                return trial, root, height - log_determinant(root)
             widths = 1 / np.diagonal(root, axis1=-2, axis2=-1)
             (new_step, new_root), is_up = self._newton(trial, level, widths, shares), height >= best - SETTLED
             z, step = np.where(is_up[..., None], trial, z), np.where(is_up[..., None], new_step, step / 4)
@@ -330,7 +259,7 @@ class Integral:
         points = _on_a_grid if mode.shape[-1] in GRIDS else _from_a_t
         terms = []
         for white, log_weight in points(mode.shape, self.rng, drawn):
-            z = mode + _solve(root, white, is_transposed=True)
+            z = mode + solve(root, white, is_transposed=True)
             terms.append(self._log_likelihood(z, shares) - _squared(z) / 2 + log_weight)
         constant = math.log(len(terms)) - mode.shape[-1] * math.log(math.tau) / 2
-        return log_mean(np.moveaxis(np.array(terms), 0, -1)) + constant - _log_determinant(root)
+        return log_mean(np.moveaxis(np.array(terms), 0, -1)) + constant - log_determinant(root)

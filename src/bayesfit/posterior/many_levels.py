@@ -16,7 +16,6 @@ from numpy.polynomial.chebyshev import chebval, chebvander
 
 from bayesfit.arrays import Floats, Numeric
 from bayesfit.data.table import Column
-from bayesfit.features.groups.term import GroupTerm
 from bayesfit.formula.tree import Name, names_in
 from bayesfit.posterior.averages import Population, averages
 from bayesfit.posterior.contrast import Counterfactuals
@@ -24,7 +23,6 @@ from bayesfit.posterior.dependence import columns_read, is_rowwise, upstream
 from bayesfit.posterior.new_rows import conditions, grouping_columns
 from bayesfit.posterior.quantities import Quantity
 from bayesfit.posterior.scenario import altered, as_scenario
-from bayesfit.terms.linear import Linear
 from bayesfit.terms.node import Node, Scope
 from bayesfit.terms.predictor import Predictor
 
@@ -40,13 +38,11 @@ def _partners(cells: Counterfactuals, terms: Sequence[Node]) -> tuple[set[str], 
     varied = {change.name for change in cells.changes}
     linear, other = set[str](), set[str]()
     for term in terms:
-        if not isinstance(term, Linear | GroupTerm):
+        if (design := term.linear_design()) is None:
             other |= columns_read(model, [term])
             continue
-        curved = [
-            tree for tree, kind in term.design.variables.items() if kind is not None or not isinstance(tree, Name)
-        ]
-        for product in [(), *term.design.products]:
+        curved = [tree for tree, kind in design.variables.items() if kind is not None or not isinstance(tree, Name)]
+        for product in [(), *design.products]:
             names = {*names_in(*product), *grouping_columns(term)}
             if names & moved:
                 plain = sorted(names - moved - {*names_in(*curved), *grouping_columns(term)})[:1]

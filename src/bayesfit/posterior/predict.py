@@ -14,7 +14,6 @@ from bayesfit.posterior.angles import circular_mean, unwrapped
 from bayesfit.posterior.chunks import by_row, in_chunks, run_scope
 from bayesfit.posterior.integration import Unknown, evaluate
 from bayesfit.posterior.intervals import check_widths, interval_of, quantile
-from bayesfit.posterior.local_rules import local_rules
 from bayesfit.posterior.marginal import NewGroup, integrated_terms
 from bayesfit.posterior.mediators import mediators_of
 from bayesfit.posterior.new_rows import Rows, as_frame, grouping_columns, whole_if_possible
@@ -61,7 +60,7 @@ def scope_for(run: Run, rows: Rows, groups: Groups = None, ndraws: int | None = 
     unknowns: list[Unknown] = list(mediators_of(model, rows))
     if left_out := averaged_groups(model, scope, groups):
         unknowns.insert(0, NewGroup(left_out, has_mediators=bool(unknowns)))
-    return altered(scope, local_rules(model), unknowns=unknowns) if unknowns else scope
+    return altered(scope, moved=(), unknowns=unknowns) if unknowns else scope
 
 
 def averaged_groups(model: Model, scope: Scope, groups: Groups) -> list[Node]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import reduce
 from typing import TYPE_CHECKING, Any
@@ -27,11 +27,13 @@ DIFFERENCE_STEP = 1e-2
 class Scenario(Scope):
     rules: Rules = field(default_factory=dict)
     unknowns: Sequence[Unknown] = ()
+    moved: Collection[str] | None = None  # the columns that were set, if its chunks' rows may be altered
 
     def of(self, node: Node) -> Numeric:
-        if node in self.rules and node not in self.known:
+        if node not in self.known and (node in self.rules or self.moved is not None):
             with np.errstate(all="ignore"):
-                self.known[node] = self.rules[node](self)
+                rule = self.rules.get(node)
+                self.known[node] = rule(self) if rule else node.altered_value(self, self.moved or ())
         return super().of(node)
 
 

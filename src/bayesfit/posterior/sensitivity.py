@@ -10,10 +10,6 @@ import numpy as np
 from bayesfit.arrays import Floats, Frame
 from bayesfit.errors import InputError
 from bayesfit.inference.psis import psis
-from bayesfit.model.model import Model
-from bayesfit.parameters.base import Values
-from bayesfit.parameters.scalar import Scalar
-from bayesfit.parameters.shrinkage import Shrinkage
 from bayesfit.posterior.chunks import run_scope, summed
 from bayesfit.posterior.run import Run
 from bayesfit.posterior.select import Selection
@@ -22,17 +18,6 @@ from bayesfit.posterior.summary import stack
 POWER, THRESHOLD = 1.01, 0.05  # the paper's defaults
 LEAST_DRAWS, COLUMNS_AT_ONCE = 100, 64  # to reweigh at all, and to bound the memory of sorting
 CONFLICT, WEAK_DATA = "prior and data may conflict", "the prior outweighs the data"
-
-
-def top_log_prior(model: Model, values: Values, draws: int) -> Floats:
-    """The log prior at the top of any hierarchy. One whose arguments are parameters is part of the model."""
-    total, values = np.zeros(draws), model.parameters.spreads_centred(values)
-    for parameter in model.parameters.parameters:
-        if isinstance(parameter, Shrinkage):
-            total += parameter.log_scales(values)
-        elif not (isinstance(parameter, Scalar) and any(not each.is_fixed for each in parameter.referents.values())):
-            total += parameter.log_prior(values)
-    return total
 
 
 def _distance(gaps: Floats, weights: Floats) -> Floats:
@@ -53,15 +38,15 @@ def sensitivity(run: Run, chosen: Selection) -> Frame:
         raise InputError(f"{run.path} holds draws from the priors alone", remedy="Sensitivity needs bayesfit fit.")
     if run.draws < LEAST_DRAWS:
         raise InputError(f"{run.path} has too few draws to reweigh", remedy="Fit it with more sampler.draws.")
-    model = run.model
+    model, values = run.model, run.model.parameters.spreads_centred(run.values)
     logs = {
-        "prior": top_log_prior(model, run.values, run.draws),
+        "prior": sum((each.log_top_prior(values) for each in model.parameters.parameters), np.zeros(run.draws)),
         "likelihood": summed(model, run_scope(run), lambda chunk: model.log_density(chunk).sum(axis=1)),
     }
-    for part in (part for part, values in logs.items() if not np.isfinite(values).all()):
+    for part in (part for part, own in logs.items() if not np.isfinite(own).all()):
         raise InputError(f"in {run.path}, some draws have no finite {part}", remedy="Fit it with sampler.method nuts.")
     powers = np.array([[1 / POWER], [POWER]])
-    weights = {part: np.exp(psis((powers - 1) * values)[0]) for part, values in logs.items()}
+    weights = {part: np.exp(psis((powers - 1) * own)[0]) for part, own in logs.items()}
     frames = []
     for block in chosen.blocks:
         draws = block.read()

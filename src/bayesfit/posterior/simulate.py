@@ -10,7 +10,6 @@ import numpy as np
 from bayesfit.arrays import Floats, Frame
 from bayesfit.data.table import Column, Table
 from bayesfit.errors import InputError, listing
-from bayesfit.features.groups.term import GroupTerm
 from bayesfit.formula.tree import Name, label, names_in
 from bayesfit.likelihoods.likelihood import Likelihood
 from bayesfit.likelihoods.transformed import transform_of
@@ -22,6 +21,7 @@ from bayesfit.posterior.new_rows import as_frame, predictors
 from bayesfit.posterior.predict import draws_of
 from bayesfit.posterior.quantities import fitted_predictive_of
 from bayesfit.streams import stream
+from bayesfit.terms.latent import sparse_terms
 from bayesfit.terms.node import Scope
 
 
@@ -45,10 +45,9 @@ def given_for(model: Model, values: ValuesLike | None) -> GivenValues:
 def _idle(model: Model, given: GivenValues) -> set[str]:
     """The spreads and correlations of deviations that are all given, which then change nothing."""
     names, idle = array_names(model), set[str]()
-    for block in {term.block for term in model.find(GroupTerm)}:
-        if all(name in given.values for array in block.arrays for name in names[array.name]):
-            idle.update(column.sd.name for column in block.columns)
-            idle.update(name for correlation, _ in block.correlations for name in correlation.names)
+    for latent in {term.latent for term in sparse_terms(model.nodes)}:
+        if all(name in given.values for array in latent.arrays for name in names[array.name]):
+            idle.update(name for parameter in latent.hyperparameters for name in parameter.names)
     return idle - given.values.keys()
 
 

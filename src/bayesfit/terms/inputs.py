@@ -69,6 +69,9 @@ class ScaledDense(DenseTerm):
     def matrix(self, rows: Table) -> Floats:
         return self.column.matrix(rows) * self.term.matrix(rows)
 
+    def ordinal_columns(self) -> set[str]:
+        return self.term.ordinal_columns()
+
     def coefficients(self, values: Values) -> Floats:
         return self.term.coefficients(values) * values[self.slope.name][:, None]
 

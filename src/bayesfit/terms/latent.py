@@ -21,6 +21,7 @@ from bayesfit.frozen import Frozen
 from bayesfit.parameters.base import Latent, Parameter, Values
 from bayesfit.parameters.centring import CentredCovariance
 from bayesfit.parameters.scalar import Scalar
+from bayesfit.parameters.unconstrained import TINY, Bijection, Bound, Scaled, log_joint_normal, log_normal
 from bayesfit.stancode.writer import Planned, Writer
 from bayesfit.streams import stream
 from bayesfit.terms.node import Node, Scope
@@ -129,6 +130,21 @@ class LatentArray(Latent):
     def draw(self, rng: np.random.Generator, count: int, values: Values) -> dict[str, Floats]:
         return self.gaussian.as_results(self.gaussian.draw(rng, count, values))
 
+    def transforms(self, values: Values) -> list[Bijection]:
+        latent = self.gaussian
+
+        def sds(at: Values) -> Floats:
+            return np.maximum(latent.sds(at), TINY)[:, None]
+
+        def read(at: Values) -> Floats:
+            return at[self.name][:, :][:, None] if latent.is_vector else latent.seen(at, ALL, len(sds(at)))
+
+        def results(found: Floats, at: Values) -> Bound:
+            log_prior = log_normal(found, sds(at)) if latent.is_vector else log_joint_normal(found, latent.factor(at))
+            return latent.as_results(found), log_prior
+
+        return [Scaled(read, sds, results, values)] if self is latent.arrays[0] else []
+
 
 @dataclass(frozen=True)
 class Loading:
@@ -153,6 +169,14 @@ class LatentTerm(Node):
 
     @abstractmethod
     def loading(self, rows: Table) -> Loading: ...
+
+    def centred_columns(self, rows: Table) -> tuple[Floats, list[int]]:
+        """The `matrix` and `positions` of its loading. A term with levels gives them for rows that name none too."""
+        return (loading := self.loading(rows)).matrix, loading.positions
+
+    def centres(self) -> dict[tuple[str, str | None], str]:
+        """The coefficient that each of its columns deviates from, by its array and its label there."""
+        return {}
 
 
 def sparse_terms(terms: Iterable[Node]) -> list[LatentTerm]:

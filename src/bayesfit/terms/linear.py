@@ -93,6 +93,9 @@ class Linear(DenseTerm):
         means = first + sum(self.shares[rows] @ (self._raw(self.rows.take(rows)) - first) for rows in parts)
         return np.where([bool(column.product) and column.is_centred for column in self.columns], means, 0).tolist()
 
+    def linear_design(self) -> Design:
+        return self.design
+
     def matrix(self, rows: Table) -> Floats:
         matrix = self._raw(rows)
         if self.is_centred:

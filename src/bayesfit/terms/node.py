@@ -11,6 +11,7 @@ import numpy as np
 from markupsafe import Markup
 
 from bayesfit.arrays import Floats, Ints, Numeric
+from bayesfit.data.design import Design
 from bayesfit.data.factors import Grouping
 from bayesfit.data.table import Table
 from bayesfit.formula.dual import Dual, value_of
@@ -58,6 +59,18 @@ class Node(Frozen, ABC):
     def unbounded(self, values: Values) -> list[Scalar]:
         """The parameters that a pilot's draws show the data cannot bound, so that their default priors must stay."""
         return []
+
+    def linear_design(self) -> Design | None:
+        """The design in whose columns its value is linear, if there is one."""
+        return None
+
+    def ordinal_columns(self) -> set[str]:
+        """The columns of numbers that it reads as ordered levels, and so has no slope in."""
+        return set()
+
+    def altered_value(self, scope: Scope, moved: Collection[str]) -> Numeric:
+        """Its value on a chunk whose rows were altered, and no longer agree with the whole. `moved` were set."""
+        return self.value(scope)
 
     def group_names(self) -> set[str]:
         """What `--groups` may call these deviations."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import cache, reduce
 
 import numpy as np
@@ -43,6 +43,11 @@ class Predictor(Node):
         # Terms are not remembered, which saves memory, but a scope may set them.
         terms = [scope.known[term] if term in scope.known else term.value(scope) for term in self.terms]
         return reduce(np.add, terms or [np.zeros((1, 1))])
+
+    def altered_value(self, scope: Scope, moved: Collection[str]) -> Numeric:
+        for term in self.terms:
+            scope.of(term)  # so that the scope's own ways reach the terms
+        return self.value(scope)
 
     def sum_of(self, terms: list[Node], writer: Writer) -> Code:
         codes = [writer.of(term) for term in terms] or [Code("0.0")]

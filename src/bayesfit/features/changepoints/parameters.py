@@ -8,7 +8,7 @@ from functools import reduce
 
 import numpy as np
 
-from bayesfit.arrays import Floats
+from bayesfit.arrays import Bools, Floats
 from bayesfit.data.factors import Grouping
 from bayesfit.errors import InputError
 from bayesfit.formula.evaluate import Evaluator
@@ -17,6 +17,7 @@ from bayesfit.formula.parse import template
 from bayesfit.formula.tree import Call, Name, Number, Tree, names_in, spell, summands
 from bayesfit.parameters.base import Latent, Values
 from bayesfit.parameters.scalar import Scalar
+from bayesfit.parameters.unconstrained import Bijection, Bound, Scaled, log_normal
 from bayesfit.priors.prior import JOINT, Prior, rounded
 from bayesfit.stancode.code import Code
 from bayesfit.stancode.writer import Planned
@@ -233,14 +234,32 @@ class Shifts(Latent, Planned[Code]):
         default = f"normal(0, {rounded(point.span / 2)})"
         self.sd = Scalar(f"{point.name}_sd", [], default, stem="sd", rank=RANK, low=0)
         self.role = self.sd.role = point.stem
-        point.shifts = self
+        self.shifted, point.shifts = point, self
 
     def draw(self, rng: np.random.Generator, count: int, values: Values) -> dict[str, Floats]:
         """Draws from the prior, which are NaN where they break the order."""
-        point, noise = self.point, rng.standard_normal((count, self.size))
-        shifts = values[self.sd.name][:, None] * (noise - noise.mean(axis=1, keepdims=True))
+        point, shifts = self.point, self.draw_unconfined(rng, count, values)[self.name]
         places = values[point.name][:, None] + shifts
         low = point.previous.edge(point.previous.places(values), point) if point.previous else point.low
         high = point.next.places(values) if point.next and not point.next.shifts else point.high
         inside = (np.maximum(low, point.low) < places) & (places < np.minimum(high, point.high))
         return {self.name: np.where(inside.all(axis=1, keepdims=True), shifts, np.nan)}
+
+    def draw_unconfined(self, rng: np.random.Generator, count: int, values: Values) -> dict[str, Floats]:
+        noise = rng.standard_normal((count, self.size))
+        return {self.name: values[self.sd.name][:, None] * (noise - noise.mean(axis=1, keepdims=True))}
+
+    def keeps_order(self, values: Values) -> Bools:
+        point, places = self.point, self.point.places(values)
+        low = point.previous.edge(point.previous.places(values), point) if point.previous else point.low
+        high = point.next.edge(point.next.places(values), point) if point.next else point.high
+        return np.asarray(((low < places) & (places < high)).all(axis=1))
+
+    def transforms(self, values: Values) -> list[Bijection]:
+        """They sum to zero, so their coordinates are orthonormal contrasts."""
+        basis = np.linalg.qr(np.ones((self.size, 1)), mode="complete")[0][:, 1:]
+
+        def results(found: Floats, at: Values) -> Bound:
+            return {self.name: found @ basis.T}, log_normal(found, at[self.sd.name][:, None])
+
+        return [Scaled(lambda at: at[self.name][:, :] @ basis, lambda at: at[self.sd.name][:, None], results, values)]

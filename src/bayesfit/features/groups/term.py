@@ -67,6 +67,16 @@ class GroupTerm(LatentTerm):
     def group_names(self) -> set[str]:
         return {"predictor", self.block.grouping.name, *(self.block.columns[i].array for i in self.positions)}
 
+    def linear_design(self) -> Design:
+        return self.design
+
+    def centres(self) -> dict[tuple[str, str | None], str]:
+        own, names = (
+            (self.block.columns[i] for i in self.positions),
+            map(self.predictor.naming.coefficient, self.design.columns),
+        )
+        return {(column.array, column.array_label): name for column, (name, _) in zip(own, names, strict=True)}
+
     def result_words(self) -> dict[str, str]:
         block, by = self.block, self.block.grouping.name
         words = {column.sd.name: f"SD of {column.label} by {by}" for column in block.columns}
@@ -88,7 +98,7 @@ class GroupTerm(LatentTerm):
             raise InputError(f'{name} has one group only: "{self.block.grouping.levels[0]}"', where, remedy)
 
     def _default(self, index: int) -> str | None:
-        (matrix, positions), units = self._centred_columns(self.rows), self.predictor.units()
+        (matrix, positions), units = self.centred_columns(self.rows), self.predictor.units()
         # Enough groups bound their sd, and a prior as wide as a slope's then seldom needs widening.
         scale = SLOPE_WIDTH * units.spread if units.spread and self.block.size > FEW_VALUES else units.scale
         column = matrix[:, positions.index(self.positions[index])]
@@ -147,7 +157,7 @@ class GroupTerm(LatentTerm):
         by_row = ((np.take(deviations[:, :, at], places, axis=1), column, z) for at, column, z in columns)
         return reduce(np.add, (r * z if column.product else r for r, column, z in by_row))
 
-    def _centred_columns(self, rows: Table) -> tuple[Floats, list[int]]:
+    def centred_columns(self, rows: Table) -> tuple[Floats, list[int]]:
         """What multiplies the centred deviations, and those deviations' positions."""
         matrix, block = self.design.matrix(rows), self.block
         if not block.covariances:
@@ -156,11 +166,11 @@ class GroupTerm(LatentTerm):
         return matrix @ block.uncentring[np.c_[self.positions], reached], reached
 
     def loading(self, rows: Table) -> Loading:
-        return Loading((self,), self.block.grouping.match(rows)[0], *self._centred_columns(rows))
+        return Loading((self,), self.block.grouping.match(rows)[0], *self.centred_columns(rows))
 
     def stan(self, writer: Writer) -> Code:
         deviations, index, parts = writer.of(self.block), self.block.stan_index(writer), []
-        matrix, positions = self._centred_columns(writer.rows)
+        matrix, positions = self.centred_columns(writer.rows)
         own = dict(zip(self.positions, self.design.columns, strict=True))
         for at, z in zip(positions, matrix.T, strict=True):
             part, about = f"{deviations}[:, {at + 1}][{index}]", own[at].label if at in own else "centring"

@@ -2,25 +2,29 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
 
-from bayesfit.arrays import Floats, Numeric
+from bayesfit.arrays import Floats, Ints, Numeric
 from bayesfit.data import weighted
 from bayesfit.data.table import Table
 from bayesfit.errors import InputError
-from bayesfit.formula.tree import Call, Tree, label, show
+from bayesfit.formula.tree import Call, Tree, label, names_in, show
 from bayesfit.frozen import Frozen
 from bayesfit.parameters.base import Latent, Values
 from bayesfit.parameters.correlation import Correlation
 from bayesfit.parameters.scalar import Scalar
 from bayesfit.parameters.table import ParameterTable
+from bayesfit.parameters.unconstrained import Bijection, Bound, log_joint_normal, log_normal
 from bayesfit.priors.prior import rounded
 from bayesfit.stancode.code import Code
 from bayesfit.stancode.writer import Geometry, Writer
 from bayesfit.streams import stream
 from bayesfit.terms.context import Context
+from bayesfit.terms.effects import Loadings, MeasuredNode, cholesky, log_determinant, solve
 from bayesfit.terms.inputs import NodeInput
 from bayesfit.terms.node import Node, Scope
 from bayesfit.terms.predictor import Predictor
@@ -56,6 +60,9 @@ class TrueValues(Latent):
         noise = rng.standard_normal((2, count, *self.shape, len(block.members)))
         drawn = block.given_measured(values, block.context.rows, noise)[0]
         return {member.name: drawn[..., k] for k, member in enumerate(block.members)}
+
+    def transforms(self, values: Values) -> list[Bijection]:
+        return [self.block] if self is self.block.members[0] else []
 
     def measure(self, rng: np.random.Generator, values: Values) -> dict[Tree, Floats]:
         (means, factor), se = self.block.spread(values), self.block.read(self.block.context.rows)[1]
@@ -113,6 +120,18 @@ class NoisyBlock(Frozen):
         true = unseen + np.einsum("drjk,drk->drj", gain, measured - unseen - se * noise[1])
         return true, gain * se[:, None] ** 2
 
+    def free(self, values: Values) -> Floats:
+        """With `bound`, this makes it the `Bijection` of its true values, which have no bounds."""
+        found = np.stack([values[member.name][:, :] for member in self.members], axis=2)
+        return found.reshape(len(found), -1)
+
+    def bound(self, free: Floats, values: Values) -> Bound:
+        """The true values, and their log density together with the measurements'."""
+        (measured, se), (means, factor) = self.read(self.context.rows), self.spread(values)
+        true = free.reshape(len(free), *se.shape)
+        results = {member.name: true[..., k] for k, member in enumerate(self.members)}
+        return results, log_joint_normal(true - means[:, None], factor) + log_normal(true - measured, se)
+
     def at(self, scope: Scope, index: int) -> Floats:
         """One member's true values: the fitted ones, or for new rows draws given the measurements."""
         if scope.whole.rows is self.context.rows:
@@ -146,8 +165,34 @@ class NoisyBlock(Frozen):
         return errors
 
 
+class NoisyEffects:
+    """The true values as `MeasuredEffects`."""
+
+    def __init__(self, block: NoisyBlock, rows: Table) -> None:
+        self.block, self.measurements = block, [member.x for member in block.members]
+        self.codes: Ints = np.arange(len(rows))
+        self.width, self.arrays = len(block.members), list[Latent](block.members)
+
+    def prior(self, scope: Scope) -> tuple[Numeric, Floats]:
+        noise = np.zeros((2, *scope.shape, self.width))
+        means, covariance = self.block.given_measured(scope.values, scope.rows, noise)
+        return means, cholesky(covariance, 0)
+
+    def drawn(self, scope: Scope) -> Floats:
+        return np.stack([self.block.at(scope, index) for index in range(self.width)], axis=-1)
+
+    def loadings(self, scope: Scope) -> Loadings:
+        return {term: [(term.index, 1.0)] for term in self.block.errors}
+
+    def log_measured(self, scope: Scope) -> Floats:
+        (measured, se), (means, factor) = self.block.read(scope.rows), self.block.spread(scope.values)
+        root = cholesky((factor @ factor.swapaxes(1, 2))[:, None] + se[:, :, None] ** 2 * np.eye(self.width), 0)
+        gaps = solve(root, measured - means[:, None])
+        return -0.5 * ((gaps**2).sum(axis=-1) + self.width * math.log(math.tau)) - log_determinant(root)
+
+
 @dataclass(eq=False)
-class MeasurementError(Node):
+class MeasurementError(MeasuredNode):
     """One predictor's true value less the measured one."""
 
     block: NoisyBlock
@@ -155,6 +200,14 @@ class MeasurementError(Node):
 
     def value(self, scope: Scope) -> Numeric:
         return self.block.at(scope, self.index) - self.block.members[self.index].read(scope.rows)[0]
+
+    def altered_value(self, scope: Scope, moved: Collection[str]) -> Numeric:
+        """To set the column is to set the true value, which leaves no error."""
+        is_set = not names_in(self.block.members[self.index].x).keys().isdisjoint(moved)
+        return np.zeros((1, 1)) if is_set else self.value(scope.without_slopes())
+
+    def effects(self, rows: Table) -> NoisyEffects:
+        return NoisyEffects(self.block, rows)
 
     def stan(self, writer: Writer) -> Code:
         return writer.of(self.block)[self.index]

@@ -33,6 +33,9 @@ class UnevenSteps(DenseTerm):
     def matrix(self, rows: Table) -> Floats:
         return (self.term.matrix(rows) > np.arange(self.width)).astype(float)
 
+    def ordinal_columns(self) -> set[str]:
+        return {self.term.x.name} if isinstance(self.term.x, Name) else set()
+
     def coefficients(self, values: Values) -> Floats:
         return self.width * self.shares.shares(values) - 1
 

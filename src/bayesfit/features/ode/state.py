@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import fields
 
 import numpy as np
@@ -36,8 +37,7 @@ class State(Traceable):
             scope.known[key] = self.system.values(scope)
         return scope.known[key][self.index]
 
-    def altered_value(self, scope: Scope) -> Numeric:
-        """Its value and slope on rows that were altered, and so no longer agree with the scope's whole."""
+    def altered_value(self, scope: Scope, moved: Collection[str]) -> Numeric:
         if (key := (self.system, "altered states")) not in scope.known:
             scope.known[key] = _altered_states(self.system, scope)
         return scope.known[key][self.index]

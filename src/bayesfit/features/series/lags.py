@@ -167,6 +167,10 @@ class Lag(Scalar):
         log_length = (a + b - 1) * math.log(2) + math.lgamma(a) + math.lgamma(b) - math.lgamma(a + b)
         return np.full(np.shape(values[self.name]), -log_length)
 
+    def log_mass(self, draw: Values) -> float:
+        """A flat prior is normalised over the region, and drawn within it."""
+        return 0.0 if self.lags.is_flat else super().log_mass(draw)
+
     @declaration
     def declare_alone(self, writer: Writer) -> str:
         return declare_scalar(writer, self)
