@@ -109,5 +109,5 @@ def test_responses_that_share_their_weights_can_be_held_out():
     rng = np.random.default_rng(2)
     data = {"a": rng.normal(size=20), "b": rng.normal(size=20), "w": np.resize([1, 2], 20)}
     result = fit(data, ["a | weights(w) ~ 1", "b | weights(w) ~ 1"], rescor=True)
-    table = compare(result, kfold=2, jobs=1)
-    assert abs(table.elpd_kfold[0] - compare(result).elpd_loo[0]) < 15
+    table = bayesfit.compare(result, kfold=2, jobs=1)
+    assert abs(table.elpd_kfold[0] - bayesfit.compare(result).elpd_loo[0]) < 15
