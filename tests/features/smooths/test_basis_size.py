@@ -90,7 +90,7 @@ def test_a_large_gp_basis_keeps_the_posterior():
     data, formula = wave(5, 60, 0.5), "y ~ gp(x, k = 90, c = 0.8)"
     priors = {"lscale": "lognormal(-3, 0.3)", "sdgp": "lognormal(0, 0.5)"}
     tuned = fit(data, formula, priors=priors)
-    assert "weights_root" in (tuned.path / "model.stan").read_text()
+    assert "inverse_factor" in (tuned.path / "model.stan").read_text()
     assert_same_posterior(tuned, fit(data, formula, priors=priors, sampler={"tuning": "off"}))
 
 

@@ -6,16 +6,21 @@ Z'Wy, less Z'WX b for each earlier term. Levels share no rows, so Z'WZ is a smal
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 
 import numpy as np
 
 from bayesfit.arrays import Floats, Ints
+from bayesfit.compiler.pilot import Pilot
 from bayesfit.data.design import chunks
 from bayesfit.data.table import Table
 from bayesfit.stancode.writer import Writer
-from bayesfit.terms.latent import LatentGaussian, Loading
+from bayesfit.terms.curvature import Curvature
+from bayesfit.terms.latent import LatentGaussian, Loading, combined, sparse_terms
+from bayesfit.terms.node import Node, Scope
+from bayesfit.terms.predictor import Predictor
 from bayesfit.terms.term import DenseTerm
 
 # Each chunk of rows costs a pass over all the levels, so with many levels the chunks are made taller.
@@ -118,3 +123,66 @@ class NormalEquations:
             "ZtWZ": ZtWZ,
             "right_side": f"to_matrix({stacked}, {size}, {width})",
         }
+
+
+def rough_sds(latent: LatentGaussian, pilot: Pilot) -> Floats:
+    """The sd of each centred column: at the pilot's hyperparameters, or else at typical values with no correlation."""
+    scalars = pilot.model.parameters.scalars
+    names = (name for parameter in latent.hyperparameters for name in parameter.names)
+    typical = {name: scalars[name].typical()[0] if name in scalars else 0.0 for name in names}
+    point = {name: np.array([pilot.estimates.get(name) or value]) for name, value in typical.items()}
+    return np.asarray(np.linalg.norm(latent.cholesky(point)[0], axis=1))
+
+
+@dataclass(frozen=True, eq=False)
+class WorkingModel:
+    """A predictor's likelihood as weighted least squares: a sum of terms, and each row's parabola in that sum.
+
+    It only guides a change of variables, so where it is not exact it costs time alone.
+    """
+
+    pilot: Pilot
+    terms: Sequence[Node]
+    curvature: Callable[[], Curvature]  # called only if it is needed, since it takes passes over the rows
+    scales: Mapping[Node, Floats] = field(default_factory=dict)  # for sparse terms: a factor on each row
+
+    @classmethod
+    def of(cls, predictor: Predictor, pilot: Pilot) -> WorkingModel:
+        return cls(pilot, predictor.terms, partial(pilot.curvature, predictor))
+
+    @cached_property
+    def parabola(self) -> Curvature:
+        return self.curvature()
+
+    @cached_property
+    def dense(self) -> list[DenseTerm]:
+        return [term for term in self.terms if isinstance(term, DenseTerm)]
+
+    def weighted_response(self, unknown: Collection[Node], weight: Floats) -> Floats:
+        """Wy for the `unknown` terms. The others are where the pilot has them, or without one at zero."""
+        scope = Scope(self.pilot.point, self.pilot.model.rows, 1)
+        rest = (term for term in self.terms if term not in unknown and (self.pilot.point or term.is_data))
+        explained = self.parabola.at - np.ravel(sum(scope.of(term) * self.scales.get(term, 1) for term in rest))
+        return weight * explained + self.parabola.score
+
+    def add_to(self, equations: NormalEquations, latent: LatentGaussian) -> None:
+        """Adds what the rows say of these values, given the dense terms and the smaller latents."""
+        rows = self.pilot.model.rows
+        loadings = combined(self._scaled(term.loading(rows)) for term in sparse_terms(self.terms))
+        earlier = [each for each in loadings if each.latent.order < latent.order]
+        for own in (each for each in loadings if each.latent is latent):
+            weight = self.parabola.weight
+            for later in (each for each in reversed(loadings) if each.latent.order > latent.order):
+                weight = weight * self._fraction_left(own, later, weight)
+            unknown = [*self.dense, *(term for each in (*earlier, own) for term in each.terms)]
+            equations.add_predictor(own, rows, weight, self.weighted_response(unknown, weight), self.dense, earlier)
+
+    def _scaled(self, loading: Loading) -> Loading:
+        scale = self.scales.get(loading.terms[0])
+        return loading if scale is None else replace(loading, matrix=loading.matrix * scale[:, None])
+
+    def _fraction_left(self, own: Loading, later: Loading, weight: Floats) -> Floats:
+        """How much of a row's information a later latent leaves: little if nested in this one, most if crossed."""
+        signal = weight * (later.matrix**2 @ rough_sds(later.latent, self.pilot)[later.positions] ** 2)
+        cells = np.unique(later.codes * own.latent.size + own.codes, return_inverse=True)[1]
+        return 1 - np.bincount(cells, signal)[cells] / (1 + np.bincount(later.codes, signal)[later.codes])

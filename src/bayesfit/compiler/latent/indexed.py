@@ -51,22 +51,14 @@ class PartiallyNonCentredLevels:
 
     def stan(self, writer: Writer) -> Vector:
         first, size = self.scalars[0], writer.size("n_levels", len(self.scalars))
-        prior, is_log = first.prior, _is_lognormal(first)
+        prior, is_log = first.prior, first.prior.kind == "lognormal"
         texts = ("mu", "sigma") if is_log else (prior.distribution.centre, prior.distribution.width)
         centre, width = (prior_code(writer, first, prior.derived(text), "levels_prior#") for text in texts)
         name = writer.name("log_levels" if is_log else "levels")
-        writer.fragment(
-            "latent_indexed",
-            self.about,
-            J=size,
-            values=name,
-            centre=centre.operand(Precedence.PRODUCT),
-            width=width,
-            ZtWZ=writer.data("ZtWZ", self.ZtWZ, size, about="the precision that each level's rows give it"),
-            ZtWy=writer.data("ZtWy", self.ZtWy, size),
-            raw=writer.standard("levels_raw", {size: len(self.scalars)}),
-            sds=writer.name("levels_sd"),
-        )
+        ZtWZ = writer.data("ZtWZ", self.ZtWZ, size, about="the precision that each level's rows give it")
+        slots = {"J": size, "ZtWZ": ZtWZ, "ZtWy": writer.data("ZtWy", self.ZtWy, size), "sds": writer.name("levels_sd")}
+        raw, centre = writer.standard("levels_raw", {size: len(self.scalars)}), centre.operand(Precedence.PRODUCT)
+        writer.fragment("latent_indexed", self.about, values=name, raw=raw, centre=centre, width=width, **slots)
         if is_log:
             writer.add("model", f"target += sum({name});", "the Jacobian of exp")
             name = writer.define("transformed parameters", f"vector[{size}]", "levels", f"exp({name})", self.about)
@@ -96,10 +88,6 @@ class LevelByRow:
         return Code(reduce("append_row({}, {})".format, parts), True).at(index, True)
 
 
-def _is_lognormal(scalar: Scalar) -> bool:
-    return scalar.prior.kind == "lognormal"
-
-
 def _equations(node: Levels, pilot: Pilot, plan: Plan, is_log: bool) -> tuple[Floats, Floats]:
     """Z'WZ and Z'Wy of every level or of its logarithm, where a pilot has measured them."""
     equations = NormalEquations.zeros(len(node.scalars), 1)
@@ -114,7 +102,7 @@ def _equations(node: Levels, pilot: Pilot, plan: Plan, is_log: bool) -> tuple[Fl
 
 def _vector(node: Levels, role: str, levels: list[int], pilot: Pilot, plan: Plan) -> Part[Vector]:
     scalars = [node.scalars[level] for level in levels]
-    first, is_log = scalars[0], _is_lognormal(scalars[0])
+    first, is_log = scalars[0], scalars[0].prior.kind == "lognormal"
     is_unbounded = not first.limits(1) and len(first.limits(0)) == (1 if is_log else 0)  # as it is sampled
     if first.referents and is_unbounded and plan.tuning.latents != "centred":
         ZtWZ, ZtWy = _equations(node, pilot, plan, is_log)
@@ -135,7 +123,6 @@ def vectorise_levels(model: Model, pilot: Pilot, plan: Plan) -> Plan:
         for vector, levels in vectors.items():
             plan = plan.with_forms({node.scalars[level]: Element(vector, i) for i, level in enumerate(levels)})
         places = np.argsort([*(level for levels in vectors.values() for level in levels), *singles])
-        plan = plan.with_forms(
-            {node: LevelByRow(node, role, list(vectors), [node.scalars[i] for i in singles], places)}
-        )
+        form = LevelByRow(node, role, list(vectors), [node.scalars[level] for level in singles], places)
+        plan = plan.with_forms({node: form})
     return plan

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from functools import partial, reduce
 
 import numpy as np
@@ -10,13 +10,13 @@ from markupsafe import Markup
 
 from bayesfit.arrays import Floats, Numeric
 from bayesfit.data import weighted
-from bayesfit.data.design import Design, is_far_from_zero
+from bayesfit.data.design import Design, DesignColumn, is_far_from_zero
 from bayesfit.data.factors import Grouping
 from bayesfit.data.table import Table
 from bayesfit.errors import InputError
 from bayesfit.features.groups.block import GroupBlock, GroupColumn
-from bayesfit.features.groups.centring import lower_columns, uncentring
 from bayesfit.formula.expand import GroupTerms
+from bayesfit.formula.tree import names_in
 from bayesfit.notation.mathml import applied, below, bracketed, listed, number, parameter, word
 from bayesfit.notation.symbols import Line, Notation, distribution, product, subscript
 from bayesfit.parameters.centring import GroupSd
@@ -121,13 +121,13 @@ class GroupTerm(LatentTerm):
             return
         matrix = np.hstack([term.centred_on[1].matrix(self.rows) for term in terms])
         is_correlated = len({block.columns[i].clique for i in positions}) == 1
-        lower = lower_columns(columns, matrix) if is_correlated else [[] for _ in columns]
+        lower = _lower_columns(columns, matrix) if is_correlated else [[] for _ in columns]
         moved = [block.columns[positions[j]].sd for j in sorted(set().union(*lower))]
         named = {name for prior in parameters.given.values() for name in prior.references}
         stated = [sd for sd in moved if sd.name in named or _is_stated_at_zero(sd, parameters)]
         if moved and not stated:
             found = context.columns.fitted_state.recall(
-                f"centring of {moved[0].name}", lambda: uncentring(matrix, lower, self.weights).tolist()
+                f"centring of {moved[0].name}", lambda: _uncentring(matrix, lower, self.weights).tolist()
             )
             block.uncentring[np.c_[positions], positions] = found
             for sd in moved:
@@ -205,3 +205,33 @@ class GroupTerm(LatentTerm):
 def _is_stated_at_zero(sd: GroupSd, parameters: ParameterTable) -> bool:
     keys = parameters.matches([*sd.keys[:-1], sd.centred_key, sd.name])
     return bool(keys) and keys[-1:] != parameters.matches([sd.centred_key])
+
+
+def _lower_columns(columns: Sequence[DesignColumn], matrix: Floats) -> list[list[int]]:
+    """For each column, the earlier ones that a shift of its predictors' origins would mix into it.
+
+    Those are the terms in the same predictors or fewer: the intercept and `x` for `x:z` or `I(x^2)`. A
+    factor with all its levels stands in for an intercept.
+    """
+    terms = [column.term for column in columns]
+    whole = {term for term in set(terms) if np.all(matrix[:, np.equal(terms, term)].sum(axis=1) == 1)}
+    names = [set() if column.term in whole else set(names_in(*column.product)) for column in columns]
+    rank = [(len(own), terms.index(term)) for own, term in zip(names, terms, strict=True)]
+    return [[j for j, other in enumerate(names) if other <= own and rank[j] < rank[i]] for i, own in enumerate(names)]
+
+
+def _uncentring(matrix: Floats, lower: list[list[int]], weights: Floats | None) -> Floats:
+    """T such that each column of `matrix @ T` is its residual on the lower ones.
+
+    T also takes the coefficients of those residuals to the coefficients of `matrix`.
+    """
+    change = np.eye(len(lower))
+    residuals = matrix * (1.0 if weights is None else np.sqrt(weights)[:, None])
+    for i in sorted(range(len(lower)), key=lambda i: len(lower[i])):
+        if lower[i]:
+            norms = np.linalg.norm(residuals[:, lower[i]], axis=0)
+            norms[norms == 0] = 1
+            slopes = np.linalg.lstsq(residuals[:, lower[i]] / norms, residuals[:, i])[0] / norms
+            residuals[:, i] -= residuals[:, lower[i]] @ slopes
+            change[:, i] -= change[:, lower[i]] @ slopes
+    return change

@@ -12,9 +12,7 @@ from bayesfit.arrays import Floats, Numeric
 from bayesfit.data.table import Table
 from bayesfit.errors import InputError
 from bayesfit.features.smooths.basis_size import WorkingData, simplest_adequate
-from bayesfit.features.smooths.by import By
-from bayesfit.features.smooths.gp_forecast import ANCHORS, continued
-from bayesfit.features.smooths.penalised import Penalised, SmoothCall
+from bayesfit.features.smooths.penalised import By, Penalised, SmoothCall
 from bayesfit.formula.tree import Call, Text, show
 from bayesfit.parameters.base import Values
 from bayesfit.parameters.scalar import Scalar
@@ -41,6 +39,11 @@ SHORTER = 0.7  # a new basis resolves length scales down to this fraction of the
 SAME_SCALE = 0.1  # a change in its logarithm that is not worth another fit
 FEW_LENGTHS = 5  # length scales in the range; fewer cannot bound the process's sd
 SHORT_LENGTHS = 0.1 * 2 ** (-np.arange(10) / 2)  # in ranges: those that this prior, or the basis, may hide
+# A forecast is drawn given the curve at these distances inward from the edge of the basis's reach, in length scales.
+# Further values would add almost nothing to what these say.
+ANCHORS = 0.5 * np.arange(8)
+JITTER = 1e-9  # keeps the correlations of close anchors invertible
+FEATURES = 32  # cosines in a path: enough for their sum to be near normal
 
 
 def _rates(size: int, boundary: float) -> Floats:
@@ -60,6 +63,27 @@ def _basis_for(length: float) -> tuple[int, float]:
     """The k and c for length scales around this one. A short one needs little room beyond the data."""
     boundary = float(np.clip(math.ceil(20 * (0.5 + 6 * length)) / 20, LEAST_BOUNDARY, FIRST_BOUNDARY))
     return max(_size_for(SHORTER * length, boundary), FIRST_SIZE), boundary
+
+
+def _correlation(a: Floats, b: Floats) -> Floats:
+    return np.exp(-((a[..., :, None] - b[..., None, :]) ** 2) / 2)
+
+
+def _continued(anchors: Floats, known: Floats, wanted: Floats, rng: np.random.Generator) -> Floats:
+    """A process of unit sd and length scale at `wanted`, given its `known` values at `anchors`. Draws come first.
+
+    Matheron's rule corrects a path of random Fourier features (Wilson et al., 2020). The path does not depend on
+    the places that are wanted, so chunks of rows agree.
+    """
+    rates, phases = rng.standard_normal((FEATURES, len(known), 1)), rng.uniform(0, 2 * np.pi, (FEATURES, len(known), 1))
+
+    def path(x: Floats) -> Floats:
+        return np.sqrt(2 / FEATURES) * sum(np.cos(rate * x + phase) for rate, phase in zip(rates, phases, strict=True))
+
+    gram = _correlation(anchors, anchors) + JITTER * np.eye(len(ANCHORS))
+    weights = np.linalg.solve(gram, (known - path(anchors))[..., None])
+    found: Floats = path(wanted) + (_correlation(wanted, anchors) * weights.swapaxes(1, 2)).sum(axis=2)
+    return found
 
 
 class HilbertTerm(Penalised):
@@ -84,7 +108,7 @@ class HilbertTerm(Penalised):
                 weights = self.coefficients(scope.values)
                 known = np.column_stack([(process.basis(side * at) * weights).sum(axis=1) for at in anchors.T])
                 rng = stream(scope.seed, f"{self.about} beyond its basis", side + 1)
-                curve = sd * continued(anchors / length, known / sd, side * places / length, rng)
+                curve = sd * _continued(anchors / length, known / sd, side * places / length, rng)
                 found = np.where(far, curve * process.by.matrix(scope.rows)[:, self.index], found)
         return found
 

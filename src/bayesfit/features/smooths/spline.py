@@ -14,8 +14,7 @@ from bayesfit.data.design import chunks
 from bayesfit.data.table import Table
 from bayesfit.errors import InputError
 from bayesfit.features.smooths.basis_size import WorkingData, doublings, simplest_adequate
-from bayesfit.features.smooths.by import By
-from bayesfit.features.smooths.penalised import Penalised, SmoothCall
+from bayesfit.features.smooths.penalised import By, Penalised, SmoothCall
 from bayesfit.formula.tree import Call, Text, show
 from bayesfit.frozen import Frozen
 from bayesfit.parameters.base import Values
