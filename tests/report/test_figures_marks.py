@@ -13,8 +13,8 @@ from bayesfit.report.figures.distributions import bin_edges
 from bayesfit.report.figures.forest import Forest, draw_forests, forest_figure
 from bayesfit.report.figures.scale import spelled
 from bayesfit.report.figures.sheet import Sheet
+from bayesfit.report.figures.statistics import survival_curve
 from bayesfit.report.figures.style import render, styled
-from bayesfit.report.figures.survival import survival_curve
 from report.helpers import ODD, assert_legible, legend, row_labels, sticks, xy
 
 

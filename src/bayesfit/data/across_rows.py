@@ -50,7 +50,7 @@ def by_group(columns: Columns, call: Call) -> Floats:
         order = np.argsort(groups, kind="stable")
         ends = np.searchsorted(groups[order], np.arange(len(labels)))
         parts = np.split(np.broadcast_to(values, len(groups))[order], ends)[1:]
-        return np.array([summary_of(call, part, rest) for part in parts])
+        return np.array([summary_of(call, part, *rest) for part in parts])
 
     def learn() -> dict[str, float | None]:
         return {key: x if np.isfinite(x) else None for key, x in zip(labels, computed().tolist(), strict=True)}

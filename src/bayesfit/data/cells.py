@@ -15,7 +15,7 @@ from typing import TypeAlias
 import numpy as np
 
 from bayesfit.arrays import Bools, Floats, Ints
-from bayesfit.data import clock, dates, numerals
+from bayesfit.data import dates, numerals
 from bayesfit.data.missing_codes import SHEET_ERRORS
 from bayesfit.data.table import MISSING_LABELS, Column, spell
 
@@ -51,7 +51,7 @@ def cell(value: object) -> Cell:
     if isinstance(value, np.datetime64 | np.timedelta64):
         return cell(value.astype(f"{value.dtype.char}8[us]").item())
     if isinstance(value, time | timedelta):
-        return clock.Seconds.of(value)
+        return dates.Seconds.of(value)
     if isinstance(value, bool | np.bool_):
         return "TRUE" if value else "FALSE"
     if isinstance(value, Integral) and abs(int(value)) >= LARGEST_WHOLE:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
@@ -9,15 +10,15 @@ import numpy as np
 
 from bayesfit.arrays import Floats, Numeric
 from bayesfit.data.across_rows import by_group
-from bayesfit.data.cut import cut
 from bayesfit.data.dates import SECONDS_A_DAY
 from bayesfit.data.fitted_state import FittedState
 from bayesfit.data.table import Column, Table
 from bayesfit.errors import InputError
+from bayesfit.formula.arguments import Arguments
 from bayesfit.formula.evaluate import Evaluator, is_text
 from bayesfit.formula.functions import CONSTANTS, SHORTHANDS, SUMMARIES
 from bayesfit.formula.parse import template
-from bayesfit.formula.tree import Call, Name, Text, Tree, label, show, substitute
+from bayesfit.formula.tree import Call, ListOf, Name, Text, Tree, label, show, spell, substitute
 from bayesfit.frozen import Frozen
 
 TRUTH = {"true": 1.0, "false": 0.0}
@@ -110,7 +111,7 @@ class Columns(Evaluator, Frozen):
         if isinstance(tree, Name) and (tree.name in self.table or tree.name not in CONSTANTS):
             return self.table.column(tree.name, tree.where)
         if isinstance(tree, Call) and tree.function == "cut":
-            return cut(tree, self, len(self.table))
+            return _cut(tree, self, len(self.table))
         value = self(tree)
         if not is_text(value):
             return Column(np.broadcast_to(value * 1.0, len(self.table)))
@@ -140,3 +141,23 @@ def _date(text: Text) -> Numeric:
         return np.float64(np.datetime64(text.value, "s").astype(float) / SECONDS_A_DAY)
     except ValueError:
         raise InputError(f'"{text.value}" is not a date', text.where, 'Write it as "2020-12-31".') from None
+
+
+def _cut(call: Call, evaluator: Evaluator, count: int) -> Column:
+    """The interval that holds each number. There is one beyond each outer break, and empty ones are no levels."""
+    given = Arguments(call, ("x", "breaks", "labels", "right"), 2)
+    breaks, is_right = given.numbers("breaks", evaluator), given.flag("right", True)
+    if not (isinstance(given["breaks"], ListOf) and breaks and np.all(np.diff(breaks) > 0)):
+        raise given.wrong("breaks", "a list of rising numbers, such as [18, 65]")
+    ends = list(dict.fromkeys([-np.inf, *breaks, np.inf]))
+    form = "({},{}]" if is_right else "[{},{})"
+    names = [form.format(*(spell(float(f"{end:.12g}")) for end in pair)) for pair in itertools.pairwise(ends)]
+    if labels := given.get("labels"):
+        texts = [item.value for item in labels.children() if isinstance(item, Text)]
+        if len(set(texts)) != len(texts) or len(texts) not in (len(names), len(breaks) - 1):
+            raise given.wrong("labels", f"a list of {len(names)} different texts, one for each interval")
+        start = 0 if len(texts) == len(names) else ends.index(breaks[0])
+        names[start : start + len(texts)] = texts
+    x = np.broadcast_to(evaluator.number(given["x"]), count)
+    codes = np.where(np.isnan(x), -1, np.searchsorted(ends[1:-1], x, "left" if is_right else "right"))
+    return Column(None, codes, tuple(names), levels=tuple(names), is_ordered=True).compacted()

@@ -10,7 +10,7 @@ from math import isnan, nan
 
 import numpy as np
 
-from bayesfit.data import clock, dates, numerals
+from bayesfit.data import dates, numerals
 from bayesfit.data.cells import Cell, Cells, label
 from bayesfit.data.read_options import ReadOptions
 from bayesfit.data.table import Column, spell
@@ -26,7 +26,7 @@ def interpret(cells: Cells, options: ReadOptions, marks: Collection[str], fitted
     """`marks` are the decimal marks of the whole file, and `fitted` is the convention of a fitted namesake."""
     if not cells.is_numeric:
         return _as_dates(cells, options.dates, fitted) or _as_times(cells, fitted) or cells.labelled()
-    if any(isinstance(value, clock.Seconds) for value in cells.values):
+    if any(isinstance(value, dates.Seconds) for value in cells.values):
         return _as_typed_times(cells)
     if figures := _without_percent_signs(cells):
         column = interpret(figures, options, marks, fitted)
@@ -49,20 +49,20 @@ def _without_percent_signs(cells: Cells) -> Cells | None:
 def _as_typed_times(cells: Cells) -> Column:
     if plain := [value for value in cells.values if type(value) is float and value]:
         raise Unsettled(spell(plain[0]), "is a plain number among times", "Give all the cells one format.")
-    return clock.counting_seconds(_as_numbers(cells, "."))
+    return dates.counting_seconds(_as_numbers(cells, "."))
 
 
 def _as_times(cells: Cells, fitted: str) -> Column | None:
     """A few times that recur, such as those of sessions, are labels."""
     texts = cells.stated
-    found = {text: value for text in texts if ":" in text and (value := clock.seconds(text)) is not None}
+    found = {text: value for text in texts if ":" in text and (value := dates.seconds(text)) is not None}
     weights = [texts[text] for text in found]
-    if 2 * sum(weights) <= sum(texts.values()) or not (fitted == clock.CONVENTION or numerals.are_many(weights)):
+    if 2 * sum(weights) <= sum(texts.values()) or not (fitted == dates.CLOCK or numerals.are_many(weights)):
         return None
-    if text := clock.ambiguous(list(found)):
+    if text := dates.ambiguous_time(list(found)):
         raise Unsettled(text, "could be hours and minutes, or minutes and seconds", "Write each as h:mm:ss.")
     numbers = np.array([found.get(str(value), nan) for value in cells.values])
-    return clock.counting_seconds(replace(cells.labelled(), numbers=numbers[cells.codes]))
+    return dates.counting_seconds(replace(cells.labelled(), numbers=numbers[cells.codes]))
 
 
 def _decimal_mark(cells: Cells, in_file: Collection[str], fitted: str) -> str:

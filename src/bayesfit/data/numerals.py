@@ -11,10 +11,7 @@ from math import nan
 _PLAIN = re.compile(r"[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?|inf|infinity)", re.I | re.A)
 MOST_LEVELS = 12  # more distinct values than this are measurements, not the levels of a design
 _SPACERS = " \u00a0\u202f\u2009'’"
-_TO_PLAIN = {
-    ".": str.maketrans("−–", "--", _SPACERS + ","),
-    ",": str.maketrans("−–,", "--.", _SPACERS + "."),
-}
+_TO_PLAIN = {".": str.maketrans("−–", "--", _SPACERS + ","), ",": str.maketrans("−–,", "--.", _SPACERS + ".")}
 
 
 @cache

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesfit.data import clock
+from bayesfit.data import dates
 from bayesfit.data.assemble import assemble
 from bayesfit.data.cells import Cells, categorical, cell, label, trim
 from bayesfit.data.dates import SECONDS_A_DAY
@@ -151,7 +151,7 @@ _R_CLASSES = {
     "ordered": _factor,
     "Date": lambda days, attributes: _moments(_floats(days) * SECONDS_A_DAY),
     "POSIXct": lambda seconds, attributes: _moments(_floats(seconds)),
-    "difftime": lambda counts, attributes: clock.counting_seconds(
+    "difftime": lambda counts, attributes: dates.counting_seconds(
         Column(_floats(counts) * _SECONDS[attributes["units"][0]])
     ),
     "haven_labelled": _haven_labelled,

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from bayesfit.data import buffers, clock
+from bayesfit.data import buffers, dates
 from bayesfit.data.assemble import assemble
 from bayesfit.data.cells import LARGEST_WHOLE, Cell, Cells, categorical, cell, trim
 from bayesfit.data.read_options import ReadOptions
@@ -76,7 +76,7 @@ def _from_arrow(column: pa.ChunkedArray, field: pa.Field) -> Cells | Column:
         return Column(_as_written(column))
     if types.is_duration(kind) or types.is_time(kind):
         ticks = column.cast(pa.int32() if types.is_time32(kind) else pa.int64()).cast(pa.float64(), safe=False)
-        return clock.counting_seconds(Column(buffers.floats(ticks) / _PER_SECOND[kind.unit]))
+        return dates.counting_seconds(Column(buffers.floats(ticks) / _PER_SECOND[kind.unit]))
     if types.is_integer(kind):
         numbers = buffers.floats(column.cast(pa.float64(), safe=False))
         if not (np.abs(numbers) >= LARGEST_WHOLE).any():
@@ -131,7 +131,7 @@ def from_python(values: Any) -> Cells | Column:
         if dtype.kind == "f" or not (np.abs(numbers) >= LARGEST_WHOLE).any():
             return Column(numbers)
     elif isinstance(dtype, np.dtype) and dtype.kind == "m":
-        return clock.counting_seconds(Column(np.asarray(values) / np.timedelta64(1, "s")))
+        return dates.counting_seconds(Column(np.asarray(values) / np.timedelta64(1, "s")))
     elif isinstance(dtype, np.dtype) and dtype.kind == "M":
         values = np.asarray(values).astype("datetime64[us]").tolist()
     else:

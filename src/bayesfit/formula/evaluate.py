@@ -48,7 +48,7 @@ def _arity(call: Call, count: int) -> None:
         raise InputError(f"{call.function}() takes {wanted}, given by position", call.where, remedy)
 
 
-def summary_of(call: Call, values: Numeric, arguments: list[Numeric]) -> float:
+def summary_of(call: Call, values: Numeric, *arguments: Numeric) -> float:
     """The summary that the call names, such as a mean, of the values that are not missing."""
     values = np.ravel(values)
     values = values[~np.isnan(values)]
@@ -146,7 +146,7 @@ class Evaluator:
             return FUNCTIONS[name].value(*map(self.number, arguments))
         if name in SUMMARIES:
             _arity(call, 1 + (name == "quantile"))
-            return np.float64(self.summary(call, lambda: self._summarize(call)))
+            return np.float64(self.summary(call, lambda: summary_of(call, *map(self.number, arguments))))
         if name in SHORTHANDS:
             _arity(call, 1)
             return self.value(template(SHORTHANDS[name], x=arguments[0]))
@@ -162,7 +162,3 @@ class Evaluator:
             return np.asarray(_unknown(self.value(arguments[0])), dtype=float)
         known = [each for each in KNOWN_FUNCTIONS if each != "is.na"]  # R's spelling is accepted, not taught
         raise InputError(f'no function named "{name}"', call.where, suggest(name, known, "The functions are"))
-
-    def _summarize(self, call: Call) -> float:
-        values, *rest = map(self.number, call.arguments)
-        return summary_of(call, values, rest)

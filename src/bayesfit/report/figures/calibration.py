@@ -19,7 +19,6 @@ from bayesfit.posterior.uniformity import POINTS, Uniformity, counts_below
 from bayesfit.report.figures.observed import copies
 from bayesfit.report.figures.options import Options
 from bayesfit.report.figures.outcome import Outcome, outcomes
-from bayesfit.report.figures.panel import Panel
 from bayesfit.report.figures.scale import Scale
 from bayesfit.report.figures.sheet import MAX_PANELS, Sheet
 from bayesfit.report.figures.style import BLUE, GREY, INK, VERMILLION, percent, styled, tint
@@ -28,8 +27,7 @@ MOST_ROWS = 10_000  # each takes a smoothing of its importance weights
 LEVEL, HIGH_K = 0.95, 0.7  # above this Pareto k, importance sampling is unreliable
 
 
-def _panel(sheet: Sheet, label: str, title: str = "") -> Panel:
-    return sheet.panel(Scale(label, is_tight=True), Scale("ECDF less uniform"), title)
+DIFFERENCE = Scale("ECDF less uniform")
 
 
 @styled()
@@ -45,7 +43,7 @@ def calibration_figure(
     for name in names:
         lower, upper, found = (np.pad(values - points, 1) for values in (*band, ecdfs[name]))
         shade, key = (VERMILLION, "Not calibrated") if name in failed else (BLUE, "Calibrated")
-        panel = _panel(sheet, "Share of the posterior below the truth", name)
+        panel = sheet.panel(Scale("Share of the posterior below the truth", is_tight=True), DIFFERENCE, name)
         panel.band(x, lower, upper, "band", color=tint(GREY, 0.25))
         panel.rule("uniform", y=0)
         panel.line(x, found, "ecdf", color=shade, linewidth=1.2)
@@ -84,7 +82,7 @@ def loo_pit(sheet: Sheet, runs: Sequence[Run], options: Options) -> None:
             # The band is for whole rows, so a fraction of one is kept with that chance.
             positions = positions[np.random.default_rng(0).random(len(weights)) * weights.max() < weights]
             pit, k = _transforms(run, outcome, positions, options.seed)
-            panel = _panel(sheet, f"LOO-PIT of {outcome.name}")
+            panel = sheet.panel(Scale(f"LOO-PIT of {outcome.name}", is_tight=True), DIFFERENCE)
             counts = (*Uniformity(len(pit)).band(1 - LEVEL), counts_below(pit))
             lower, upper, found = (np.pad(each / len(pit) - POINTS, 1) for each in counts)
             panel.band(grid, lower, upper, "envelope", color=tint(INK, 0.12))

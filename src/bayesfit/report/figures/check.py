@@ -18,17 +18,15 @@ from bayesfit.posterior.intervals import interval_of
 from bayesfit.posterior.run import Run
 from bayesfit.report.description import split_rows
 from bayesfit.report.figures.axis_values import evenly
-from bayesfit.report.figures.density import height
 from bayesfit.report.figures.distributions import MOST_BARS, density_curve
 from bayesfit.report.figures.forest import Forest, draw_forests, point_and_intervals
 from bayesfit.report.figures.observed import copies, note_groups, rows_afforded, samples_of, scope_on, whole_groups
 from bayesfit.report.figures.options import Options
 from bayesfit.report.figures.outcome import Outcome, outcomes
-from bayesfit.report.figures.scale import Scale, bulk
+from bayesfit.report.figures.scale import Scale, bulk, height
 from bayesfit.report.figures.sheet import Sheet
-from bayesfit.report.figures.statistics import statistic
+from bayesfit.report.figures.statistics import statistic, survival_curve
 from bayesfit.report.figures.style import BLUE, INK, SKY, Look, percent, tint
-from bayesfit.report.figures.survival import survival_curve
 from bayesfit.terms.node import Scope
 
 # More curves hide each other, and more draws move no interval visibly.

@@ -17,20 +17,34 @@ from bayesfit.posterior.new_rows import Rows, fitted_column
 from bayesfit.posterior.predict import Summary, draws_of, scope_for, summary_of, unseen_groups
 from bayesfit.posterior.quantities import Quantity
 from bayesfit.posterior.run import Run
-from bayesfit.report.figures.change_points import add_change_points
+from bayesfit.report.figures.distributions import density_curve
 from bayesfit.report.figures.observed import binned, facet_title, jitter, note_groups, sampled
 from bayesfit.report.figures.outcome import Outcome
 from bayesfit.report.figures.panel import Panel
 from bayesfit.report.figures.ribbons import BANDWIDTH, COUNTS_BANDWIDTH, Ribbon, evened, with_errors
 from bayesfit.report.figures.scale import Scale, bulk
 from bayesfit.report.figures.sheet import Sheet
-from bayesfit.report.figures.style import BLUE, COLOURS, GREY, INK, MARKERS, Look, percent
+from bayesfit.report.figures.style import (
+    BLUE,
+    COLOURS,
+    GREEN,
+    GREY,
+    INK,
+    MARKERS,
+    ORANGE,
+    PINK,
+    VERMILLION,
+    Look,
+    percent,
+)
 from bayesfit.report.figures.targets import Target
 from bayesfit.report.figures.view import View
 from bayesfit.terms.node import Scope
 
 CELLS, QUICK_CELLS, LEAST_DRAWS = 2**22, 2**20, 400  # draws times rows that are held at once
 PRIOR_LINES, SHARE_BINS, MOST_WIDE_RIBBONS = 50, 10, 3  # with more, each hides the others
+CHANGE_COLOURS = (ORANGE, GREEN, PINK, VERMILLION)
+CHANGE_HEIGHT = 0.14  # of a change point's density, as a share of the panel's
 
 
 @dataclass(frozen=True)
@@ -141,7 +155,7 @@ class Curves:
                     narrow, broad = (series.ribbon(each) if each else None for each in (centre, wide))
                     self._draw_series(panel, series, target, narrow, broad, None if lines is None else series.of(lines))
                 panel.series = ""
-                add_change_points(sheet, panel, self.run, view, level, self.scope)
+                _add_change_points(sheet, panel, self.run, view, level, self.scope)
 
     def _draw_series(
         self,
@@ -315,3 +329,27 @@ class Curves:
         panel.reach(bulk(ys, 3 if self.run.is_prior else 50))
         source, shade = "prior" if self.run.is_prior else "posterior", GREY if series.name else self.plain
         self.sheet.line_key(f"{len(ys)} draws from the {source}", color=shade, linewidth=0.8)
+
+
+def _add_change_points(sheet: Sheet, panel: Panel, run: Run, view: View, level: str, scope: Scope) -> None:
+    """Draws the change points if the panel runs along their axis. The facet of a group shows that group's own."""
+    axis = run.model.axis
+    if not (axis and axis.change_points and view.x and view.x.name == axis.column):
+        return
+    kept = run.model.nodes if scope.groups is None else scope.groups
+    facet = view.facet.name if view.facet else ""
+    is_by_group = any(node.grouping and node.grouping.name == facet for node in kept)
+    low, high, _ = panel.spans["y"]
+    panel.reach([low * (low / high) ** CHANGE_HEIGHT if panel.y.is_log else low - CHANGE_HEIGHT * (high - low)])
+    for number, (name, array) in enumerate(axis.change_points.items()):
+        draws, shade = run.values[name], CHANGE_COLOURS[number % len(CHANGE_COLOURS)]
+        if array and is_by_group and level in (levels := run.arrays[array].get(facet, [])):
+            draws = draws + run.values[array][:, [levels.index(level)]].ravel()
+        x, heights = density_curve(draws, (draws.min(), draws.max()))
+        if len(x):
+            foot = panel.axes.get_xaxis_transform()
+            look = {"facecolor": shade, "edgecolor": shade, "linewidth": 0.6, "alpha": 0.7, "transform": foot}
+            panel.band(x, np.zeros(len(x)), CHANGE_HEIGHT * heights / heights.max(), name, False, **look)
+        else:
+            panel.rule(name, x=float(draws[0]), color=shade)
+        sheet.area_key(name, color=shade, alpha=0.7)

@@ -1,4 +1,4 @@
-"""The data before any fit: each column's distribution, and the response against each predictor."""
+"""Figures of the rows themselves: each column's distribution, the response against each predictor, and classes."""
 
 from __future__ import annotations
 
@@ -9,16 +9,21 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from bayesfit.arrays import Floats, Ints
-from bayesfit.errors import Location
+from bayesfit.errors import InputError, Location
 from bayesfit.formula.tree import names_in
 from bayesfit.model.model import Model
+from bayesfit.posterior.quantities import classes_of
+from bayesfit.posterior.run import Run
 from bayesfit.report.description import coded, described_columns, is_angle, numbers_of, split_rows
-from bayesfit.report.figures.observed import facet_title, jitter, note_weights, sampled
+from bayesfit.report.figures.observed import facet_title, jitter, note_weights, require_response, sampled, samples_of
+from bayesfit.report.figures.options import Options
+from bayesfit.report.figures.outcome import outcomes
 from bayesfit.report.figures.scale import Scale
 from bayesfit.report.figures.sheet import Sheet
-from bayesfit.report.figures.style import COLOURS, MARKERS, styled, tint
+from bayesfit.report.figures.style import COLOURS, MARKERS, colour, styled, tint
 
 MOST_LEVELS = 24  # whose names fit along an axis
+CLASS_DRAWS = 200  # only their mean is shown
 
 
 def placed(
@@ -69,3 +74,27 @@ def data_figure(model: Model, by: str | None = None, columns: Sequence[str] = ()
     for k, level in enumerate(levels if levels[1:] else []):
         sheet.point_key(facet_title(by, level), color=COLOURS[k], marker=MARKERS[k])
     return sheet.finish()
+
+
+def classes(sheet: Sheet, runs: Sequence[Run], options: Options) -> None:
+    """Draws a mixture's rows along the response or a column, shared among the classes by their probabilities."""
+    options.check_type("link")
+    for run in sheet.each(runs):
+        require_response(run, "classes")
+        if not (mixtures := [each for each in outcomes(run, options.of, options.type) if each.likelihood.classes]):
+            raise InputError(f"{run.path} is not a mixture, so it has no classes", remedy="Try plot check.")
+        for outcome, sample in samples_of(sheet, mixtures, options, CLASS_DRAWS):
+            likelihood, weights = outcome.likelihood, sample.weights
+            response, chances = likelihood.response, classes_of(likelihood)(sample.scope).mean(axis=0)
+            scale, x = outcome.scale(levels=tuple(response.levels)), outcome.observed(sample.scope.rows)
+            if options.x:
+                scale, x, _ = placed(run.model, options.x, sample.positions, Location.of_option("--x", options.x))
+            edge = {"edgecolor": "white", "linewidth": 0.4}
+            layers = (
+                (name, weights * chances[:, k], edge | {"facecolor": colour(k)})
+                for k, name in enumerate(likelihood.classes)
+            )
+            sheet.panel(scale, Scale("Rows", from_zero=True)).stack(x, weights.sum(), layers)
+            for k, name in enumerate(likelihood.classes):
+                sheet.area_key(name, color=colour(k))
+    sheet.caption("Each row is shared among the classes by its probability of being in each.")

@@ -23,12 +23,6 @@ from bayesfit.report.figures.sheet import Sheet
 from bayesfit.report.term_words import term_words
 
 
-def _population(name: str, ratios: Mapping[str, str]) -> tuple[str, str]:
-    """The quantity and grouping of a population-level parameter's panel. Each kind of ratio has a panel."""
-    words = ratios.get(name, AS_FITTED) if ratios else "value"
-    return words[0].upper() + words[1:], ""
-
-
 def _places(run: Run, selection: Selection, ratios: Mapping[str, str]) -> Iterator[tuple[tuple[str, str], str]]:
     """Gives the quantity and the grouping of each name's panel, and its label there."""
     deviations = {}
@@ -41,7 +35,9 @@ def _places(run: Run, selection: Selection, ratios: Mapping[str, str]) -> Iterat
             notes = zip(block.notes["term"], block.notes["group"], block.notes["level"], strict=True)
             yield from (((term, group), level) for term, group, level in notes)
         else:
-            yield from (deviations.get(name, (_population(name, ratios), name)) for name in block.names)
+            for name in block.names:
+                words = ratios.get(name, AS_FITTED) if ratios else "value"  # each kind of ratio has a panel
+                yield deviations.get(name, ((words[0].upper() + words[1:], ""), name))
 
 
 def _first_groups(sheet: Sheet, run: Run, selection: Selection) -> Selection:

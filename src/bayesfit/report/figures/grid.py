@@ -14,9 +14,8 @@ from bayesfit.data.read import read_bytes, read_table
 from bayesfit.errors import InputError
 from bayesfit.posterior.run import Run
 from bayesfit.posterior.select import of_columns
-from bayesfit.report.figures.density import height
 from bayesfit.report.figures.options import Options
-from bayesfit.report.figures.scale import Scale
+from bayesfit.report.figures.scale import Scale, height
 from bayesfit.report.figures.sheet import Sheet
 from bayesfit.report.figures.style import BLUE, INK, ORANGE, Look, tint
 

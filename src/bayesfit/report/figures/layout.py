@@ -6,7 +6,7 @@ import math
 import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from matplotlib.artist import Artist
@@ -24,15 +24,6 @@ EDGE, GAP, LINE, TICK, LEGEND_KEY = 0.12, 0.22, 0.17, 0.08, 0.5
 TITLE_LINE, CAPTION_LINE = 0.2, 0.14
 NARROWEST, LEAST_PANEL = 4.2, 0.3
 RESIZINGS = 3  # labels take other room once their panels have another size
-
-
-class Margins(NamedTuple):
-    """The room that a panel's labels take."""
-
-    left: float
-    right: float
-    top: float
-    bottom: float
 
 
 def _wrapped(text: str, inches: float, size: float, letter: float = 0.58) -> list[str]:
@@ -189,8 +180,8 @@ def _margin_widths(panel: Panel) -> list[float]:
     return [text_width([*texts, title], SMALL) + 2 * TICK for title, texts in panel.margin.items()]
 
 
-def _dress(panel: Panel, shows_x: bool, shows_y: bool) -> Margins:
-    """Sets ticks and labels, less those that a neighbour on the same scale shows."""
+def _dress(panel: Panel, shows_x: bool, shows_y: bool) -> tuple[float, float, float, float]:
+    """Sets the ticks and labels that no neighbour shows. Returns their room on the left, right, top and bottom."""
     axes, (width, height), (title, xlabel, ylabel) = panel.axes, panel.size, panel.texts
     across = panel.x.set_ticks(axes.xaxis, panel.spans["x"], width, True)
     upward = panel.y.set_ticks(axes.yaxis, panel.spans["y"], height, False)
@@ -224,4 +215,4 @@ def _dress(panel: Panel, shows_x: bool, shows_y: bool) -> Margins:
     for axis in (axes.xaxis, axes.yaxis):
         axis.get_major_ticks()  # made now, so that they keep this style wherever the figure is saved
     top = LINE * max(_lines(title), bool(panel.margin)) + 0.03
-    return Margins(left + 0.19 * _lines(ylabel), sum(_margin_widths(panel)), top, bottom + LINE * _lines(xlabel))
+    return left + 0.19 * _lines(ylabel), sum(_margin_widths(panel)), top, bottom + LINE * _lines(xlabel)

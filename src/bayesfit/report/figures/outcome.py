@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial, reduce
 from typing import Any
 
 import numpy as np
@@ -12,15 +13,20 @@ import numpy as np
 from bayesfit.arrays import Floats, Numeric
 from bayesfit.data.table import Table
 from bayesfit.errors import InputError, Location, suggest
-from bayesfit.formula.tree import Binary, Call, Number, Tree, show, total
+from bayesfit.formula.tree import Binary, Call, Name, Number, Sum, Tree, show, total
 from bayesfit.likelihoods.additions import INTERVAL, LEFT, NONE, RIGHT
 from bayesfit.likelihoods.likelihood import Likelihood
 from bayesfit.likelihoods.transformed import Transform, transform_of
+from bayesfit.model.model import Model
+from bayesfit.posterior.new_rows import fitted_column, grid_rows, is_category, predictors
 from bayesfit.posterior.original_scale import has_mean
+from bayesfit.posterior.predict import scope_for
 from bayesfit.posterior.quantities import Quantity, fitted_mean_of, fitted_predictive_of, mean_of, predictive_of
 from bayesfit.posterior.run import Run
-from bayesfit.report.figures.exposure import exposure_columns, exposure_of, offsets
 from bayesfit.report.figures.scale import Scale
+from bayesfit.terms.special import Known
+
+PROBING_DRAWS = 8  # a mean that is proportional in so many is so in all
 
 
 @dataclass(frozen=True)
@@ -184,3 +190,47 @@ def outcomes(run: Run, of: Sequence[str] = (), kind: str | None = None) -> list[
         cause = "here --type link is for a left side such as log(y)"
         raise InputError(cause, remedy="Leave it out. --log x or --log y gives a logarithmic axis.")
     return [replace(each, as_written=kind == "link") for each in chosen]
+
+
+def offsets(likelihood: Likelihood) -> list[Tree]:
+    terms = likelihood.predictor.inputs() if likelihood.predictor else []
+    return [term.tree for term in terms if isinstance(term, Known)]
+
+
+def exposure_of(model: Model, logs: list[Tree]) -> Tree:
+    """The product of these offsets' antilogarithms, as plainly as it can be written."""
+
+    def antilog(tree: Tree) -> Tree:
+        match tree:
+            case Call("log", (inner,), ()):
+                return inner
+            case Sum(signs, parts) if "-" not in signs:
+                return exposure_of(model, list(parts))
+            case Name(name) if isinstance(source := model.steps.derived.get(name), Call) and source.function == "log":
+                # Only a column of the file is sure to be at hand, and to mean what it meant in the derivation.
+                if isinstance(inner := source.arguments[0], Name) and inner.name not in model.steps.derived:
+                    return inner
+        return Call("exp", (tree,))
+
+    return reduce(partial(Binary, "*"), map(antilog, logs))
+
+
+def exposure_columns(run: Run, likelihood: Likelihood) -> list[Name]:
+    """The one predictor of several that a count's mean is proportional to, as `seconds` in `n ~ seconds * rate`."""
+    model, family = run.model, likelihood.family
+    is_count = family.support.discrete and not family.has_categories and not family.has_trials
+    if not (is_count and model.document.spec.nonlinear) or model.axis or len(names := predictors(model)) < 2:
+        return []
+    found = [Name(name) for name in names if not is_category(model, name) and _multiplies(run, likelihood, name)]
+    return [] if found[1:] else found
+
+
+def _multiplies(run: Run, likelihood: Likelihood, name: str) -> bool:
+    values = np.asarray(fitted_column(run.model, name).numbers)
+    if not 0 < values.min() < values.max():
+        return False
+    probes = np.linspace(values.min(), values.max(), 3)
+    with suppress(InputError):
+        rates = likelihood.mean(scope_for(run, grid_rows(run.model, {name: probes}), ndraws=PROBING_DRAWS)) / probes
+        return bool(rates.any() and np.allclose(rates, rates[:, :1], rtol=1e-9, atol=0))
+    return False

@@ -7,7 +7,7 @@ shows the mark under that text.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,17 +17,48 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.lines import Line2D
 
-from bayesfit.arrays import Floats, Numeric
+from bayesfit.arrays import Floats, Frame, Numeric
 from bayesfit.posterior.angles import circular_mean, wrapped
 from bayesfit.posterior.intervals import interval_of, quantile
 from bayesfit.report.figures.distributions import bin_edges, density_curve
-from bayesfit.report.figures.plotted import Mark
 from bayesfit.report.figures.scale import HUGE, Scale, Span
 from bayesfit.report.figures.style import BLUE, GREY, INK, SMALL, Look, shortened, tint
 
+LABELS = ("run", "panel", "x_axis", "y_axis", "mark", "series")
+NUMBERS = ("line", "x", "x_lower", "x_upper", "y", "y_lower", "y_upper", "value")
 DASHED: Look = {"color": GREY, "linewidth": 0.8, "linestyle": (0, (4, 3))}
 RASTER_POINTS = 3000  # more would make an SVG or PDF slow to open
 LARGEST_POINT, LEAST_AREA = 13, 5  # in points: across, and squared
+
+
+@dataclass(frozen=True)
+class Mark:
+    """The numbers of one mark. They broadcast against each other, and are named as in NUMBERS."""
+
+    name: str
+    series: str
+    numbers: Mapping[str, Numeric]
+
+    def frame(self, x: Scale, y: Scale, run: str, panel: str) -> Frame:
+        arrays = np.broadcast_arrays(*(np.asarray(values, dtype=float) for values in self.numbers.values()))
+        numbers = {name: values.ravel() for name, values in zip(self.numbers, arrays, strict=True)}
+        for side, scale in (("x", x), ("y", y)):
+            lower, upper = f"{side}_lower", f"{side}_upper"
+            if scale.levels and lower in numbers:  # a bar's edges say only which level it stands at
+                numbers[side] = (numbers.pop(lower) + numbers.pop(upper)) / 2
+            numbers |= {name: scale.cells(numbers[name]) for name in (side, lower, upper) if name in numbers}
+        labels = zip(LABELS, (run, panel, x.label, y.label, self.name, self.series), strict=True)
+        return {name: np.full(arrays[0].size, text, dtype=object) for name, text in labels if text} | numbers
+
+
+def joined(frames: Sequence[Frame]) -> Frame:
+    """Stacks frames, with the columns that any of them has. A column of both labels and numbers has None for a gap."""
+    table, sizes = {}, [len(frame["mark"]) for frame in frames]
+    for name in (name for name in (*LABELS, *NUMBERS) if any(name in frame for frame in frames)):
+        is_text = any(frame[name].dtype == object for frame in frames if name in frame)
+        gap = None if is_text else np.nan
+        table[name] = np.concatenate([f.get(name, np.full(size, gap)) for f, size in zip(frames, sizes, strict=True)])
+    return table
 
 
 @dataclass(eq=False)

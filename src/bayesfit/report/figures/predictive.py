@@ -16,13 +16,13 @@ from bayesfit.posterior.new_rows import Rows, fitted_rows, grid_rows, new_rows, 
 from bayesfit.posterior.predict import draws_of, notes_on, scope_for, summary_of
 from bayesfit.posterior.quantities import Quantity, quantities
 from bayesfit.posterior.run import Run
-from bayesfit.report.figures.density import density_keys, height
 from bayesfit.report.figures.forest import Forest, draw_forests
 from bayesfit.report.figures.observed import sampled
 from bayesfit.report.figures.options import Options
 from bayesfit.report.figures.outcome import link_label, outcome_of
+from bayesfit.report.figures.parameters import density_keys
 from bayesfit.report.figures.ribbons import Ribbon
-from bayesfit.report.figures.scale import Scale
+from bayesfit.report.figures.scale import Scale, height
 from bayesfit.report.figures.sheet import Sheet
 from bayesfit.report.figures.style import percent
 from bayesfit.report.figures.view import Split

@@ -12,12 +12,11 @@ from bayesfit.model.model import Model
 from bayesfit.parameters.base import Parameter
 from bayesfit.parameters.scalar import Scalar
 from bayesfit.posterior.run import Run
-from bayesfit.report.figures.density import height
 from bayesfit.report.figures.distributions import density_curve
 from bayesfit.report.figures.options import Options
 from bayesfit.report.figures.panel import Panel
 from bayesfit.report.figures.parameters import each_parameter
-from bayesfit.report.figures.scale import Scale, bulk
+from bayesfit.report.figures.scale import Scale, bulk, height
 from bayesfit.report.figures.sheet import Sheet
 from bayesfit.report.figures.style import BLUE, ORANGE, styled, tint
 

@@ -19,12 +19,12 @@ CHOICE, WIDTHS, DRAWS = "pars effects", "probs interval", "ndraws seed"
 CURVES = f"x by facet grid groups of type lines {WIDTHS} {DRAWS}"
 # Each kind's function, whose module is imported when it is needed, and the options that it takes besides ncol.
 KINDS = {
-    "trace": ("chains:trace", CHOICE),
-    "rank": ("chains:rank", CHOICE),
-    "density": ("density:draw", f"{CHOICE} {WIDTHS} chains"),
+    "trace": ("parameters:trace", CHOICE),
+    "rank": ("parameters:rank", CHOICE),
+    "density": ("parameters:density", f"{CHOICE} {WIDTHS} chains"),
     "forest": ("estimates:draw", f"{CHOICE} {WIDTHS} {DRAWS} sort exp by type"),
     "funnel": ("meta_analysis:funnel", f"probs exp {DRAWS}"),
-    "pairs": ("pairs:draw", CHOICE),
+    "pairs": ("parameters:pairs", CHOICE),
     "prior": ("prior:draw", "pars seed"),
     "fit": ("fit:fit", f"{CURVES} new"),
     "effects": ("fit:effects", CURVES),
@@ -34,7 +34,7 @@ KINDS = {
     "residuals": ("residuals:draw", "x facet groups of type ndraws"),
     "loo-pit": ("calibration:loo_pit", "of seed"),
     "basis": ("basis:draw", "style"),
-    "classes": ("classes:draw", "x of type ndraws"),
+    "classes": ("data:classes", "x of type ndraws"),
     "grid": ("grid:draw", "pars"),
 }
 # The kinds that split the fitted rows, and so by any column of the data file.

@@ -119,6 +119,11 @@ class Scale:
         return labels
 
 
+def height(key: object = None) -> Scale:
+    """The axis of a density, whose values nobody reads."""
+    return Scale("Density", key, is_bare=True, from_zero=True)
+
+
 def _fix(axis: Axis, ticks: Sequence[float], labels: list[str]) -> list[str]:
     axis.set_major_locator(ticker.FixedLocator(ticks))
     axis.set_major_formatter(ticker.FixedFormatter(labels))

@@ -18,8 +18,7 @@ from bayesfit.arrays import Frame
 from bayesfit.errors import InputError, Location, listing
 from bayesfit.report.figures.layout import Grid, Surround, lay_out
 from bayesfit.report.figures.options import Options
-from bayesfit.report.figures.panel import Panel
-from bayesfit.report.figures.plotted import joined
+from bayesfit.report.figures.panel import Panel, joined
 from bayesfit.report.figures.scale import Scale, Span
 from bayesfit.report.figures.style import QUICK_DPI, shortened
 

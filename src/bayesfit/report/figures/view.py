@@ -20,8 +20,8 @@ from bayesfit.posterior import new_rows as new
 from bayesfit.posterior.new_rows import Rows
 from bayesfit.posterior.run import Run
 from bayesfit.report.figures.axis_values import AXIS_POINTS, POINTS, evenly, is_defined, is_stepped, spaced
-from bayesfit.report.figures.exposure import exposure_columns
 from bayesfit.report.figures.options import Options
+from bayesfit.report.figures.outcome import exposure_columns
 from bayesfit.report.figures.scale import Scale
 from bayesfit.report.figures.sheet import Sheet
 from bayesfit.report.figures.style import COLOURS
