@@ -2,7 +2,7 @@ parameters {
   real $raw;
 }
 transformed parameters {
-  // $about
+  // The centre about which the groups' $about are independent.
   real $scale = sqrt((square($sd) + $variance) / $J);
   real $centre = $guess + $scale * $raw;
 }

@@ -1,5 +1,5 @@
 transformed parameters {
-  // $about
+  // Each group has its own $about.
   // A map that is the identity away from the limits, and bends smoothly so as never to pass them.
   vector[$J] $unconfined = $centre + $zero_sum;
   vector[$J] $over = ($unconfined - $low) ./ $softness;

@@ -1,5 +1,5 @@
 transformed parameters {
-  // $about
+  // The deviations $about, which sum to zero.
   // They are sampled around their rough posterior given the sd, which leaves no funnel.
   real $scale = inv_sqrt(inv_square($sd) + $information);
   vector[$J] $zero_sum = $information * square($scale) * $estimates + $scale * ($z - mean($z));

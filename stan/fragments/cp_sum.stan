@@ -1,5 +1,5 @@
 model {
-  // $about
+  // $about: summed over the gaps between each group's rows.
   for (j in 1:$J) {
     int gap_from = $first_gap[j];
     int gap_to = $first_gap[j + 1] - 1;

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Callable, Collection
 
 import numpy as np
@@ -20,8 +19,7 @@ from bayesfit.parameters.base import Values
 from bayesfit.parameters.scalar import Scalar
 from bayesfit.stancode.code import Code
 from bayesfit.stancode.writer import Vector, Writer, declaration
-from bayesfit.terms.context import Context, Naming, Units
-from bayesfit.terms.linear import Coefficients, Linear
+from bayesfit.terms.linear import Coefficients
 from bayesfit.terms.node import Scope
 from bayesfit.terms.term import DenseTerm
 
@@ -52,21 +50,12 @@ class LocalDesign(Design):
     def degree(self, product: Product) -> int:
         return sum(power_of(tree, self.axis) for tree in product)
 
-    def rest(self, product: Product) -> frozenset[Tree]:
-        return frozenset(tree for tree in product if not power_of(tree, self.axis))
-
     def part(self, terms: Collection[Product]) -> LocalDesign:
         """Some of the terms, with the contrasts that they have among all."""
-        part, kept = copy.copy(self), [i for i, product in enumerate(self.products) if product in terms]
-        part.intercept, part.products = () in terms, tuple(self.products[i] for i in kept)
-        part.full, part.nests = [self.full[i] for i in kept], [self.nests[i] for i in kept]
-        part.columns = [column for column in self.columns if column.product in terms]
-        return part
-
-    def measured(self, distance: Callable[[Floats], Floats]) -> LocalDesign:
-        design = copy.copy(self)
-        design.distance = distance
-        return design
+        kept = [i for i, product in enumerate(self.products) if product in terms]
+        products, full, nests = ([each[i] for i in kept] for each in (self.products, self.full, self.nests))
+        columns = [column for column in self.columns if column.product in terms]
+        return self.replaced(intercept=() in terms, products=tuple(products), full=full, nests=nests, columns=columns)
 
     def _block(self, tree: Tree, full: bool, rows: Table) -> Floats:
         if self.axis and (power := power_of(tree, self.axis)):
@@ -76,30 +65,6 @@ class LocalDesign(Design):
     def shown(self, product: Product) -> Product | None:
         """The powers of the axis are written with the segment."""
         return tuple(tree for tree in product if not power_of(tree, self.axis))
-
-
-class SegmentLinear(Linear):
-    """Declares a segment's coefficients. Its design is of a typical segment, which default priors follow.
-
-    A default intercept prior holds where the segment begins, with the other predictors at their means.
-    """
-
-    def __init__(
-        self,
-        typical: LocalDesign,
-        at_beginning: LocalDesign,
-        naming: Naming,
-        units: Callable[[], Units],
-        context: Context,
-        role: str,
-    ) -> None:
-        self.at_beginning = at_beginning
-        super().__init__(typical, naming, units, context, role=role)
-
-    def _means(self) -> list[float]:
-        means = self.shares @ self.at_beginning.matrix(self.rows)
-        means[: self.has_intercept] = 0
-        return [float(mean) for mean in means]
 
 
 class SegmentCoefficients(Coefficients):
@@ -132,7 +97,7 @@ class SegmentColumns(DenseTerm):
     def __init__(self, design: LocalDesign, scalars: list[Scalar], whole: SegmentCoefficients) -> None:
         self.design, self.scalars, self.whole, self.width = design, scalars, whole, len(scalars)
         self.about = "columns of " + ", ".join(scalar.name for scalar in scalars)
-        self.is_scalar = self.width == 1 and not design.rest(design.terms[0])
+        self.is_scalar = self.width == 1 and not design.shown(design.terms[0])
 
     def matrix(self, rows: Table) -> Floats:
         return self.design.matrix(rows)

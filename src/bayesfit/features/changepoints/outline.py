@@ -13,7 +13,7 @@ from bayesfit.errors import InputError, Mistakes, listing, plural
 from bayesfit.families.family import DistributionalParameter
 from bayesfit.families.links import LINKS
 from bayesfit.features.changepoints.parameters import ChangePoint, Extent, Shifts
-from bayesfit.features.changepoints.piecewise import Piece
+from bayesfit.features.changepoints.piecewise import Piece, Piecewise
 from bayesfit.features.changepoints.predictors import PieceBuilder, SegmentNaming
 from bayesfit.features.changepoints.segmentation import MEAN, ChangingParameter, Segmentation
 from bayesfit.features.changepoints.syntax import LAGS, LagTerm, Segment, read_segment, sides
@@ -171,7 +171,7 @@ class Segments(Outline):
         """One number from each of these segments on."""
         stops = [*scalars, *ends, len(self.segments)]
         pieces = [Piece(Value(scalar), k, min(stop for stop in stops if stop > k)) for k, scalar in scalars.items()]
-        return ChangingParameter(self.segmentation.piecewise(pieces, stem))
+        return ChangingParameter(Piecewise(self.segmentation, pieces, stem))
 
     def _bind_dpar(self, binding: Binding, dpar: DistributionalParameter) -> None:
         name, graph = dpar.name, self.graph
@@ -222,7 +222,7 @@ class Segments(Outline):
             ends = [k for k in written if k not in terms]
             if any(each != LEVEL for each in terms.values()):
                 builder = self._builder(SegmentNaming((name,), is_mean=False, rank=2, is_lag=True))
-                changing = builder.build(terms, lambda _: lag_units, ends=ends)
+                changing = builder.build(terms, lambda _: lag_units, {}, ends)
             else:
                 changing = self._levels({k: context.parameters.add(scalars[k][lag - 1]) for k in terms}, ends, name)
             self.segmentation.parameters[name] = changing

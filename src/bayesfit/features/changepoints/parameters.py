@@ -19,7 +19,6 @@ from bayesfit.parameters.base import Latent, Values
 from bayesfit.parameters.scalar import Scalar
 from bayesfit.parameters.unconstrained import Bijection, Bound, Scaled, log_normal
 from bayesfit.priors.prior import JOINT, Prior, rounded
-from bayesfit.stancode.code import Code
 from bayesfit.stancode.writer import Planned
 
 RANK = -2  # change points come first among the results
@@ -220,7 +219,7 @@ def _tightest(limits: list[Tree], side: int) -> Tree:
     return reduce(lambda a, b: Call(("pmax", "pmin")[side], (a, b)), limits)
 
 
-class Shifts(Latent, Planned[Code]):
+class Shifts(Latent, Planned[str]):
     """Normal given that they sum to zero, and confined to keep the order. The density is not renormalised.
 
     Their code is the vector of the groups' places.

@@ -14,16 +14,17 @@ import numpy as np
 
 from bayesfit.arrays import Floats
 from bayesfit.data import weighted
-from bayesfit.data.design import DesignColumn
+from bayesfit.data.design import Design, DesignColumn
 from bayesfit.errors import InputError, Mistakes
-from bayesfit.features.changepoints.design import LocalDesign, SegmentCoefficients, SegmentColumns, SegmentLinear
+from bayesfit.features.changepoints.design import LocalDesign, SegmentCoefficients, SegmentColumns
 from bayesfit.features.changepoints.misreadings import refuse_false_slopes
-from bayesfit.features.changepoints.piecewise import Piece
+from bayesfit.features.changepoints.piecewise import Piece, Piecewise
 from bayesfit.features.changepoints.segmentation import MEAN, ChangingParameter, Segmentation
 from bayesfit.features.groups import GroupTerm
 from bayesfit.formula.expand import GroupTerms, Product, Terms, product_label
 from bayesfit.formula.tree import Name, Tree, show
 from bayesfit.terms.context import Context, Naming, Units, UnitsFor
+from bayesfit.terms.linear import Linear
 from bayesfit.terms.node import Data, Scope
 from bayesfit.terms.predictor import Predictor
 
@@ -61,6 +62,24 @@ class SegmentNaming(Naming):
         return f"{self.tagged(column.label)}_{grouping}", None
 
 
+class SegmentLinear(Linear):
+    """Declares a segment's coefficients. Its design is of a typical segment, which default priors follow.
+
+    A default intercept prior holds where the segment begins, with the other predictors at their means.
+    """
+
+    def __init__(
+        self, typical: Design, beginning: Design, naming: SegmentNaming, units: Callable[[], Units], context: Context
+    ) -> None:
+        self.beginning = beginning
+        super().__init__(typical, naming, units, context, role=naming.role)
+
+    def _means(self) -> list[float]:
+        means = self.shares @ self.beginning.matrix(self.rows)
+        means[: self.has_intercept] = 0
+        return [float(mean) for mean in means]
+
+
 class PieceBuilder:
     def __init__(self, segmentation: Segmentation, axis: Name | None, context: Context, naming: SegmentNaming) -> None:
         self.segmentation, self.axis, self.context, self.naming = segmentation, axis, context, naming
@@ -69,15 +88,11 @@ class PieceBuilder:
         self.predictors: dict[tuple[int, int, int], Predictor] = {}
 
     def build(
-        self,
-        terms: Mapping[int, Terms],
-        units: UnitsFor,
-        offsets: Mapping[int, Tree] | None = None,
-        ends: Collection[int] = (),
+        self, terms: Mapping[int, Terms], units: UnitsFor, offsets: Mapping[int, Tree], ends: Collection[int] = ()
     ) -> ChangingParameter:
         """Both mappings are by segment. At the `ends`, earlier terms stop though no intercept says so."""
         self.terms, self.resets = terms, [*ends, *(k for k, each in terms.items() if each.intercept), self.count]
-        known, mistakes = self._offsets(offsets or {}), Mistakes()
+        known, mistakes = self._offsets(offsets), Mistakes()
         if self.axis and self.count > 1 and not self.context.columns.fitted_state.is_closed:
             refuse_false_slopes(terms, self.axis, self.context.columns)
         self.units: Callable[[], Units] = cache(
@@ -92,7 +107,7 @@ class PieceBuilder:
         mistakes.check()
         pieces = [Piece(predictor, *span) for span, predictor in self.predictors.items()]
         stem = MEAN if self.naming.is_mean else f"eta_{self.naming.tag}"
-        return ChangingParameter(self.segmentation.piecewise(pieces + known, stem), self.units, self.coefficients)
+        return ChangingParameter(Piecewise(self.segmentation, pieces + known, stem), self.units, self.coefficients)
 
     def _offsets(self, offsets: Mapping[int, Tree]) -> list[Piece]:
         """Each holds until a different one is written."""
@@ -130,13 +145,11 @@ class PieceBuilder:
             return
         low, count = float(np.min(self.x)), self.count
         origin = low if segment else 0.0
-        typical = design.measured(lambda x: (x - origin) / count)
-        at_beginning = design.measured(partial(np.full_like, fill_value=0.0 if segment else low))
+        typical = design.replaced(distance=lambda x: (x - origin) / count)
+        at_beginning = design.replaced(distance=partial(np.full_like, fill_value=0.0 if segment else low))
         centres = any(not segment or not design.degree(product) for product in design.products)
         naming = replace(self.naming, number=segment + 1, centres=centres)
-        linear = SegmentLinear(
-            typical, at_beginning, naming, partial(self._linear_units, segment), self.context, naming.role
-        )
+        linear = SegmentLinear(typical, at_beginning, naming, partial(self._linear_units, segment), self.context)
         self.coefficients.scalars += linear.scalars
         if self.axis and design.intercept:
             linear.scalars[0].centred_at = "where its segment begins, with other predictors at their means"
@@ -164,5 +177,5 @@ class PieceBuilder:
             part = design.part([term for term in design.terms if design.degree(term) == degree])
             term = GroupTerm(linked, predictor, naming, self.context, part)
             if not segment:  # its axis counts from zero, which may lie far from the data
-                term.centred_on = naming, part.measured(lambda x: low + (x - low) / self.count)
+                term.centred_on = naming, part.replaced(distance=lambda x: low + (x - low) / self.count)
             predictor.terms.append(term)

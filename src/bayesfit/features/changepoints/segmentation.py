@@ -11,9 +11,8 @@ import numpy as np
 from bayesfit.arrays import Bools, Floats
 from bayesfit.data.table import Table
 from bayesfit.features.changepoints.design import SegmentCoefficients
-from bayesfit.features.changepoints.nodes import Past, Place
 from bayesfit.features.changepoints.parameters import ChangePoint
-from bayesfit.features.changepoints.piecewise import AXIS, Piece, Piecewise, past, place
+from bayesfit.features.changepoints.piecewise import AXIS, Past, Piece, Piecewise, Place, past, place
 from bayesfit.frozen import Frozen
 from bayesfit.model.model import row_chunks
 from bayesfit.parameters.base import Values
@@ -26,8 +25,8 @@ from bayesfit.terms.node import Data, Node, Scope
 MEAN, NOISE = "mu", "sigma"
 
 
-@dataclass(frozen=True)
-class ChangingParameter:
+@dataclass
+class ChangingParameter(Frozen):
     """A family's parameter, or a lag's coefficient. With no `units` it is one number per run of segments."""
 
     node: Piecewise
@@ -46,14 +45,11 @@ class Segmentation(Frozen, Planned[None]):
         self.parameters: dict[str, ChangingParameter] = {}
         # No prior keeps lags with formulas stationary. Each of these is negative on a row where they are not.
         self.margins: list[Node] = []
-        self.geometry: dict[str, Node] = {AXIS.name: axis}
+        self.geometry: dict[str, Node] = {AXIS.name: axis}  # the nodes that the pieces' shapes name
         node = None
         for point in points:
             node = Place(point, node)
             self.geometry |= {place(point.index).name: node, past(point.index).name: Past(axis, node)}
-
-    def piecewise(self, pieces: list[Piece], stem: str) -> Piecewise:
-        return Piecewise(self, pieces, self.geometry, self.segments, stem)
 
     def pieces(self) -> list[tuple[str, Piece]]:
         return [(name, piece) for name, changing in self.parameters.items() for piece in changing.node.pieces]

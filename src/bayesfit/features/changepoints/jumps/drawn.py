@@ -9,8 +9,8 @@ import numpy as np
 
 from bayesfit.arrays import Floats, Ints
 from bayesfit.data.design import CHUNK_CELLS
-from bayesfit.features.changepoints.jumps.placements import IMPOSSIBLE
-from bayesfit.features.changepoints.jumps.regimes import AnyRegime
+from bayesfit.features.changepoints.jumps.gaps import IMPOSSIBLE
+from bayesfit.features.changepoints.jumps.regimes import Regime
 from bayesfit.features.changepoints.jumps.routes import Jump
 from bayesfit.features.changepoints.jumps.summed import ForwardSum
 from bayesfit.formula.evaluate import Evaluator
@@ -67,7 +67,7 @@ def _draw_group(summed: ForwardSum, values: Values, group: int, picks: Floats) -
     placements, runs = summed.placements, summed.placements.runs
     at = placements.graph.evaluator(placements.given(values, group), gaps.gaps_of(group))
 
-    def densities(regime: AnyRegime) -> Floats:
+    def densities(regime: Regime) -> Floats:
         found = regime.value(scope, rows) if len(rows) else np.zeros((draws, 0))
         return np.asarray(np.fmax(found if counts is None else found * counts[rows], IMPOSSIBLE))
 

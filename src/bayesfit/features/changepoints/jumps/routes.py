@@ -10,11 +10,11 @@ import numpy as np
 
 from bayesfit.arrays import Floats
 from bayesfit.features.changepoints.design import SegmentColumns
-from bayesfit.features.changepoints.jumps.regimes import has_exact_regimes
 from bayesfit.features.changepoints.parameters import ChangePoint
 from bayesfit.features.changepoints.piecewise import Piece, times
 from bayesfit.features.changepoints.segmentation import MEAN, Segmentation
-from bayesfit.features.changepoints.starts import Start
+from bayesfit.features.changepoints.starts import find_start
+from bayesfit.features.series import Autocorrelated
 from bayesfit.formula.tree import Binary, Number, Tree, names_in, total
 from bayesfit.likelihoods.likelihood import Likelihood, guards
 from bayesfit.parameters.scalar import Scalar
@@ -89,21 +89,24 @@ def _moves(point: ChangePoint, segmentation: Segmentation) -> Moves | None:
     return moves
 
 
-class Router:
-    """Chooses the jumps that are summed out and those that are proposed. The others are sampled as they are."""
+class Routes:
+    """The largest set of jumps that can be `summed` together, and the rest, which are `proposed`.
 
-    def __init__(self, segmentation: Segmentation, start: Start, likelihood: Likelihood) -> None:
-        self.segmentation, self.start, self.likelihood = segmentation, start, likelihood
+    Other change points are sampled as they are, and so are all of them unless it `can_sum`.
+    """
+
+    def __init__(self, segmentation: Segmentation, likelihood: Likelihood, can_sum: bool) -> None:
+        self.segmentation, self.start, self.likelihood = segmentation, find_start(segmentation), likelihood
+        self.serial = likelihood if isinstance(likelihood, Autocorrelated) else None
         # Whether a row's log density is quadratic in the mean's predictor.
         self.is_quadratic = likelihood.is_normal and likelihood.link.name == "identity"
-
-    def routes(self) -> tuple[list[Jump], list[Jump]]:
-        """The largest set that can be summed together, and the rest, which are proposed."""
-        if self.likelihood.is_independent and not self._extrapolates():
-            return [], []
-        points = list(filter(self._can_leave_out, self.segmentation.points))
-        summed = max(self._summable_sets(points), key=_places_summed, default=[])
-        return summed, [self._proposed(point) for point in points if point not in (jump.point for jump in summed)]
+        # Of lags, only one that is stationary in every segment has an exact sum. Others serve only to propose.
+        self.is_exact = not self.serial or (self.serial.process.is_first_order and not segmentation.margins)
+        can_sum = can_sum and bool(self.serial or self._extrapolates())
+        # Those that are no parameters of Stan's.
+        self.left_out = [point for point in segmentation.points if can_sum and self._can_leave_out(point)]
+        self.summed = max(self._summable_sets() if self.is_exact else [], key=_places_summed, default=[])
+        self.proposed = [self._proposed(p) for p in self.left_out if p not in (jump.point for jump in self.summed)]
 
     def _extrapolates(self) -> bool:
         """Whether a segment's mean is valid on other segments' rows too, as summing needs it to be."""
@@ -112,12 +115,10 @@ class Router:
         is_level = all(isinstance(term, SegmentColumns) and term.is_scalar for term in terms)
         return not guards(self.likelihood.family) or (is_level and not any(piece.degree for piece in pieces))
 
-    def _summable_sets(self, points: list[ChangePoint]) -> list[list[Jump]]:
+    def _summable_sets(self) -> list[list[Jump]]:
         """Where rows depend on those before them, one common jump at most is summed."""
-        if not has_exact_regimes(self.segmentation, self.likelihood):
-            return []
-        found = [jump for point in points if not self._must_be_picked(point) and (jump := self._exact(point))]
-        if not self.likelihood.is_independent:
+        found = [jump for point in self.left_out if not self._must_be_picked(point) and (jump := self._exact(point))]
+        if self.serial:
             return [[jump] for jump in found if not jump.point.shifts]
         sets = [[jump] for jump in found]
         for grouping in dict.fromkeys(jump.point.grouping for jump in found):
@@ -141,7 +142,7 @@ class Router:
 
     def _must_be_picked(self, point: ChangePoint) -> bool:
         """Whether another sum needs its place: that of a jump whose prior names it, or names one in the same prior."""
-        later = list(filter(self._can_leave_out, self.segmentation.points[point.index + 1 :]))
+        later = [other for other in self.left_out if other.index > point.index]
         naming = self.segmentation.naming(point)
         return any(each in later or any(other.name in each.referents for other in later) for each in naming)
 

@@ -6,22 +6,19 @@ import itertools
 import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
-from bayesfit.features.changepoints.forms.points import add_prior, wall
-from bayesfit.features.changepoints.jumps.gaps import Gaps
-from bayesfit.features.changepoints.jumps.placements import IMPOSSIBLE, Placements
-from bayesfit.features.changepoints.jumps.regimes import AnyRegime, regime_of
-from bayesfit.features.changepoints.jumps.routes import Jump
+from bayesfit.features.changepoints.forms.points import confine
+from bayesfit.features.changepoints.jumps.gaps import IMPOSSIBLE, Gaps, Placements
+from bayesfit.features.changepoints.jumps.regimes import Regime
+from bayesfit.features.changepoints.jumps.routes import Jump, Routes
 from bayesfit.features.changepoints.parameters import ChangePoint
 from bayesfit.features.changepoints.piecewise import past, place
-from bayesfit.features.changepoints.segmentation import Segmentation
-from bayesfit.features.changepoints.starts import Start
 from bayesfit.formula.tree import Name
-from bayesfit.likelihoods.likelihood import Likelihood
+from bayesfit.parameters.stan import state_prior
 from bayesfit.stancode.code import Code
 from bayesfit.stancode.program import Program
 from bayesfit.stancode.writer import Geometry, Part, Writer
@@ -30,100 +27,74 @@ from bayesfit.terms.node import Data, Node
 HERE = "[gap_from:gap_to]"
 
 
-@dataclass(frozen=True, eq=False)
 class JumpSum:
-    """Some jumps that are summed over together, or one that is proposed."""
+    """Jumps that are summed together, or one that is proposed. `unknown` are those that no earlier sum has picked."""
 
-    segmentation: Segmentation
-    start: Start
-    likelihood: Likelihood
-    jumps: list[Jump]
-    unknown: list[ChangePoint]  # those that no earlier sum has picked, these jumps among them
-    left_out: list[ChangePoint]  # all that are no parameters of Stan's
-
-    @property
-    def points(self) -> list[ChangePoint]:
-        return [jump.point for jump in self.jumps]
-
-    @property
-    def is_proposal(self) -> bool:
-        return self.jumps[0].is_proposed
-
-    @property
-    def role(self) -> str:
-        """A model has one true sum at most, so only proposals need their names set apart."""
-        return f"proposal{self.points[0].index + 1}" if self.is_proposal else ""
+    def __init__(self, routes: Routes, jumps: list[Jump], unknown: list[ChangePoint]) -> None:
+        self.routes, self.jumps, self.unknown, self.points = routes, jumps, unknown, [jump.point for jump in jumps]
+        # Names need setting apart only among several sums, of which all but the last are proposals.
+        self.role = f"proposal{self.points[0].index + 1}" if len(unknown) > len(jumps) else ""
 
     def forms(self) -> dict[Any, Part[Any]]:
-        """The forms of its change points, and of their groups' places."""
-        forms: dict[Any, Part[Any]] = dict.fromkeys(self.points, LeftOut(self))
-        return forms | {point.shifts: PickedPlaces(self) for point in self.points if point.shifts and self.is_proposal}
+        """Stan has no value for a summed jump. For a proposed one it has the picks, of each group if it varies."""
+        forms: dict[Any, Part[Any]] = dict.fromkeys(self.points, LeftOut(self, ""))
+        if self.jumps[0].is_proposed:
+            shifts = self.points[0].shifts
+            forms[shifts or self.points[0]] = LeftOut(self, "{}" if shifts else "{}[1]")
+        return forms
 
     def pinned(self, point: ChangePoint, offset: float = 0) -> dict[str, Node]:
         """Stand-ins for its nodes, with each group's place held this far from its start."""
-        places, grouping, axis = self.start.of_groups(point) + offset, point.grouping, self.segmentation.axis
-        at = Data(
-            lambda rows: places[grouping.match(rows)[0] if grouping else 0], f"near_{point.stem}", f"near {point.name}"
-        )
+        start, axis = self.routes.start, self.routes.segmentation.axis
+        at = Data(lambda rows: start.by_row([point], rows)[0] + offset, f"near_{point.stem}")
         is_past = Data(lambda rows: 1.0 * (axis.read(rows) >= at.read(rows)), f"past_near_{point.stem}")
         return {place(point.index).name: at, past(point.index).name: is_past}
 
     def stan(self, writer: Writer) -> ForwardSum:
-        route = "proposed from a sum" if self.is_proposal else "summed out"
-        written = ForwardSum(self, writer)
+        written, route = ForwardSum(self, writer), "proposed from a sum" if self.jumps[0].is_proposed else "summed out"
         writer.used(f"jumps {route}: {', '.join(point.name for point in self.points)}")
         return written
 
 
-def jump_sums(
-    segmentation: Segmentation, start: Start, likelihood: Likelihood, summed: list[Jump], proposed: list[Jump]
-) -> Iterator[JumpSum]:
+def jump_sums(routes: Routes) -> Iterator[JumpSum]:
     """A sum for each proposed jump in turn, and then one for all that are summed out."""
-    unknown = left_out = sorted((jump.point for jump in summed + proposed), key=lambda point: point.index)
-    for jumps in filter(None, [*([jump] for jump in proposed), summed]):
-        yield (found := JumpSum(segmentation, start, likelihood, jumps, unknown, left_out))
+    unknown = routes.left_out
+    for jumps in filter(None, [*([jump] for jump in routes.proposed), routes.summed]):
+        yield (found := JumpSum(routes, jumps, unknown))
         unknown = [point for point in unknown if point not in found.points]
 
 
 @dataclass(frozen=True)
 class LeftOut:
-    """The form of a jump that is no parameter. Stan has a value for it only if it is proposed and does not vary."""
+    """The form of a jump that is no parameter. `code` has a slot for the vector of places that its sum picks."""
 
     jump_sum: JumpSum
+    code: str
 
     def stan(self, writer: Writer) -> str:
-        picked = writer.of(self.jump_sum).picked
-        return f"{picked}[1]" if self.jump_sum.is_proposal and not self.jump_sum.points[0].shifts else ""
-
-
-@dataclass(frozen=True)
-class PickedPlaces:
-    """The form of a proposed jump's groups."""
-
-    jump_sum: JumpSum
-
-    def stan(self, writer: Writer) -> Code:
-        return Code(writer.of(self.jump_sum).picked, True)
+        return self.code.format(writer.of(self.jump_sum).picked)
 
 
 class ForwardSum:
     """Writes a sum, and keeps what is needed to draw its jumps afterwards."""
 
     def __init__(self, jump_sum: JumpSum, writer: Writer) -> None:
-        segmentation, points, last = jump_sum.segmentation, jump_sum.points, jump_sum.jumps[-1]
+        segmentation, points, last = jump_sum.routes.segmentation, jump_sum.points, jump_sum.jumps[-1]
         self.writer, self.jumps, self.points = writer, jump_sum.jumps, points
         self.gaps = Gaps(points, writer.rows, segmentation.axis.read(writer.rows))
         self.placements = Placements(jump_sum, self.gaps, writer)
         bounds = [0, *(point.index + 1 for point in points), len(segmentation.segments)]
         *spans, final = itertools.starmap(range, itertools.pairwise(bounds))
         anchors = {name: node for point in jump_sum.unknown for name, node in jump_sum.pinned(point).items()}
-        regime = partial(regime_of, segmentation, jump_sum.likelihood)
+        routes, role = jump_sum.routes, jump_sum.role
         # One before each jump, and then the last at each of its jump's knots.
-        self.leading = [regime(span, anchors, spans[r - 1] if r else None) for r, span in enumerate(spans)]
-        self.trailing = [
-            regime(final, anchors | jump_sum.pinned(last.point, knot), spans[-1], number if last.degree else None)
-            for number, knot in enumerate(last.knots, 1)
+        self.leading = [
+            Regime(routes, span, anchors, spans[r - 1] if r else None, role) for r, span in enumerate(spans)
         ]
+        self.trailing = []
+        for number, knot in enumerate(last.knots, 1):
+            suffix = f"knot{number}_{role}" if last.degree else role
+            self.trailing.append(Regime(routes, final, anchors | jump_sum.pinned(last.point, knot), spans[-1], suffix))
         # A varying jump's prior is on the mean of its groups' places, which Stan knows only by picking their gaps.
         needs_mean = last.point.shifts and not last.point.is_flat
         self.pick = f"`pick of {last.point.name}" if needs_mean or last.is_proposed else None
@@ -134,14 +105,14 @@ class ForwardSum:
         if needs_mean:
             self._write_prior_of_mean(last.point)
 
-    def _by_gap(self, regime: AnyRegime, jump: int, side: int) -> str:
+    def _by_gap(self, regime: Regime, jump: int, side: int) -> str:
         """The log density of the row that this jump has before (0) or after (1) each gap."""
         writer, size, word = self.writer, self.placements.size, ("before", "after")[side]
         if (key := (side, self.gaps.offsets[jump])) not in self._indexes:
             rows, about = self.gaps.beside(jump, side) + 1, f"the row {word} each gap plus 1, or 1 for none"
             self._indexes[key] = writer.indexes(f"row_{word}_{self.points[jump].stem}", rows, size, about=about)
         value = f"append_row(0, {writer.of(regime)})[{self._indexes[key]}]"
-        return writer.define("model", f"vector[{size}]", f"{regime.role}_{word}_{self.points[jump].stem}", value)
+        return writer.define("model", f"vector[{size}]", f"{word}_{self.points[jump].stem}_{regime.role}", value)
 
     def _here(self, name: Name) -> str:
         return f"{self.placements.graph.code(name)}{HERE}"
@@ -175,13 +146,9 @@ class ForwardSum:
         self._steps.add("model", f"target += log_sum_exp({found});")
         if self.pick:
             self._write_pick(self.pick, found, rows)
-        writer.fragment(
-            "cp_sum",
-            f"{', '.join(point.name for point in self.points)}: summed over the gaps between each group's rows.",
-            J=groups,
-            first_gap=writer.indexes("first_gap", gaps.firsts + np.arange(gaps.group_count + 1), f"{groups} + 1"),
-            steps=textwrap.indent("\n".join(self._steps.blocks["model"]), "  ").lstrip(),
-        )
+        firsts = writer.indexes("first_gap", gaps.firsts + np.arange(gaps.group_count + 1), f"{groups} + 1")
+        steps = textwrap.indent("\n".join(self._steps.blocks["model"]), "  ").lstrip()
+        writer.fragment("cp_sum", ", ".join(p.name for p in self.points), J=groups, first_gap=firsts, steps=steps)
 
     def _advanced(self, jump: int, before: str, found: str, reached: list[str]) -> list[str]:
         """Adds to `reached` the case in which the previous jump, whose weights are `found`, lies in an earlier gap."""
@@ -191,11 +158,9 @@ class ForwardSum:
             held = self._define(f"held_{previous.stem}", value, f"the rows within the least gap after {previous.name}")
             stem = f"with_held#_{previous.stem}"
             found, *reached = (self._define(stem, f"{name} + {held}") for name in (found, *reached))
-        name, about = (
-            self.writer.name(f"head_{regime.role}"),
-            f"All before each gap, with {previous.name} in an earlier one.",
-        )
-        self._steps.fragment("cp_sum_forward", about, reached=name, jump_at=found, before=before, impossible=IMPOSSIBLE)
+        name = self.writer.name(f"head_{regime.role}")
+        slots = {"reached": name, "jump_at": found, "before": before, "impossible": IMPOSSIBLE}
+        self._steps.fragment("cp_sum_forward", previous.name, **slots)
         return [*reached, name]
 
     def _write_pick(self, key: str, found: str, rows: str) -> None:
@@ -215,6 +180,6 @@ class ForwardSum:
         writer = self.writer
         with writer.in_role(point.stem):
             mean = writer.define("model", "real", point.stem, f"mean({self.picked})", point.name)
-            low, high = map(writer.data, ("prior_low", "prior_high"), point.own_range)
-        wall(writer, Code(f"{mean} - {low}"), Code(f"{high} - {mean}"), about=f"the limits of {point.name}")
-        add_prior(point, mean, writer)
+            confine(writer, point, Code(mean), *map(writer.data, ("prior_low", "prior_high"), point.own_range))
+        if point.prior.kind != "uniform":
+            state_prior(writer, point, mean)
