@@ -12,9 +12,9 @@ if TYPE_CHECKING:
     from bayesfit.api.batching import batch as batch
     from bayesfit.api.calibrating import calibrate as calibrate
     from bayesfit.api.checking import check as check
+    from bayesfit.api.checking import describe as describe
     from bayesfit.api.cleaning import clean as clean
     from bayesfit.api.comparing import compare as compare
-    from bayesfit.api.describing import describe as describe
     from bayesfit.api.figures import plot as plot
     from bayesfit.api.figures import plot_table as plot_table
     from bayesfit.api.figures import write_report as write_report
@@ -33,7 +33,7 @@ _HOMES = {
     "check": "checking",
     "clean": "cleaning",
     "compare": "comparing",
-    "describe": "describing",
+    "describe": "checking",
     "fit": "fitting",
     "load": "fitted",
     "plot": "figures",

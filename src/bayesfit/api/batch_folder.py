@@ -7,13 +7,13 @@ import json
 import os
 import re
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from bayesfit.api.outputs import write_output
 from bayesfit.api.specs import seed_or_random
 from bayesfit.errors import InputError, listing
-from bayesfit.posterior.directory import BATCH_RECORD, NAMES, RECORD, digest, set_aside, staged
+from bayesfit.posterior.directory import BATCH_RECORD, RECORD, digest, set_aside
 from bayesfit.spec.schema import MAX_SEED
 
 RUNS = "runs"
@@ -31,17 +31,6 @@ def run_name(parts: Sequence[str]) -> str:
     letters = (unicodedata.normalize("NFKD", part).encode("ascii", "ignore").decode().lower() for part in parts)
     name = "_".join(re.sub(r"[^a-z0-9]+", "-", part).strip("-")[:40] for part in letters)
     return f"{name[:LONGEST_NAME]}__{hashlib.sha256(json.dumps(list(parts)).encode()).hexdigest()[:10]}"
-
-
-def read_run(folder: Path) -> dict[str, bytes]:
-    return {name: (folder / name).read_bytes() for name in NAMES if (folder / name).exists()}
-
-
-def place_run(files: Mapping[str, bytes], target: Path) -> None:
-    """Puts in place a run that a worker sent."""
-    with staged(target) as folder:
-        for name in files.keys() & NAMES:
-            (folder / name).write_bytes(files[name])
 
 
 class BatchFolder:

@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesfit.api.batch_folder import FITS, FOREST, SUMMARY, BatchFolder, place_run, read_run
+from bayesfit.api.batch_folder import FITS, FOREST, SUMMARY, BatchFolder
 from bayesfit.api.batch_plan import BatchFit, BatchPlan, Vary, plan_batch
 from bayesfit.api.job import Job
 from bayesfit.api.provenance import trimmed, without_cells
@@ -25,7 +25,7 @@ from bayesfit.arrays import Frame
 from bayesfit.engines.interface import Reporter
 from bayesfit.errors import BayesfitError, listing, plural
 from bayesfit.parallel.workers import Workers
-from bayesfit.posterior.directory import check_target, identity, previous_place, read_record
+from bayesfit.posterior.directory import NAMES, check_target, identity, previous_place, read_record, staged
 from bayesfit.posterior.select import of_columns
 from bayesfit.posterior.summary import beside
 from bayesfit.report.tables import write_table
@@ -71,6 +71,7 @@ class FitTask:
 
 
 def _fit(task: FitTask) -> dict[str, bytes] | None:
+    """Fits on a worker, which sends the run's files back if it cannot reach the batch's folder."""
     job = Job(task.request, provenance=task.provenance)
     if job.facts["engine"] != task.engine:
         versions = f"{job.engine.version} on the worker, and {task.engine['version']} here"
@@ -79,8 +80,8 @@ def _fit(task: FitTask) -> dict[str, bytes] | None:
         job.write(task.target)
         return None
     with tempfile.TemporaryDirectory(prefix="bayesfit-") as scratch:
-        job.write(Path(scratch, "run"))
-        return read_run(Path(scratch, "run"))
+        job.write(run := Path(scratch, "run"))
+        return {name: (run / name).read_bytes() for name in NAMES if (run / name).exists()}
 
 
 def _task(job: Job, planned: BatchFit, target: Path, is_local: bool) -> FitTask:
@@ -136,7 +137,9 @@ def _outcomes(plan: BatchPlan, folder: BatchFolder, workers: Workers, force: boo
         for number, result in results:
             target = folder.runs / plan.fits[number].name
             if isinstance(result, dict):
-                place_run(result, target)
+                with staged(target) as incoming:
+                    for name in result.keys() & NAMES:
+                        (incoming / name).write_bytes(result[name])
             settle(number, _failed(result) if isinstance(result, BayesfitError) else _stored(target))
     if reused:
         workers.reporter.note(f"Reused {plural(reused, 'run')} that had not changed. --force fits them again.")
@@ -213,12 +216,6 @@ def _forest(plan: BatchPlan, summary: Frame, reporter: Reporter) -> bytes:
     return render(forest_figure({key: cells[shown] for key, cells in table.items()}, noun="Fits"), "png")
 
 
-def _only(summary: Frame, pars: Sequence[str]) -> Frame:
-    chosen = set(of_columns(dict.fromkeys(summary["parameter"], np.zeros(0))).matching(pars).names)
-    kept = np.array([name in chosen for name in summary["parameter"]])
-    return {key: cells[kept] for key, cells in summary.items()}
-
-
 def batch(
     *specs: SpecLike,
     by: Names = (),
@@ -270,7 +267,9 @@ def batch(
     if not len(summary["parameter"]):
         code = min(codes)
     else:
-        code, summary = DOUBTFUL_EXIT if any(codes) else 0, _only(summary, listed(pars))
+        chosen = set(of_columns(dict.fromkeys(summary["parameter"], np.zeros(0))).matching(listed(pars)).names)
+        kept = np.array([name in chosen for name in summary["parameter"]])
+        code, summary = DOUBTFUL_EXIT if any(codes) else 0, {key: cells[kept] for key, cells in summary.items()}
         if plots:
             folder.write(FOREST, _forest(plan, summary, reporter))
     return Batch(folder.path, as_table(summary, pandas), as_table(fits, pandas), code)

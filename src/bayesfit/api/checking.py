@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from bayesfit.api.specs import DataLike, Settings, SpecLike, request
-from bayesfit.api.tables import as_table
+from bayesfit.api.tables import Names, as_pandas, as_table, listed
 from bayesfit.arrays import Frame
 from bayesfit.compiler.compiled import CompiledModel, compile_model
 from bayesfit.compiler.plan import PLAIN, PRIORS_ONLY
@@ -127,12 +127,7 @@ def _names(model: Model, compiled: CompiledModel) -> str:
 
 
 def check(
-    spec: SpecLike,
-    *,
-    data: DataLike = None,
-    settings: Settings = (),
-    needs_response: bool = True,
-    pandas: bool = True,
+    spec: SpecLike, *, data: DataLike = None, settings: Settings = (), needs_response: bool = True, pandas: bool = True
 ) -> Checked:
     """Validates a spec against its data without fitting, and returns a `Checked`.
 
@@ -140,3 +135,20 @@ def check(
     arguments are as in `fit`.
     """
     return Checked(request(spec, data, settings).builder(needs_response), pandas)
+
+
+def described_model(spec: SpecLike, data: DataLike = None, settings: Settings = ()) -> Model:
+    """The spec's model, for which neither the response nor priors need be there yet."""
+    return request(spec, data, settings).model(needs_response=False, needs_priors=False)
+
+
+def describe(
+    spec: SpecLike, *, by: str | None = None, columns: Names = (), data: DataLike = None, settings: Settings = ()
+) -> Any:
+    """Summarizes the rows that remain after a spec's data steps, as a DataFrame with a row per column.
+
+    `columns` chooses the columns, and `by` gives a row for each of its levels. The rest is as in `fit`.
+    """
+    from bayesfit.report import description
+
+    return as_pandas(description.describe(described_model(spec, data, settings), by, listed(columns)))

@@ -62,9 +62,8 @@ def _results(
         notes = [getattr(each, "attrs", {}).get("about", ()) for each in sources]
         results = [Results.of_table(table, options, about) for table, about in zip(tables, notes, strict=True)]
         names = [table.source for table in tables]
-        return results_sheet(
-            results, names if len(set(names)) == len(names) else [f"Table {i + 1}" for i in range(len(names))], options
-        )
+        names = names if len(set(names)) == len(names) else [f"Table {i + 1}" for i in range(len(names))]
+        return results_sheet(results, names, options)
     if not (sources and all(map(is_run, sources))) or (average and asked.keys() & {"vary", "scale"}):
         remedy = "Write plot forest RUN --average, or plot forest RUN --vary x with any --scale."
         raise InputError("averages and contrasts are worked out from runs, one kind at a time", remedy=remedy)

@@ -39,14 +39,6 @@ def _needed(run: Run | None, table: str) -> Run:
     return run
 
 
-def _of_variance(run: Run, table: str) -> Selection:
-    from bayesfit.posterior.explained import about_table, r_squared, variance_shares
-
-    found = r_squared(run) if table == "r2" else variance_shares(run)
-    tell([about_table(run.model, table)])
-    return found
-
-
 def _as_ratios(run: Run | None, chosen: Selection, options: SummaryOptions) -> tuple[Selection, SummaryOptions]:
     from bayesfit.posterior.ratios import exponentiated, ratio_kinds
 
@@ -84,7 +76,11 @@ def summary_table(
     for option in (option for option, is_given in unsuited.items() if is_given):
         raise InputError(f"--table {table} does not take {option}", remedy="Leave it out.")
     if is_variance:
-        known = _of_variance(_needed(run, table), table)
+        from bayesfit.posterior.explained import about_table, r_squared, variance_shares
+
+        run = _needed(run, table)
+        known = r_squared(run) if table == "r2" else variance_shares(run)
+        tell([about_table(run.model, table)])
         chosen = known.matching(pars)
     elif isinstance(source, Selection):
         if effects:

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from bayesfit.cli import engines, figures, fitting, parallel, predicting, results, specs, starting
+from bayesfit.cli import engines, figures, fitting, parallel, predicting, results, specs
 from bayesfit.errors import InputError
 from bayesfit.version import __version__
 
@@ -31,7 +31,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for module in (starting, fitting, results, predicting, figures, parallel, specs, engines):
+for module in (specs, fitting, results, predicting, figures, parallel, engines):
     app.add_typer(module.commands)
 
 

@@ -17,8 +17,7 @@ def _command(prior_only: bool) -> Callable[..., None]:
         context: typer.Context,
         spec: SpecFile,
         output: Annotated[
-            Path | None,
-            typer.Option("--output", "-o", metavar="DIR", help="The run directory; by default in runs/."),
+            Path | None, typer.Option("--output", "-o", metavar="DIR", help="The run directory; by default in runs/.")
         ] = None,
         data: DataFile = None,
         settings: Settings = None,

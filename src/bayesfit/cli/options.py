@@ -12,12 +12,10 @@ Comparison = Literal["difference", "ratio", "odds", "average"]
 SpecFile = Annotated[Path, typer.Argument(metavar="SPEC", help="A YAML spec.", show_default=False)]
 RunFolder = Annotated[Path, typer.Argument(metavar="RUN", help="A run directory.", show_default=False)]
 DataFile = Annotated[
-    str | None,
-    typer.Option("--data", metavar="FILE", help="Data in place of the spec's; - is standard input."),
+    str | None, typer.Option("--data", metavar="FILE", help="Data in place of the spec's; - is standard input.")
 ]
 Settings = Annotated[
-    list[str] | None,
-    typer.Option("--set", metavar="KEY=VALUE", help="Override a key, as in priors.b='normal(0, 1)'."),
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a key, as in priors.b='normal(0, 1)'.")
 ]
 Seed = Annotated[int | None, typer.Option(min=0, max=2**31 - 1, help="The random seed.")]
 EngineName = Annotated[Literal["auto", "embedded", "cmdstan"] | None, typer.Option("--engine", help="The engine.")]

@@ -74,7 +74,7 @@ def predict(
         PredictionType | None,
         typer.Option(
             help="New observations (the default), their mean (the default of averages), the linear predictor, "
-            "a rating's expected score or P(Y >= k), residuals or classes.",
+            "a rating's expected score or P(Y >= k), residuals or classes."
         ),
     ] = None,
     average: Annotated[bool, typer.Option("--average", help="Average over the rows, draw by draw.")] = False,

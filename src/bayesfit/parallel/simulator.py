@@ -83,9 +83,8 @@ class Simulator:
                     "no process gives weighted data, so none can be simulated", calls["weights"].call.where, remedy
                 )
             if "cens" in calls:
-                self.rows = self.rows.with_columns(
-                    dict.fromkeys(_censoring_columns(response), Column(np.zeros(len(self.rows))))
-                )
+                zeros = Column(np.zeros(len(self.rows)))
+                self.rows = self.rows.with_columns(dict.fromkeys(_censoring_columns(response), zeros))
                 how = "where it falls within the limits that its row has in the data"
                 self.notes.append(
                     f"A simulated {response.name} is censored {how}."

@@ -13,18 +13,10 @@ from bayesfit.errors import InputError, listing
 from bayesfit.inference.diagnostics import convergence
 from bayesfit.model.model import Model, row_chunks
 from bayesfit.parameters.base import Latent, Values
-from bayesfit.posterior.integrated import (
-    LARGEST_GROUP,
-    MOST_VALUES,
-    Integral,
-    RowSets,
-    effects_of,
-    true_values_of,
-)
+from bayesfit.posterior.integrated import LARGEST_GROUP, MOST_VALUES, Integral, RowSets, effects_of, true_values_of
 from bayesfit.posterior.netcdf import slabs
-from bayesfit.posterior.prior_mass import log_prior_mass
+from bayesfit.posterior.prior_density import Space, log_prior_mass
 from bayesfit.posterior.run import Run
-from bayesfit.posterior.unconstrained import Space
 from bayesfit.streams import stream
 from bayesfit.terms.effects import Effects
 from bayesfit.terms.node import Scope

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TypeGuard
 
 import numpy as np
 
@@ -73,7 +74,7 @@ def _savage_dickey(run: Run | None, claim: Binary, posterior: Floats) -> Judgeme
     return Judgement(posterior, odds / (1 + odds), odds, is_bound)
 
 
-def _is_equality(claim: Tree) -> bool:
+def _is_equality(claim: Tree) -> TypeGuard[Binary]:
     return isinstance(claim, Binary) and claim.op == "=="
 
 
@@ -86,7 +87,7 @@ def _judge(run: Run | None, known: Selection, claim: Tree) -> Judgement:
         raise InputError("this is not a claim", claim.where, remedy)
     if isinstance(claim, Binary) and claim.op == "!=":
         raise InputError("two continuous quantities always differ", claim.where, "Test ==, or write abs(a - b) > 0.1.")
-    if isinstance(claim, Binary) and claim.op == "==":
+    if _is_equality(claim):
         return _savage_dickey(run, claim, difference(known, claim))
     probability = float(holds.mean())
     gaps = difference(known, claim) if isinstance(claim, Binary) and claim.op in ORDERS else holds * np.nan

@@ -55,11 +55,8 @@ def _integral(scope: Scope, quantity: Quantity, unknowns: Sequence[Unknown], siz
 def _adequate_sizes(whole: Scope, quantity: Quantity, unknowns: Sequence[Unknown]) -> list[int]:
     """Picks each unknown's first rule that the next one confirms in a trial. A straight line needs two points."""
     # Few draws and many rows, since a term may bend on a few rows only.
-    rows = (
-        whole.rows
-        if len(whole.rows) <= PILOT_ROWS
-        else whole.rows.take(np.linspace(0, len(whole.rows) - 1, PILOT_ROWS).astype(int))
-    )
+    count = len(whole.rows)
+    rows = whole.rows if count <= PILOT_ROWS else whole.rows.take(np.linspace(0, count - 1, PILOT_ROWS).astype(int))
     pilot = with_draws(whole, slice(0, None, max(1, whole.draws // PILOT_DRAWS)), rows)
     ladders = [unknown.sizes(quantity) for unknown in unknowns]
     sizes = [ladder[0] for ladder in ladders]

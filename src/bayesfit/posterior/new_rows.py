@@ -61,7 +61,8 @@ def new_rows(model: Model, given: Table, varied: Mapping[str, Column] | None = N
     stand_ins |= {name: values for name, values in (varied or {}).items() if name not in given}
     table = given.with_columns({name: each.take(np.zeros(len(given), dtype=int)) for name, each in stand_ins.items()})
     standing = (name for name in model.steps.derived if name in table and is_derived(model, name))
-    pinned = [name for name in standing if not all(_is_at_hand(model, table, n) for n in model.steps.sources([name]))]
+    absent = model.rows.columns.keys() - table.columns.keys()  # a name that is not the model's column is a constant
+    pinned = [name for name in standing if not absent.isdisjoint(model.steps.sources([name]))]
     return Rows(given, _derived(model, table, pinned), tuple(pinned), following=tuple(lacking))
 
 
@@ -74,11 +75,6 @@ def _is_given(model: Model, columns: Collection[str], name: str) -> bool:
     """Whether the columns include this one, what it is derived from, or something derived from it."""
     steps = model.steps
     return bool(upstream(steps, [name]) & {*columns}) or name in upstream(steps, columns)
-
-
-def _is_at_hand(model: Model, table: Table, name: str) -> bool:
-    """A name that is not the model's column is a constant."""
-    return name in table or name not in model.rows
 
 
 def _derived(model: Model, table: Table, pinned: Collection[str]) -> Table:
@@ -346,13 +342,12 @@ def holding(model: Model, rows: Rows, hold: GridLike) -> tuple[Rows, list[str]]:
 
 def as_frame(table: Table) -> Frame:
     """The table for output, with each cell as it was spelled."""
-    return {name: _cells(column) for name, column in table.columns.items()}
-
-
-def _cells(column: Column) -> np.ndarray:
-    if column.codes is not None or column.numbers is None:
-        return column.texts()
-    return whole_if_possible(column.numbers)
+    return {
+        name: whole_if_possible(column.numbers)
+        if column.codes is None and column.numbers is not None
+        else column.texts()
+        for name, column in table.columns.items()
+    }
 
 
 def whole_if_possible(numbers: np.ndarray) -> np.ndarray:

@@ -15,7 +15,8 @@ from bayesfit.formula.evaluate import Evaluator
 from bayesfit.formula.parse import template
 from bayesfit.formula.tree import Name
 from bayesfit.likelihoods.likelihood import Likelihood
-from bayesfit.likelihoods.limits import limited
+from bayesfit.likelihoods.limits import Truncation, limited
+from bayesfit.likelihoods.transformed import Transform
 from bayesfit.posterior.scenario import carried
 from bayesfit.priors.calls import on_link_scale
 from bayesfit.streams import stream
@@ -28,6 +29,8 @@ SIMULATIONS, WIDENING = 1000, 0.27
 FEW_POINTS = 6
 Cells = Iterator[tuple[Floats, Numeric]]  # values, and the widths that they stand for
 Map = Callable[[Floats], Floats]
+# Two Gauss-Hermite points are exact for a square or a cube.
+ROOT_POINTS, NORMAL_POINTS, OTHER_POINTS = 2, 21, 61
 
 
 def inputs_of(likelihood: Likelihood) -> list[Node]:
@@ -91,12 +94,8 @@ def _amounts(likelihood: Likelihood, scope: Scope, size: int) -> Cells:
     _, back, stretch = _unbounded(likelihood)
     if size <= FEW_POINTS:
         drawn, (points, weights) = np.ma.masked_invalid(_simulated(likelihood, scope)), normal_rule(size)
-        centre, unit, widths = (
-            drawn.mean(axis=0).filled(0),
-            drawn.std(axis=0).filled(1),
-            weights * np.exp(points**2 / 2),
-        )
-        widths *= np.sqrt(2 * np.pi)
+        centre, unit = drawn.mean(axis=0).filled(0), drawn.std(axis=0).filled(1)
+        widths = weights * np.exp(points**2 / 2) * np.sqrt(2 * np.pi)
     else:
         centre, high = _span(likelihood, scope)
         unit, points, widths = (high - centre) / size, np.arange(size) + 0.5, np.ones(size)
@@ -120,3 +119,43 @@ def outcomes(likelihood: Likelihood, scope: Scope, size: int) -> Iterator[tuple[
         at_value = partial(likelihood.evaluate, tree=density, y=value)
         weight = np.broadcast_to(carried(at_value, inputs_of(likelihood), scope) * width, scope.shape)
         yield np.where(np.isfinite(weight), weight, 0.0), value
+
+
+def has_mean(likelihood: Likelihood, transform: Transform) -> bool:
+    return not (transform.has_pole or (transform.bends and likelihood.family.has_heavy_tails))
+
+
+def _is_gaussian(likelihood: Likelihood) -> bool:
+    family = likelihood.family
+    return family.is_normal and family.support.floor == -np.inf and not likelihood.is_truncated
+
+
+def _median(likelihood: Likelihood, scope: Scope) -> Numeric:
+    family = likelihood.family
+    if _is_gaussian(likelihood) or (family.has_heavy_tails and not (family.parts or likelihood.is_truncated)):
+        return likelihood.mean(scope)  # these are symmetric
+    observed = likelihood.response.data.keys() - set(CONDITIONS)
+    values = {name: likelihood.evaluate(scope, Name(name)) for name in likelihood.inputs.keys() - observed}
+    ends = {"lb": np.float64(-np.inf), "ub": np.float64(np.inf)}
+    return Truncation.of(family, ends | values, scope.shape).quantile(0.5)
+
+
+def original_mean(likelihood: Likelihood, transform: Transform, scope: Scope) -> Numeric:
+    """The mean of y where the formula is for log(y) or the like, or its median if it has no mean.
+
+    It is not the inverse of the formula's mean.
+    """
+    if not has_mean(likelihood, transform):
+        return transform.undo(_median(likelihood, scope))
+    if not transform.bends:
+        return transform.undo(likelihood.mean(scope))
+    if not _is_gaussian(likelihood):
+        total = mass = 0.0
+        for weight, value in outcomes(likelihood, scope, OTHER_POINTS):
+            total, mass = total + weight * transform.undo(value), mass + weight
+        return total / mass
+    mean, sd = likelihood.mean(scope), likelihood.sd(scope)
+    if transform.growth is not None:
+        return transform.undo(mean + transform.growth * sd**2 / 2)
+    points, weights = normal_rule(ROOT_POINTS if transform.is_root else NORMAL_POINTS)
+    return sum(weight * transform.undo(mean + point * sd) for point, weight in zip(points, weights, strict=True))

@@ -27,10 +27,9 @@ Groups = str | Sequence[str] | None
 MARGINAL = "marginal"  # for --groups: the terms that are not named are averaged over their population
 
 
-def chosen_groups(model: Model, rows: Rows, groups: Groups) -> list[Node] | None:
+def chosen_groups(model: Model, rows: Rows, names: Sequence[str]) -> list[Node] | None:
     """The group terms to include, or None for all. By default, all that the rows name groups for."""
     terms = [node for node in model.nodes if node.grouping]
-    names = [groups] if isinstance(groups, str) else list(groups or ())
     known = ["all", "none", MARGINAL, *sorted({name for node in terms for name in node.group_names()})]
     for name in names:
         if name not in known:
@@ -55,21 +54,16 @@ def scope_for(run: Run, rows: Rows, groups: Groups = None, ndraws: int | None = 
     """The scope for these rows, with at most `ndraws` evenly spaced draws. The seed is the run's by default."""
     if ndraws is not None and ndraws < 1:
         raise InputError("at least one draw is needed")
-    model, included = run.model, chosen_groups(run.model, rows, groups)
+    names = [groups] if isinstance(groups, str) else list(groups or ())
+    model, included = run.model, chosen_groups(run.model, rows, names)
     scope = replace(run_scope(run, ndraws), rows=rows.table, seed=run.seed if seed is None else seed, groups=included)
     unknowns: list[Unknown] = list(mediators_of(model, rows))
-    if left_out := averaged_groups(model, scope, groups):
+    terms = [node for node in model.nodes if node.grouping]
+    # A grouping that is called "marginal" keeps its name.
+    is_marginal = MARGINAL in names and not any(MARGINAL in node.group_names() for node in terms)
+    if is_marginal and included is not None and (left_out := [node for node in terms if node not in included]):
         unknowns.insert(0, NewGroup(left_out, has_mediators=bool(unknowns)))
     return altered(scope, moved=(), unknowns=unknowns) if unknowns else scope
-
-
-def averaged_groups(model: Model, scope: Scope, groups: Groups) -> list[Node]:
-    """The group terms whose deviations are integrated out."""
-    if scope.groups is None or MARGINAL not in ([groups] if isinstance(groups, str) else groups or ()):
-        return []
-    terms = [node for node in model.nodes if node.grouping]
-    is_a_grouping = any(MARGINAL in node.group_names() for node in terms)
-    return [] if is_a_grouping else [node for node in terms if node not in scope.groups]
 
 
 def notes_on(model: Model, rows: Rows, scope: Scope) -> list[str]:

@@ -16,8 +16,7 @@ from bayesfit.likelihoods.likelihood import Likelihood
 from bayesfit.likelihoods.transformed import transform_of
 from bayesfit.model.model import Model
 from bayesfit.posterior.angles import wrapped
-from bayesfit.posterior.original_scale import has_mean, original_mean
-from bayesfit.posterior.outcomes import inputs_of
+from bayesfit.posterior.outcomes import has_mean, inputs_of, original_mean
 from bayesfit.streams import stream
 from bayesfit.terms.node import Node, Scope
 
@@ -52,11 +51,6 @@ def generator(scope: Scope, index: int) -> np.random.Generator:
 
 def of_node(name: str, node: Node) -> Quantity:
     return Quantity(name, lambda scope: scope.of(node), scale=name, inputs=[node], node=node)
-
-
-def response_name(likelihood: Likelihood) -> str:
-    """The response's name, which is y also for log(y)."""
-    return (transform_of(likelihood.response) or likelihood).name
 
 
 def _of(likelihood: Likelihood, compute: Callable[[Scope], Numeric], scale: str, **rest: Any) -> Quantity:
@@ -245,8 +239,8 @@ def quantities(model: Model, kind: str = "predictive", of: str | Sequence[str] |
     owners = {name: likelihood for likelihood in model.likelihoods for name in likelihood.quantities}
     responses = {each.name: each for each in model.likelihoods}
     # A state may share its name with the column whose logarithm is the response, and keeps it.
-    originals = {name: each for each in model.likelihoods if (name := response_name(each)) not in model.named}
-    responses = originals | responses
+    originals = {(transform_of(each.response) or each).name: each for each in model.likelihoods}
+    responses = {name: each for name, each in originals.items() if name not in model.named} | responses
     found = []
     for name in dict.fromkeys([of] if isinstance(of, str) else of):
         where = Location.of_option("--of", name)

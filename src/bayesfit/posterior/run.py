@@ -122,10 +122,13 @@ class Run:
     @cached_property
     def source(self) -> Table | None:
         """All of the data file, if that is still there and unchanged."""
-        from bayesfit.posterior.source import read_source
+        from bayesfit.data.read import ReadOptions, read_table
+        from bayesfit.posterior.source import find_source
 
         with self.damage():
-            return read_source(self.record.get("source"), self.path)
+            if path := find_source(self.record.get("source"), self.path):
+                return read_table(path.read_bytes(), path.name, ReadOptions(**self.record["source"]["options"]))
+        return None
 
     def thinned(self, count: int) -> Ints:
         """The positions of at most `count` evenly spaced draws, for `values.subset`."""

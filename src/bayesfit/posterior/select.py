@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 BLOCK_CELLS, FRAME_CELLS = 2**21, 2**23  # numbers held at a time: 16 MB to summarize, and 64 MB to print
 INDEXES = ("chain", "draw")  # the columns that lead a table of draws
+EFFECTS = ("population", "group", "coef", "all")
 Notes = Mapping[str, Sequence[Any]]
 
 
@@ -114,10 +115,6 @@ class Selection:
         return Selection(self.chains, blocks)
 
 
-def population(run: Run, values: Values) -> list[Block]:
-    return [Block(run.parameters, lambda: np.column_stack([values[name] for name in run.parameters]))]
-
-
 def _array_blocks(run: Run, array: str, name: str, read: Callable[[slice], Floats], notes: Notes) -> Iterator[Block]:
     """An array in pieces that fit in memory."""
     names = list(element_names(name, run.arrays[array]))
@@ -134,13 +131,7 @@ def _array_blocks(run: Run, array: str, name: str, read: Callable[[slice], Float
         yield Block(names[part], flat, {key: cells[part] for key, cells in notes.items()})
 
 
-def deviations(run: Run, values: Values) -> list[Block]:
-    return [
-        block for name in run.arrays for block in _array_blocks(run, name, name, partial(read_levels, values, name), {})
-    ]
-
-
-def coefficients(run: Run, values: Values) -> list[Block]:
+def _coefficients(run: Run, values: Values) -> list[Block]:
     from bayesfit.posterior.coefficients import Varying, varying
 
     def read(found: Varying, groups: slice) -> Floats:
@@ -154,14 +145,6 @@ def coefficients(run: Run, values: Values) -> list[Block]:
     ]
 
 
-EFFECTS: dict[str, list[Callable[[Run, Values], list[Block]]]] = {
-    "population": [population],
-    "group": [deviations],
-    "coef": [coefficients],
-    "all": [population, deviations],
-}
-
-
 def everything(run: Run) -> Selection:
     return select(run, "all")
 
@@ -170,8 +153,13 @@ def select(run: Run, effects: str | None = None, pars: Sequence[str] = (), value
     """Chooses by `effects`, by default the population's or all that `pars` matches. `values` replace the run's."""
     effects = effects or ("all" if pars else "population")
     if effects not in EFFECTS:
-        raise InputError(f'no effects named "{effects}"', remedy=suggest(effects, list(EFFECTS)))
-    blocks = [block for kind in EFFECTS[effects] for block in kind(run, run.values if values is None else values)]
+        raise InputError(f'no effects named "{effects}"', remedy=suggest(effects, EFFECTS))
+    drawn = run.values if values is None else values
+    blocks = _coefficients(run, drawn) if effects == "coef" else []
+    if effects in ("population", "all"):
+        blocks.append(Block(run.parameters, lambda: np.column_stack([drawn[name] for name in run.parameters])))
+    for name in run.arrays if effects in ("group", "all") else ():
+        blocks += _array_blocks(run, name, name, partial(read_levels, drawn, name), {})
     if not blocks:
         raise InputError(f"the run {run.path} has no group terms", remedy="Leave out --effects.")
     return Selection(run.chains, blocks).matching(pars)

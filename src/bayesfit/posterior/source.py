@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayesfit.data.fitted_state import FittedState
-from bayesfit.data.read import ReadOptions, read_table
+from bayesfit.data.read import ReadOptions
 from bayesfit.data.spelling import possible_columns, respelled
 from bayesfit.data.steps import Steps
 from bayesfit.data.table import Table
@@ -109,17 +109,8 @@ def find_source(record: dict[str, Any] | None, run: Path) -> Path | None:
         # Someone else's run must not make Windows call a server.
         is_remote = path.drive.startswith("\\\\") and path.drive != run.drive
         with suppress(OSError):
-            if not is_remote and path.is_file() and _sha256(path) == record["sha256"]:
-                return path
+            if not is_remote and path.is_file():
+                with path.open("rb") as file:
+                    if hashlib.file_digest(file, "sha256").hexdigest() == record["sha256"]:
+                        return path
     return None
-
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def read_source(record: dict[str, Any] | None, run: Path) -> Table | None:
-    if not (record and (path := find_source(record, run))):
-        return None
-    return read_table(path.read_bytes(), path.name, ReadOptions(**record["options"]))

@@ -61,14 +61,12 @@ def _summarize(block: Block, chains: int, options: SummaryOptions) -> Frame:
     bounds = np.array([interval_of(ordered, prob, options.interval) for prob in options.probs])
     # A draw that is undefined sorts last, and leaves the whole summary undefined.
     bounds[..., np.isnan(ordered[-1])] = ordered[:, np.isnan(ordered[-1])] = np.nan
+    notes = {key: np.array(cells, object if isinstance(cells[0], str) else None) for key, cells in block.notes.items()}
     with np.errstate(all="ignore"):
         point = _looked_up(options.joint_mode, block.names) if options.point == MAP else POINTS[options.point](ordered)
         before = {
             "parameter": np.array(block.names, dtype=object),
-            **{
-                key: np.array(cells, object if isinstance(cells[0], str) else None)
-                for key, cells in block.notes.items()
-            },
+            **notes,
             options.point: np.where(ordered[0] == ordered[-1], ordered[0], point),
             "sd": np.where(ordered[0] == ordered[-1], 0, draws.std(axis=0, ddof=min(1, len(draws) - 1))),
         }

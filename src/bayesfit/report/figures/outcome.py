@@ -19,7 +19,7 @@ from bayesfit.likelihoods.likelihood import Likelihood
 from bayesfit.likelihoods.transformed import Transform, transform_of
 from bayesfit.model.model import Model
 from bayesfit.posterior.new_rows import fitted_column, grid_rows, is_category, predictors
-from bayesfit.posterior.original_scale import has_mean
+from bayesfit.posterior.outcomes import has_mean
 from bayesfit.posterior.predict import scope_for
 from bayesfit.posterior.quantities import Quantity, fitted_mean_of, fitted_predictive_of, mean_of, predictive_of
 from bayesfit.posterior.run import Run
