@@ -58,20 +58,24 @@ def run_line(line, monkeypatch):
     yield text
 
 
-def run_page(page, monkeypatch):
-    """Yields each example's standard output, its standard error, and each line of the latter.
+def run_block(block, names, monkeypatch):
+    """Yields each command's standard error, the lines of that, and its standard output. `names` are Python's globals.
 
     The current folder must hold specs/, data/ and docs/figures/.
     """
-    names = {}
-    for block in blocks(page, "console", "python", "yaml"):
-        if block["kind"] == "python":
-            _, out, err = captured(exec, block["body"], names, out=Terminal())
-            yield from (out, err, *err.splitlines())
-        elif block["kind"] == "console":
-            for line in block["body"].replace("\\\n", " ").splitlines():
-                assert line.startswith("$ "), f"{line}: output goes in a text block, where it is compared"
-                yield from run_line(line.removeprefix("$ "), monkeypatch)
-        elif re.search(r"^data:", block["body"], re.MULTILINE):
-            Path("specs/example.yaml").write_text(block["body"], encoding="utf-8")
-            bayesfit.check("specs/example.yaml").start()
+    if block["kind"] == "python":
+        _, out, err = captured(exec, block["body"], names, out=Terminal())
+        yield from (err, *err.splitlines(), out)
+    elif block["kind"] == "console":
+        for line in block["body"].replace("\\\n", " ").splitlines():
+            assert line.startswith("$ "), f"{line}: output goes in a text block, where it is compared"
+            yield from run_line(line.removeprefix("$ "), monkeypatch)
+    elif re.search(r"^data:", block["body"], re.MULTILINE):
+        Path("specs/example.yaml").write_text(block["body"], encoding="utf-8")
+        bayesfit.check("specs/example.yaml").start()
+
+
+def run_page(page, monkeypatch):
+    """Each output of the page's examples, with the place where its example ends."""
+    names, examples = {"__name__": "__main__"}, blocks(page, "console", "python", "yaml")
+    return [(block.end(), output) for block in examples for output in run_block(block, names, monkeypatch)]
