@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -272,10 +273,10 @@ def test_a_program_grows_in_proportion_to_the_rows():
         x = np.linspace(0, 1, count)
         y = np.random.default_rng(0).normal(3.0 * (x > 0.4) + x)
         written = compile_model(model_of({"x": x, "y": y}, segments=["y ~ 1", "~ 1 + x"]), Tuning())
-        return written.code, sum(np.size(value) for value in written.data.values())
+        return re.sub("//.*", "", written.code).split(), sum(np.size(value) for value in written.data.values())
 
     (code, small), (same, large) = size(10_000), size(100_000)
-    assert code == same and code.count("for (") == 1 and large <= 10 * small
+    assert code == same and code.count("for") == 1 and large <= 10 * small
 
 
 def test_starts_find_both_of_two_like_jumps():

@@ -224,7 +224,9 @@ class Segments(Outline):
                 builder = self._builder(SegmentNaming((name,), is_mean=False, rank=2, is_lag=True))
                 changing = builder.build(terms, lambda _: lag_units, {}, ends)
             else:
-                changing = self._levels({k: context.parameters.add(scalars[k][lag - 1]) for k in terms}, ends, name)
+                changing = self._levels(
+                    {k: context.parameters.add(scalars[k][lag - 1]) for k in terms}, ends, f"{kind}_lag{lag}"
+                )
             self.segmentation.parameters[name] = changing
             nodes.append(changing.node)
         return nodes

@@ -126,6 +126,8 @@ class PieceBuilder:
             return replace(found, scale=found.scale and found.scale / unit, spread=found.spread and found.spread / unit)
 
         naming, kind = replace(self.naming, number=start + 1), {0: "level", 1: "slope"}.get(degree, f"power{degree}")
+        if any((start, degree) == (other[0], other[2]) for other in self.predictors):
+            kind += f"_until{stop}"
         fresh = Predictor(naming, units, Scope({}, self.context.rows, 1), f"{naming.role}_{kind}")
         return self.predictors.setdefault((start, stop, degree), fresh)
 

@@ -80,7 +80,8 @@ class ExpressionGraph:
         if scalar.prior.kind == "uniform":
             return []
         stated = zip(scalar.prior.call.arguments, argument_words(scalar), strict=True)
-        arguments = (self.bound(tree, scalar, f"prior_{word}", named) for tree, word in stated)
+        stem = "b#_prior" if scalar.role else "prior"  # a segment's coefficients share its role
+        arguments = (self.bound(tree, scalar, f"{stem}_{word}", named) for tree, word in stated)
         density = Call(f"{scalar.prior.kind}_lpdf", (value, *arguments))
         return [self.define("log_prior", density, f"{scalar.name} ~ {scalar.prior}")]
 

@@ -59,7 +59,7 @@ def _prior_limit(point: ChangePoint, side: int, writer: Writer) -> str:
     """The lower (0) or upper (1) limit of its own prior, as Stan can take it in a bound."""
     limit = point.limit(side) if point.referents else Number(point.own_range[side])
     with writer.in_role(point.stem):
-        return str(prior_code(writer, point, limit, ("prior_low", "prior_high")[side]))
+        return str(prior_code(writer, point, limit, ("prior_low#", "prior_high#")[side]))
 
 
 @declaration

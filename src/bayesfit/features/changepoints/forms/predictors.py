@@ -66,7 +66,8 @@ def with_predictor(plan: Plan, pilot: Pilot, routes: Routes, name: str, units: U
 def _measured(pilot: Pilot, whole: Node, shapes: Mapping[Node, Floats]) -> Curvature:
     """From the pieces with group terms, whose slope is the whole's times their shape, and curvature that again."""
     grouped = dict.fromkeys(term.predictor for node in shapes for term in node.inputs() if isinstance(term, GroupTerm))
-    squares = sum(shapes[node] ** 2 for node in grouped) + np.finfo(float).tiny
+    squares = sum(shapes[node] ** 2 for node in grouped)
+    squares = np.where(squares > 0, squares, np.inf)  # a row that no group term reaches gets no weight
     offsets = sum(pilot.scope.of(node) * shape for node, shape in shapes.items() if node.is_data)
     score = sum(pilot.curvature(node).score * shapes[node] for node in grouped) / squares
     weight = sum(pilot.curvature(node).weight for node in grouped) / squares
