@@ -76,7 +76,7 @@ def page(results):
     small, total = sum(each["p"] < LEVEL for each in results.values()), sum(each["ranked"] for each in results.values())
     lines = [
         f"**{len(failures) or 'None'} of the {len(CHECKS)} checks failed**"
-        + f" ({', '.join(failures)})" * bool(failures)
+        + (f" ({', '.join(failures)})" if failures else "")
         + f", in {total:,} fits of bayesfit {bayesfit.__version__}.",
         f"A check fails if its p is below {LEVEL} / {len(CHECKS)} = {LEVEL / len(CHECKS):.5f}.",
         f"{small} have a p below {LEVEL}, where chance alone gives up to {LEVEL * len(CHECKS):.1f} on average.",

@@ -74,7 +74,7 @@ def of_family(name, link=None, priors=None):
     spread = {"Intercept": "normal(0, 1.2)"} if family.response in ("ordered", "unordered") else {}
     return check(
         f"{name}-{link}" if link else name,
-        left + " | trials(n)" * family.has_trials + " ~ x",
+        f"{left} | trials(n) ~ x" if family.has_trials else f"{left} ~ x",
         LINE | spread | asked | (priors or {}),
         {"name": name, "link": link} if link else name,
         steps={"factors": {"y": ["low", "middle", "high"]}} if spread else None,

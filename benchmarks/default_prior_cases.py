@@ -66,7 +66,7 @@ def _regression(name, link, predictor, effect, rng):
     family, x = FAMILIES[name], PREDICTORS[predictor](rng)
     intercept, slope = _line(family, link, x, effect)
     values = {each.name: AUXILIARIES[each.name] for each in family.dpars if each.name in AUXILIARIES}
-    left = ("cbind(a, b, c)" if family.response == "counts" else "y") + " | trials(n)" * family.has_trials
+    left = ("cbind(a, b, c)" if family.response == "counts" else "y") + (" | trials(n)" if family.has_trials else "")
     spec = {"data": {"path": "given"}, "family": {"name": name, "link": link}, "formula": f"{left} ~ x"}
     if family.response in ("ordered", "unordered"):
         spec["data"]["factors"] = {"y": ["a", "b", "c"]}
@@ -182,7 +182,7 @@ def group_intercepts(rng, family, groups, sd):
         "poisson": rng.poisson(np.exp(2 + eta)),
         "binomial": rng.binomial(TRIALS, expit(eta)),
     }
-    formula = "y" + " | trials(n)" * (family == "binomial") + " ~ (1 | g)"
+    formula = "y | trials(n) ~ (1 | g)" if family == "binomial" else "y ~ (1 | g)"
     return {"family": family, "formula": formula}, {"g": g, "n": TRIALS, "y": y[family]}
 
 
@@ -256,7 +256,7 @@ def segments(rng, family):
     x = np.linspace(0, 100, 100)
     eta = -3 + np.maximum(x - 88, 0) * 0.7
     y = rng.normal(eta, 0.5) if family == "gaussian" else rng.binomial(TRIALS, expit(eta))
-    first = "y" + " | trials(n)" * (family == "binomial") + " ~ 1"
+    first = "y | trials(n) ~ 1" if family == "binomial" else "y ~ 1"
     return {"family": family, "segments": [first, "~ 0 + x"]}, {"x": x, "n": TRIALS, "y": y}
 
 

@@ -25,11 +25,16 @@ def _plain(text: str) -> str:
     return spell(float(text)) if DECIMAL.fullmatch(text) else text
 
 
+def levels_key(tree: Tree) -> str:
+    """Where the fitted state keeps a factor's levels."""
+    return f"levels of {label(tree)}"
+
+
 class Factor(Frozen):
     def __init__(self, tree: Tree, columns: Columns) -> None:
         self.tree, self.columns = tree, columns
         self.declared = list(columns.factors.get(tree.name, ())) if isinstance(tree, Name) else []
-        self.levels: list[str] = columns.fitted_state.recall(f"levels of {label(tree)}", self._learn)
+        self.levels: list[str] = columns.fitted_state.recall(levels_key(tree), self._learn)
         self._positions = {_plain(level): i for i, level in enumerate(self.levels)}
         self._positions.update({level: i for i, level in enumerate(self.levels)})
 

@@ -15,12 +15,13 @@ from bayesfit.arrays import Frame
 from bayesfit.data.across_rows import with_group_summaries
 from bayesfit.data.dates import EPOCH, iso
 from bayesfit.data.doubts import refuse_new_codes
+from bayesfit.data.factors import levels_key
 from bayesfit.data.spelling import respelled
 from bayesfit.data.steps import Steps
 from bayesfit.data.table import Column, Table, in_order
 from bayesfit.data.typed import table_from_columns
 from bayesfit.errors import InputError, Location, listing, located, suggest
-from bayesfit.formula.tree import Binary, Name, Tree, label, names_in
+from bayesfit.formula.tree import Binary, Name, Tree, names_in
 from bayesfit.model.model import Model
 from bayesfit.posterior.dependence import chain, upstream
 from bayesfit.terms.node import Node
@@ -144,7 +145,7 @@ def conditions(model: Model) -> list[str]:
 
 
 def is_category(model: Model, name: str) -> bool:
-    is_factor = name in model.columns.factors or f"levels of {label(Name(name))}" in model.steps.fitted_state.entries
+    is_factor = name in model.columns.factors or levels_key(Name(name)) in model.steps.fitted_state.entries
     if is_factor or (column := fitted_column(model, name)).numbers is None:
         return True
     # Labels that mix numbers and text, in a column that only says which rows go together.
