@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 from bayesfit.arrays import Floats, Ints
 from bayesfit.errors import InputError, plural
+from bayesfit.inference.psis import k_limit
 from bayesfit.model.model import row_chunks
 from bayesfit.posterior.loo import loo_weights, relative_ess
 from bayesfit.posterior.new_rows import fitted_rows
@@ -24,7 +25,7 @@ from bayesfit.report.figures.sheet import MAX_PANELS, Sheet
 from bayesfit.report.figures.style import BLUE, GREY, INK, VERMILLION, percent, styled, tint
 
 MOST_ROWS = 10_000  # each takes a smoothing of its importance weights
-LEVEL, HIGH_K = 0.95, 0.7  # above this Pareto k, importance sampling is unreliable
+LEVEL = 0.95  # of the band
 
 
 DIFFERENCE = Scale("ECDF less uniform")
@@ -88,6 +89,8 @@ def loo_pit(sheet: Sheet, runs: Sequence[Run], options: Options) -> None:
             panel.band(grid, lower, upper, "envelope", color=tint(INK, 0.12))
             panel.rule("zero", y=0)
             panel.line(grid, found, "difference", key="This model")
-            if high := int((k > HIGH_K).sum()):
-                sheet.caption(f"In {run.name}, {plural(high, 'row')} with a Pareto k above {HIGH_K} may be misplaced.")
+            limit = k_limit(run.draws)
+            if high := int((k > limit).sum()):
+                rows = f"{plural(high, 'row')} with a Pareto k above {limit:.2g}"
+                sheet.caption(f"In {run.name}, {rows} may be misplaced.")
     sheet.area_key("A calibrated model stays inside 95% of the time", color=tint(INK, 0.12))
