@@ -6,6 +6,5 @@ writes the change points and coefficients, and `jumps` the sums over the gaps be
 
 from bayesfit.features.changepoints import optimisations
 from bayesfit.features.changepoints.outline import Segments
-from bayesfit.features.changepoints.parameters import Shifts
 
-__all__ = ["Segments", "Shifts", "optimisations"]
+__all__ = ["Segments", "optimisations"]

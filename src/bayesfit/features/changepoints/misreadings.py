@@ -13,7 +13,7 @@ from bayesfit.features.changepoints.design import LocalDesign, power_of
 from bayesfit.formula.expand import Terms
 from bayesfit.formula.tree import Call, Name, Tree, names_in, show
 
-EXACT = 1e-9
+EXACT = 1e-9  # a correlation this near to 1 is a straight line, but for rounding
 FEWEST_VALUES = 4  # with fewer, any term may be a straight line in the axis
 
 
@@ -47,8 +47,7 @@ def refuse_false_slopes(terms: Mapping[int, Terms], axis: Name, columns: Columns
             else:
                 continue
             if is_trend and segment and not written.intercept:
-                cause = (
-                    f"0 + {show(tree)} would not join segment {segment + 1} to the one before, but jump by its value"
-                )
-                raise InputError(cause, tree.where, f"{powers} For a jump, write 1 + {show(tree)}.")
+                term = show(tree)
+                cause = f"0 + {term} would not join segment {segment + 1} to the one before, but jump by its value"
+                raise InputError(cause, tree.where, f"{powers} For a jump, write 1 + {term}.")
             running += [tree] if is_line else []

@@ -80,23 +80,20 @@ class Segments(Outline):
         self.segmentation = segmentation = self._segmentation()
         binding, mistakes = Binding(response, self.family, self.link), Mistakes()
         with mistakes.caught():
-            builder = self._builder(SegmentNaming())
-            segmentation.parameters[MEAN] = builder.build(
-                self._terms(MEAN), self.graph.mean_units(binding), self._offsets(MEAN)
-            )
-            binding.bind(MEAN, segmentation.parameters[MEAN].node, self.link)
+            mean_units = self.graph.mean_units(binding)
+            mean = self._builder(SegmentNaming()).build(self._terms(MEAN), mean_units, self._offsets(MEAN))
+            segmentation.parameters[MEAN] = mean
+            binding.bind(MEAN, mean.node, self.link)
         for dpar in self.family.dpars:
             with mistakes.caught():
                 self._bind_dpar(binding, dpar)
         mistakes.check()
         series = self._series()
         lags = {kind: self._lags(kind, series) if series else [] for kind in LAGS}
-        for point in segmentation.points:
+        for number, (point, segment) in enumerate(zip(segmentation.points, self.segments[1:], strict=True), 2):
             if not segmentation.jumps(point) and not segmentation.bending(point):
-                cause = (
-                    f"segment {point.index + 2} is the same as the one before it, so nothing changes at {point.name}"
-                )
-                raise InputError(cause, self.segments[point.index + 1].where, "Give it a term, or remove it.")
+                cause = f"segment {number} is the same as the one before it, so nothing changes at {point.name}"
+                raise InputError(cause, segment.where, "Give it a term, or remove it.")
         if not series:
             return [binding.likelihood()]
         for kind in filter(self._slopes, LAGS):
@@ -119,9 +116,8 @@ class Segments(Outline):
             return names[0] if len(names) == 1 else None
         cause = f"it could be {' or '.join(node.name for node in names)}" if names else "no segment has a slope"
         remedy = f"Name its column, as in along: {names[0].name if names else 'time'}"
-        raise InputError(
-            f"the axis of the change points is not evident: {cause}", self.document.key_at("segments"), remedy
-        )
+        where = self.document.key_at("segments")
+        raise InputError(f"the axis of the change points is not evident: {cause}", where, remedy)
 
     def _segmentation(self) -> Segmentation:
         context, along = self.context, self.along
@@ -224,9 +220,8 @@ class Segments(Outline):
                 builder = self._builder(SegmentNaming((name,), is_mean=False, rank=2, is_lag=True))
                 changing = builder.build(terms, lambda _: lag_units, {}, ends)
             else:
-                changing = self._levels(
-                    {k: context.parameters.add(scalars[k][lag - 1]) for k in terms}, ends, f"{kind}_lag{lag}"
-                )
+                levels = {k: context.parameters.add(scalars[k][lag - 1]) for k in terms}
+                changing = self._levels(levels, ends, f"{kind}_lag{lag}")
             self.segmentation.parameters[name] = changing
             nodes.append(changing.node)
         return nodes

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from operator import itemgetter
@@ -133,12 +134,15 @@ def in_order(points: list[ChangePoint], wanted: Sequence[float]) -> Floats:
 
 
 def _even_start(points: list[ChangePoint]) -> Start:
-    start = Start(in_order(points, [p.extent.low + p.span * (p.index + 1) / (len(points) + 1) for p in points]))
-    for point in points:
-        if point.shifts:
-            places = np.full(point.shifts.size, start.centres[point.index])
-            start.groups[point.index] = GroupPlaces(places, np.full(len(places), point.span / 100), point.span / 100)
-    return start
+    even = [point.extent.low + point.span * (point.index + 1) / (len(points) + 1) for point in points]
+    return _groups_together(points, in_order(points, even), share=1 / 100)
+
+
+def _groups_together(points: list[ChangePoint], centres: Floats, share: float) -> Start:
+    """A start with every group at its change point, give or take this share of the axis."""
+    ones = {point: np.ones(point.shifts.size) for point in points if point.shifts}
+    groups = {p.index: GroupPlaces(centres[p.index] * ones[p], p.span * share * ones[p], p.span * share) for p in ones}
+    return Start(centres, groups)
 
 
 def _centre_and_width(prior: Prior) -> list[Numeric]:
@@ -173,8 +177,10 @@ class Search:
 
     def find(self) -> Start:
         best, *rivals = self._modes() if self.points else [np.zeros(0)]
-        start = Start(best, rivals=[self._with_coefficients(places) for places in rivals])
-        self._spread_out(start)
+        start = _groups_together(self.points, best, share=1 / 4)
+        start.rivals = [self._with_coefficients(places) for places in rivals]
+        for _, index in itertools.product(range(GROUP_ROUNDS), start.groups):
+            self._place_groups(start, self.points[index])
         places = start.by_row(self.points, self.rows)
         runs = self.runs(self.whole, places)
         start.variances = self.variances(runs, self.whole.fit(places)[1])[runs]
@@ -192,9 +198,8 @@ class Search:
         for piece, shape in noise.node.shapes() if noise else ():
             if isinstance(piece.node, Value):
                 inside = np.broadcast_to(geometry(shape), len(variances)) > 0
-                found[piece.node.scalar.name] = float(
-                    np.sqrt(np.mean(variances[inside] if inside.any() else variances))
-                )
+                variance = np.mean(variances[inside] if inside.any() else variances)
+                found[piece.node.scalar.name] = float(np.sqrt(variance))
         return found
 
     def _modes(self) -> list[Floats]:
@@ -244,17 +249,8 @@ class Search:
                 break
         return best
 
-    def _spread_out(self, start: Start) -> None:
-        """Alternates between the coefficients and each group's posterior on a grid."""
-        varying = [point for point in self.points if point.shifts]
-        for point in varying:
-            places = np.full(point.shifts.size if point.shifts else 0, start.centres[point.index])
-            start.groups[point.index] = GroupPlaces(places, places, point.span / 4)
-        for _ in range(GROUP_ROUNDS):
-            for point in varying:
-                self._place_groups(start, point)
-
     def _place_groups(self, start: Start, point: ChangePoint) -> None:
+        """Fits the coefficients, and then moves each group to the mean of its posterior on a grid."""
         assert point.grouping
         regression, rows = self.whole, self.rows
         places, codes = start.by_row(self.points, rows), point.grouping.match(rows)[0]
@@ -291,7 +287,5 @@ class Search:
             reach = np.max(np.maximum(shifts / (high - centre), shifts / (low - centre)))
             means = centre + shifts / max(1.0, 1.1 * reach)
         sd = float(np.sqrt(np.var(means, ddof=1) + np.mean(errors**2)))
-        start.groups[point.index], start.centres[point.index] = (
-            GroupPlaces(means, errors, sd, is_near, is_pressed),
-            centre,
-        )
+        start.groups[point.index] = GroupPlaces(means, errors, sd, is_near, is_pressed)
+        start.centres[point.index] = centre

@@ -289,12 +289,9 @@ class Placements:
             return []
         anchors = graph.data("anchors", self.routes.start.of_groups(jump.point)[self.gaps.codes])
         form = "pmin(pmax(x - anchors, -reach), reach)" if jump.is_rough else "x - anchors"
-        far = graph.define(
-            "from_anchor", template(form, x=place, anchors=anchors, reach=graph.number(jump.point, "reach", jump.reach))
-        )
-        numbered = list(enumerate(knots, 1))
-        gaps = [
-            graph.define(f"from_knot{i}", template("x - k", x=far, k=graph.data(f"knot{i}", k))) for i, k in numbered
-        ]
-        scales = {i: graph.data(f"knot{i}_scale", 1 / np.prod(k - np.delete(knots, i - 1))) for i, k in numbered}
-        return [graph.define(f"knot{i}_weight", times(scales[i], *gaps[: i - 1], *gaps[i:])) for i in scales]
+        reach = graph.number(jump.point, "reach", jump.reach)
+        far = graph.define("from_anchor", template(form, x=place, anchors=anchors, reach=reach))
+        at = {i: graph.data(f"knot{i}", knot) for i, knot in enumerate(knots, 1)}
+        gaps = [graph.define(f"from_knot{i}", template("x - knot", x=far, knot=at[i])) for i in at]
+        scales = {i: graph.data(f"knot{i}_scale", 1 / np.prod(knots[i - 1] - np.delete(knots, i - 1))) for i in at}
+        return [graph.define(f"knot{i}_weight", times(scales[i], *gaps[: i - 1], *gaps[i:])) for i in at]
