@@ -91,6 +91,6 @@ def loo_pit(sheet: Sheet, runs: Sequence[Run], options: Options) -> None:
             panel.line(grid, found, "difference", key="This model")
             limit = k_limit(run.draws)
             if high := int((k > limit).sum()):
-                rows = f"{plural(high, 'row')} with a Pareto k above {limit:.2g}"
-                sheet.caption(f"In {run.name}, {rows} may be misplaced.")
+                doubtful = f"{plural(high, 'row')} with a Pareto k above {limit:.2g}"
+                sheet.caption(f"In {run.name}, {doubtful} may be misplaced.")
     sheet.area_key("A calibrated model stays inside 95% of the time", color=tint(INK, 0.12))
