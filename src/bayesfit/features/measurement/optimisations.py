@@ -80,9 +80,8 @@ class NoisyNormal:
         about = "given the measurements, with the true values integrated out"
         mean = writer.local("mu", Code(f"{rest} - {shifts}", True), about)
         sd = writer.local("sd_y", Code(f"sqrt(square({scale}) + {variance})", True))
-        writer.add(
-            "model", f"{writer.column('y', self.observed(writer.rows), likelihood.name)} ~ normal({mean}, {sd});"
-        )
+        y = writer.column("y", self.observed(writer.rows), likelihood.name)
+        writer.add("model", f"{y} ~ normal({mean}, {sd});")
         writer.recoveries.append(self._recover)
         writer.used("true values integrated out")
 
@@ -108,10 +107,8 @@ class ConditionalValues:
     def __getitem__(self, index: tuple[slice, Ints | slice]) -> Floats:
         form, block, rows = self.form, self.form.block, np.arange(self.shape[1])[index[1]]
         scope = self.scope.chunk(rows)
-        shape = (3, *scope.shape, len(block.members))
-        noise = (
-            np.zeros(shape) if self.seed is None else stream(self.seed, "latents", int(rows[0])).standard_normal(shape)
-        )
+        shape, rng = (3, *scope.shape, len(block.members)), stream(self.seed or 0, "latents", int(rows[0]))
+        noise = np.zeros(shape) if self.seed is None else rng.standard_normal(shape)
         true, covariance = block.given_measured(scope.values, scope.rows, noise)
         # Matheron's rule once more, with the response as one further measurement.
         slopes = np.stack(np.broadcast_arrays(*(sum(map(scope.of, each)) for each in form.slopes)), axis=2)
