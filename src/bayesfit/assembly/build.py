@@ -140,11 +140,11 @@ def _select(
     outline.meet(table, known)
     known |= {name for name, node in outline.names().items() if isinstance(node, Lagged)}
     used = {name: node for name, node in outline.names().items() if name in known or name in table}
-    lacking = set() if needs_response else _unmeasured(outline, steps, table)
+    sources = () if needs_response else steps.sources(outline.response_names().values())
+    lacking = {n for n in sources if n not in CONSTANTS and (n not in table or table.column(n).missing().all())}
     optional = outline.optional()
-    required = [
-        node for name, node in used.items() if name not in optional and not lacking & steps.sources([node]).keys()
-    ]
+    needed = (node for name, node in used.items() if name not in optional)
+    required = [node for node in needed if not lacking & steps.sources([node]).keys()]
     scales = scales_in((formula.response for formula in outline.responses), outline.trees())
     source_rows, counts = steps.select(table, required, [used[name] for name in used if name in optional], scales)
     rows, names = steps.derive(source_rows.without(lacking), lacking), list(used)
@@ -154,25 +154,14 @@ def _select(
         places = places_in_series(outline.trees(), table, source_rows, steps)
         source_rows, rows = source_rows.with_columns(places), rows.with_columns(places)
         names += [name for name in places if name not in used]
-    check_factors(outline.document.spec.data.factors, rows, outline.document, lacking)
-    if not steps.fitted_state.is_closed:
-        _check_named_columns(outline.document, rows, lacking)
+    document, data = outline.document, outline.document.spec.data
+    check_factors(data.factors, rows, document, lacking)
+    if not steps.fitted_state.is_closed:  # the columns that the spec names must exist
+        for name in set(data.keep) - lacking:
+            rows.column(name, document.at("data", "keep"))
+        for name in data.contrasts if isinstance(data.contrasts, dict) else ():
+            rows.column(name, document.key_at("data", "contrasts", name))
     return source_rows, rows, counts, names
-
-
-def _unmeasured(outline: Outline, steps: Steps, table: Table) -> set[str]:
-    """The responses' columns that are absent or empty."""
-    names = steps.sources(outline.response_names().values())
-    return {n for n in names if n not in CONSTANTS and (n not in table or table.column(n).missing().all())}
-
-
-def _check_named_columns(document: Document, rows: Table, lacking: set[str]) -> None:
-    """Checks that the columns under `data.keep` and `data.contrasts` exist."""
-    data = document.spec.data
-    for name in set(data.keep) - lacking:
-        rows.column(name, document.at("data", "keep"))
-    for name in data.contrasts if isinstance(data.contrasts, dict) else ():
-        rows.column(name, document.key_at("data", "contrasts", name))
 
 
 def _restated(spec: Spec, terms: Mapping[Tree, Tree]) -> dict[str, Any]:

@@ -21,10 +21,11 @@ from bayesfit.likelihoods.response import Response
 from bayesfit.model.angles import numeric_terms
 from bayesfit.model.binding import Binding
 from bayesfit.model.graph import Graph
+from bayesfit.model.model import Axis
 from bayesfit.model.nonlinear import NonlinearGraph
 from bayesfit.model.outline import Outline
 from bayesfit.spec.document import Document
-from bayesfit.terms.context import Context, Naming
+from bayesfit.terms.context import Context
 from bayesfit.terms.registry import series_terms
 
 if TYPE_CHECKING:
@@ -56,7 +57,7 @@ class Formulas(Outline):
             from bayesfit.features import ode
 
             self.equations = ode.Equations(spec.ode, document, mistakes)
-            self.axis = self.equations.axis
+            self.axis = Axis(spec.ode.time, spec.ode.by)
 
     def _right_sides(self) -> list[Tree]:
         return [formula.right for formula in self.formulas] + [tree for each in self.classes for tree in each.trees]
@@ -191,7 +192,6 @@ class Formulas(Outline):
 def _likelihood(graph: Graph, binding: Binding, right: Tree) -> Likelihood:
     if not series_terms(right):
         return graph.bind(binding, right).likelihood()
-    from bayesfit.features.series import split_series
+    from bayesfit.features.series import series_likelihood
 
-    right, wrap = split_series(right, Naming(binding.tags), binding.role, graph.context)
-    return wrap(graph.bind(binding, right).likelihood())
+    return series_likelihood(graph, binding, right)

@@ -64,30 +64,25 @@ class Additions(Frozen):
             if name in self.calls:
                 raise InputError(f"{name}() is given twice", tree.where, "Keep one.")
             self.calls[name] = Arguments(tree, TAKES[name], required=name != "trunc")
-            self._admit(tree, family)
+            if not applies(name, family):
+                remedy = f"Remove it, or choose another family{', such as binomial' if name == 'trials' else ''}."
+                raise InputError(f"{name}() does not apply to the {family.name} family", tree.where, remedy)
         if family.has_trials and "trials" not in self.calls:
             remedy = f"Write {response} | trials(n) ~ ..., or use the bernoulli family for one trial per row."
             raise InputError(f"{family.name} needs the number of trials", where, remedy)
         self.has_sigma = "se" not in self.calls or self.calls["se"].flag("sigma")
-        self._bounded(
-            "trials", "n", lambda n: (n >= 0) & (n % 1 == 0) & (n < 2**53), "a whole number from 0 up to 2^53"
-        )
+        whole = "a whole number from 0 up to 2^53"
+        self._bounded("trials", "n", lambda n: (n >= 0) & (n % 1 == 0) & (n < 2**53), whole)
         self._bounded("se", "x", lambda se: se >= 0 if self.has_sigma else se > 0, "above 0")
         self._bounded("weights", "x", lambda weight: weight >= 0, "at least 0")
         if call := self.calls.get("cens"):
             self.data["censoring"] = Data(self._censoring, "censoring", show(call.call))
             self.data["y2"] = Data(self._interval_end, "y_upper")
-        if "trunc" in self.calls:
-            if not (call := self.calls["trunc"]).call.children():
+        if call := self.calls.get("trunc"):
+            if not call.call.children():
                 raise InputError("trunc() has no bound", call.call.where, "Write trunc(lb = 0), trunc(ub = 1) or both.")
             self.data["lb"] = Data(lambda rows: self._limits(rows)[0], "y_least")
             self.data["ub"] = Data(lambda rows: self._limits(rows)[1], "y_most")
-
-    def _admit(self, call: Call, family: Family) -> None:
-        if not applies(call.function, family):
-            example = ", such as binomial" if call.function == "trials" else ""
-            remedy = f"Remove it, or choose another family{example}."
-            raise InputError(f"{call.function}() does not apply to the {family.name} family", call.where, remedy)
 
     def _refuse(self, tree: Tree, cause: str, bad: Bools, rows: Table, remedy: str = "") -> None:
         if bad.any():

@@ -154,12 +154,8 @@ class Likelihood(Frozen, Planned[None]):
 
     def lines(self, notation: Notation, shift: Markup | None = None) -> list[Line]:
         """Returns the response's distribution, with `shift` added to its mean, and what its parameters equal."""
-        calls, inputs, symbols, equations = (
-            self.response.additions.calls,
-            self.inputs,
-            dict[str, Markup](),
-            list[Line](),
-        )
+        calls, inputs = self.response.additions.calls, self.inputs
+        symbols, equations = dict[str, Markup](), list[Line]()
         for name, tree in self.quantities.items():
             keys = [key for key in names_in(tree) if key in inputs]
             if all(inputs[key].is_constant for key in keys):

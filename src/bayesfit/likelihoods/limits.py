@@ -125,9 +125,8 @@ class Truncation:
         """Draws by rejection, and for the cells that are left by the slower quantile function."""
         if not tries:
             return self.quantile(rng.random(self.shape))
-        drawn = np.array(
-            np.broadcast_to(DistributionEvaluator(self.values, self.shape, rng)(self.family.draw), self.shape)
-        )
+        draws = DistributionEvaluator(self.values, self.shape, rng)(self.family.draw)
+        drawn = np.broadcast_to(draws, self.shape).copy()
         if (outside := (drawn <= self.low) | (drawn > self.high)).any():
             drawn[outside] = self._on(outside).draw(rng, tries - 1)
         return drawn

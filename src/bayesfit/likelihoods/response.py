@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -17,17 +16,49 @@ from bayesfit.formula.evaluate import Evaluator
 from bayesfit.formula.parse import template
 from bayesfit.formula.tree import Call, Name, Tree, label, names_in, show
 from bayesfit.frozen import Frozen
-from bayesfit.likelihoods import understood
-from bayesfit.likelihoods.additions import INTERVAL, RIGHT, Additions
+from bayesfit.likelihoods.additions import INTERVAL, LEFT, NONE, RIGHT, Additions
 from bayesfit.likelihoods.limits import is_impossible
 from bayesfit.parameters.circle import Circle, unwound
 from bayesfit.terms.context import Context
 from bayesfit.terms.node import Data
 
+KINDS = {RIGHT: "right-censored", LEFT: "left-censored", INTERVAL: "interval-censored"}
+MOST_CODES = 6  # a column with more holds measurements
 UNWOUND = "unwound"  # in expressions: an angle with the whole turns that it has made
 # A lone level still says which way it points.
 FAILURES = ("no", "n", "false", "f")
 SUCCESSES = ("yes", "y", "true", "t")
+
+
+def _counted(weights: Floats, noun: str = "row") -> str:
+    count = f"{weights.sum():,.1f}".removesuffix(".0")
+    return f"{count} {noun}" if count == "1" else f"{count} {noun}s"
+
+
+def _of_categories(name: str, kind: str, levels: Sequence[str], codes: Floats, weights: Floats) -> str:
+    """`codes` number the levels from 0."""
+    if kind == "binary":
+        failure, success = [f'"{level}"' for level in levels] or ("0", "1")
+        failures, successes = (_counted(weights[codes == code]) for code in (0, 1))
+        return f"In {name}, success is {success} ({successes}) and failure is {failure} ({failures})."
+    if kind == "ordered":
+        unused = [level for code, level in enumerate(levels) if not weights[codes == code].any()]
+        empty = f" No row has {listing(unused)}." if unused else ""
+        return f"The order of {name} is {' < '.join(levels)}.{empty}"
+    return f'In {name}, the reference category is "{levels[0]}".'
+
+
+def _of_censoring(name: str, column: str, kinds: Floats, labels: np.ndarray, weights: Floats) -> str:
+    """`labels` holds each row's cell of the column that the kinds come from, if there is just one."""
+    has_codes = 0 < len(set(labels)) <= MOST_CODES
+
+    def counted(kind: int, noun: str) -> str:
+        rows = kinds == kind
+        codes = f" ({column} is {listing(sorted(set(labels[rows])))})" if has_codes and rows.any() else ""
+        return _counted(weights[rows], noun) + codes
+
+    censored = [counted(kind, f"{words} row") for kind, words in KINDS.items() if (kinds == kind).any()]
+    return f"{name} has {counted(NONE, 'observed event')} and {', '.join(censored) or 'no censored rows'}."
 
 
 class Response(Frozen):
@@ -83,18 +114,20 @@ class Response(Frozen):
         return angles
 
     def _understood(self, family: Family, rows: Table) -> Iterator[str]:
+        """Says how the response was read, so that a reversed coding shows at once. Rows count by their weights."""
         weights = self.data["weights"].read(rows) if "weights" in self.data else np.ones(len(rows))
         if "weights" in self.data:
-            yield understood.of_weights(self.name, weights)
+            yield f"A weight counts as that many copies of its row, so {self.name} has {_counted(weights)}."
         if family.response != "number":
-            yield understood.of_categories(self.name, family.response, self.levels, self.observed(rows), weights)
+            yield _of_categories(self.name, family.response, self.levels, self.observed(rows), weights)
         elif family.has_trials:
-            yield understood.of_trials(self.name, self._read(rows), self.data["trials"].read(rows), weights)
+            trials = _counted(weights * self.data["trials"].read(rows), "trial")
+            yield f"{self.name} counts successes: {np.nansum(weights * self._read(rows)):,.0f} in {trials}."
         if call := self.additions.calls.get("cens"):
             names = [name for name in names_in(call["x"]) if name in rows]
             column = names[0] if len(names) == 1 else ""
             labels = rows.column(column).texts() if column else np.empty(0)
-            yield understood.of_censoring(self.name, column, self.data["censoring"].read(rows), labels, weights)
+            yield _of_censoring(self.name, column, self.data["censoring"].read(rows), labels, weights)
 
     def is_in(self, rows: Table) -> bool:
         """Whether the rows have the response, as those for `prior-predict` or `predict` may not."""
@@ -119,10 +152,8 @@ class Response(Frozen):
                 return
             remedy = f"List them under data.factors, as in {self.name}: [low, middle, high]."
             raise InputError(f"the categories of {self.name} are not known", self.tree.where, remedy)
-        columns = self.columns
-        if not declared and (
-            levels := columns.fitted_state.recall(f"response {self.name}", lambda: self._implied(family))
-        ):
+        columns, key = self.columns, f"response {self.name}"
+        if not declared and (levels := columns.fitted_state.recall(key, lambda: self._implied(family))):
             if levels == ["0", "1"] and family.response == "binary":
                 return
             columns = Columns(columns.table, columns.fitted_state, {**columns.factors, self.name: levels})
@@ -181,12 +212,6 @@ class Response(Frozen):
         tree = f"ifelse(censoring == {RIGHT}, inf, ifelse(censoring == {INTERVAL}, y2, y))"
         return float(np.nanmin(self.evaluate(template(tree if "censoring" in self.data else "y"), rows)))
 
-    def _check_censoring(self, family: Family, rows: Table) -> None:
-        if (empty := self.evaluate(is_impossible(family, "lb" in self.data), rows) == 1).any():
-            cause = f"censoring leaves {self.name} no possible value on {rows.place(empty)}"
-            remedy = "Right-censored means above the value, left-censored at most the value. Correct those rows."
-            raise InputError(cause, self.additions.calls["cens"].call.where, remedy)
-
     def require_complete(self, feature: str, where: Location | None, remedy: str) -> None:
         """Refuses gaps and every addition but weights, for a feature that needs each row's residual."""
         for name in (name for name in self.additions.calls if name != "weights"):
@@ -201,16 +226,19 @@ class Response(Frozen):
             counts = self.observed(rows)
             valid = np.all((counts >= 0) & (counts % 1 == 0), axis=1)
             bad = ~valid | (counts.sum(axis=1) != self.data["trials"].read(rows))
-            family = replace(family, support=replace(family.support, words="counts that sum to the trials"))
         else:
             bad = self.evaluate(template(family.support.test), rows) == 0
             self.additions.check(self._read(rows), rows)
             if "censoring" in self.data:
                 # What is known to lie above zero need not be above it itself.
                 bad &= (self._read(rows) != family.support.floor) | (self.data["censoring"].read(rows) < RIGHT)
-                if not bad.any():
-                    self._check_censoring(family, rows)
+                impossible = is_impossible(family, "lb" in self.data)
+                if not bad.any() and (empty := self.evaluate(impossible, rows) == 1).any():
+                    cause = f"censoring leaves {self.name} no possible value on {rows.place(empty)}"
+                    meaning = "Right-censored means above the value, left-censored at most the value."
+                    raise InputError(cause, self.additions.calls["cens"].call.where, f"{meaning} Correct those rows.")
         if bad.any():
             values = listing((f"{value:g}" for value in np.unique(self.observed(rows)[bad])), 4)
-            cause = f"{family.name} takes {family.support.words}, but {self.name} is {values} on {rows.place(bad)}"
+            words = "counts that sum to the trials" if self.parts else family.support.words
+            cause = f"{family.name} takes {words}, but {self.name} is {values} on {rows.place(bad)}"
             raise InputError(cause, self.tree.where, "Correct or filter those rows, or choose another family.")

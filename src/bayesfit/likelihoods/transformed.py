@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,9 +15,7 @@ from bayesfit.formula.evaluate import Evaluator
 from bayesfit.formula.functions import CONSTANTS, FUNCTIONS, SHORTHANDS, SUMMARIES
 from bayesfit.formula.parse import template
 from bayesfit.formula.tree import Binary, Call, Name, Number, Sum, Tree, Unary, label, names_in, substitute
-
-if TYPE_CHECKING:
-    from bayesfit.likelihoods.response import Response
+from bayesfit.likelihoods.response import Response
 
 # For z = f(x): x from z. `c` is the other operand.
 AFFINE = {"I": "z", "x + c": "z - c", "c - x": "c - z", "x * c": "z / c", "x / c": "z * c"}

@@ -90,10 +90,8 @@ def refuse_wall(response: Response, rows: Table) -> None:
         return bool(math.pi - abs(np.angle(resultant)) < min(STANDARD_ERRORS * spread * error, 1))
 
     fitted_state = response.columns.fitted_state
-    if (
-        response.is_measured
-        and not fitted_state.is_closed
-        and fitted_state.recall(f"{response.name} points to pi", is_at_wall)
-    ):
+    if fitted_state.is_closed or not response.is_measured:
+        return
+    if fitted_state.recall(f"{response.name} points to pi", is_at_wall):
         cause = f"the mean direction of {response.name} is near pi, which the link tan_half cannot cross"
         raise InputError(cause, response.tree.where, "Leave out the link: the default goes round the circle.")

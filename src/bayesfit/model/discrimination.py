@@ -45,8 +45,7 @@ def without_constant(line: Formula, naming: Naming, context: Context) -> tuple[T
     signs, parts = zip(*summands(line.right), ("+", Number(1)), strict=True)
     # At year 0, the thresholds would be on a scale that no row has.
     centres = context.columns.fitted_state.recall(f"{naming.tag} is centred", lambda: _is_far_from_zero(terms, context))
-    where = (
-        "with its predictors at their means" if centres else "at its reference levels, and where its predictors are 0"
-    )
+    at_zero = "at its reference levels, and where its predictors are 0"
+    where = "with its predictors at their means" if centres else at_zero
     context.notes.append(f"{naming.tag} is 1 {where}. It has no intercept, since the thresholds set the scale.")
     return Sum(signs, parts, where=line.right.where), replace(naming, centres=centres)

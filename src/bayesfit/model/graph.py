@@ -65,9 +65,8 @@ class Graph:
             if family.response in ("unordered", "counts"):
                 names = binding.names_of(f"mu[{levels[number]}]")
                 tags, shown, own = (*tags, *names), names[-1], self.line(names)
-            node = self._mean(
-                binding, own.right if own and not self.is_nonlinear else right, Naming(tags), stem, thresholds
-            )
+            terms = own.right if own and not self.is_nonlinear else right
+            node = self._mean(binding, terms, Naming(tags), stem, thresholds)
             binding.bind(mean, node, None if family.log_probabilities else binding.link, shown)
             if binding.circle:
                 put_on_circle(self._turning(node, right), binding.circle, self.context.columns.fitted_state)
@@ -85,19 +84,13 @@ class Graph:
         naming, scalars = Naming(binding.tags), list[Scalar]()
         count, response = len(binding.family.thresholds), binding.response
         observed = response.observed(self.context.rows) if count and response.is_measured else np.zeros(0)
+        name, default = f"b_{naming.tagged('Intercept')}", f"student_t(3, 0, {units.LINK_SCALE})"
         for k, parameter in enumerate(binding.family.thresholds, 1):
-            keys = [
-                *naming.general("Intercept"),
-                f"b_{naming.tagged('Intercept')}",
-                naming.tagged(f"Intercept[{k}]"),
-            ]
-            default = f"student_t(3, 0, {units.LINK_SCALE})"
-            stem = binding.stem(f"threshold{k}")
-            scalar = Scalar(f"b_{naming.tagged('Intercept')}[{k}]", keys, default, stem=stem, rank=-1)
+            keys = [*naming.general("Intercept"), name, naming.tagged(f"Intercept[{k}]")]
+            scalar = Scalar(f"{name}[{k}]", keys, default, stem=binding.stem(f"threshold{k}"), rank=-1)
             if binding.family.thresholds_rise:
                 scalar.above = scalars[-1] if scalars else None
-                below = np.sum(observed < k)
-                probability = (below + k) / (len(observed) + count + 1)
+                probability = (np.sum(observed < k) + k) / (len(observed) + count + 1)
                 scalar.guess = float(Evaluator()(binding.link.of(Number(probability))))
             scalars.append(self.context.parameters.add(scalar))
             binding.bind(parameter, Value(scalar), shown=scalar.name)

@@ -9,7 +9,6 @@ from bayesfit.errors import InputError, suggest
 from bayesfit.formula.expand import Formula, expand, without_links
 from bayesfit.formula.functions import CONSTANTS
 from bayesfit.formula.tree import Call, Indexed, Name, Number, Sum, Tree, names_in, show, summands
-from bayesfit.likelihoods import understood
 from bayesfit.model import units
 from bayesfit.model.angles import added_once
 from bayesfit.model.binding import Binding
@@ -31,7 +30,7 @@ class NonlinearGraph(Graph):
         super().__init__(context, lines)
         self.expressions = expressions
         self.named: dict[str, Node] = {}  # parameters and states, by the user's names
-        self._ordinals = itertools.count(1)
+        self._stems = map("nlpar{}".format, itertools.count(1))
 
     def lookup(self, written: Name) -> Node | None:
         """What a name in a non-linear expression stands for."""
@@ -44,19 +43,15 @@ class NonlinearGraph(Graph):
             self._check_index(written)
             self.named[name] = Levels(written, self.context).predictor
         elif parameters.matches([name]):
-            scalar = parameters.scalars.get(name) or parameters.add(
-                Scalar(name, [], None, stem=self._next_stem()), written.where
-            )
-            self.named[name] = Value(scalar)
+            if name not in parameters.scalars:
+                parameters.add(Scalar(name, [], None, stem=next(self._stems)), written.where)
+            self.named[name] = Value(parameters.scalars[name])
         elif name not in CONSTANTS:
             known = [*self.context.rows.columns, *parameters.given, *self.lines, *self.named]
             remedy = f"If it is a parameter, give it a prior, as in {name}: normal(0, 1). "
             cause = f'"{name}" is neither a column nor a parameter with a prior'
             raise InputError(cause, written.where, remedy + suggest(name, known, "The known names are"))
         return self.named.get(name)
-
-    def _next_stem(self) -> str:
-        return f"nlpar{next(self._ordinals)}"
 
     def _check_index(self, written: Indexed) -> None:
         rows = self.context.rows
@@ -76,7 +71,7 @@ class NonlinearGraph(Graph):
             remedy = "A parameter's formula takes columns only. Combine them in the non-linear expression."
             raise InputError(f"{show(unknown)} cannot be a predictor", unknown.where, remedy)
         found = units.parameter_units(parameters.given[keys[-1]] if keys else None)
-        return super().predictor(line.right, naming, lambda _: found, self._next_stem())
+        return super().predictor(line.right, naming, lambda _: found, next(self._stems))
 
     def _first_unknown(self, tree: Tree) -> Name | None:
         """The first name in the tree that is a state or a parameter."""
@@ -92,7 +87,9 @@ class NonlinearGraph(Graph):
             raise InputError(f"{family.name} cannot take a non-linear formula", right.where, "Remove nonlinear.")
         node = Expression(right, self.lookup, self.context.columns, stem)
         if (binding.link.name != "identity" or family.is_of_logarithm) and not thresholds:
-            self.context.notes.append(understood.of_expression(binding.response.name, family, binding.link))
+            of = f"log({binding.response.name})" if family.is_of_logarithm else binding.response.name
+            scale = "" if binding.link.name == "identity" else f" on the {binding.link.name} scale"
+            self.context.notes.append(f"The formula gives the mean of {of}{scale}.")
         return node
 
     def _turning(self, mean: Node, right: Tree) -> Node:

@@ -1,5 +1,7 @@
 """ARMA residuals against the multivariate normal density of their Toeplitz covariance."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -314,3 +316,10 @@ def test_a_nonlinear_mean_takes_autocorrelation():
 def test_the_engines_agree():
     """One small model for the filter, since its matrix code is slow to compile."""
     assert_engines_agree(model_of(GAPPY, "y ~ arma(t, g, p = 2)"))
+
+
+@pytest.mark.parametrize("term", ["ar(2)", "ar(3)", "ar(1) + ma(1)"])
+def test_lags_across_a_change_point_are_named_by_role(term):
+    data = {"t": np.arange(40), "y": np.random.default_rng(0).normal(size=40)}
+    code = bayesfit.check({"data": "given", "segments": [f"y ~ 1 + {term}", "~ 1"], "along": "t"}, data=data).stan()
+    assert not re.findall(r"\b(?:\w*lag|partial|unexplained|margin)\w*_\d+\b", re.sub(r"//.*", "", code))

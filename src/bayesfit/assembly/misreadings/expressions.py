@@ -75,9 +75,8 @@ def _check(tree: Tree, model: Model) -> None:
         case Sum():
             _check_removals(summands(tree))
         case Binary("*" | ":", left, right) if left == right and not isinstance(left, Sum):
-            raise InputError(
-                f"{show(tree)} is just {show(left)}", tree.where, f"For a square, write I({show(left)}^2)."
-            )
+            remedy = f"For a square, write I({show(left)}^2)."
+            raise InputError(f"{show(tree)} is just {show(left)}", tree.where, remedy)
         case Binary("/", left, right) if _is_number(left, model) and _is_number(right, model):
             a, b = show(left), show(right)
             remedy = f"For the ratio, write I({a} / {b}). For those terms, write them out."

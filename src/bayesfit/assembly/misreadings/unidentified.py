@@ -84,9 +84,8 @@ def _check_classes(model: Model) -> None:
     mixed, parameters = [each for each in model.likelihoods if each.classes], model.parameters.parameters
     if not mixed or any(each.family.response == "number" for each in mixed):
         return
-    if any(name in model.rows for name in names_in(*model.trees)) or any(
-        p.key for p in parameters if not isinstance(p, Simplex)
-    ):
+    has_priors = any(each.key for each in parameters if not isinstance(each, Simplex))
+    if has_priors or any(name in model.rows for name in names_in(*model.trees)):
         return
     free = sum(len(parameter.names) - isinstance(parameter, Simplex) for parameter in parameters if not parameter.key)
     cells = math.prod(len(each.response.levels) or 2 for each in mixed)

@@ -1,8 +1,9 @@
-"""Builds the likelihoods of a spec with classes: binds each response's family in each class, and weighs those."""
+"""The `mixture` key: its classes as written, and each response's family bound in each of them."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,20 +11,73 @@ from bayesfit.arrays import Floats
 from bayesfit.data.table import Table
 from bayesfit.errors import InputError, Location, listing
 from bayesfit.families.categories import with_probabilities
+from bayesfit.families.family import Family
+from bayesfit.families.links import LINKS, Link
+from bayesfit.families.registry import find_family, find_link
 from bayesfit.features.mixture.likelihood import Classes, Mixture, SharedClasses, SharingResponse
 from bayesfit.features.mixture.ordering import BoundClass, Mixed
-from bayesfit.features.mixture.syntax import LatentClass
-from bayesfit.formula.expand import Formula, Terms, expand
-from bayesfit.formula.tree import Call, Name, Number, Tree, label, names_in, show
+from bayesfit.formula.expand import Formula, Terms, expand, split_formula
+from bayesfit.formula.indexed import indexed
+from bayesfit.formula.tree import Call, Name, Number, Tree, Unary, label, names_in, show
 from bayesfit.formula.unsupported import not_supported
 from bayesfit.likelihoods.additions import with_shared_weights
 from bayesfit.likelihoods.likelihood import Likelihood
 from bayesfit.model.binding import Binding
 from bayesfit.model.graph import Graph
 from bayesfit.spec.document import Document
+from bayesfit.spec.schema import ClassSpec
 from bayesfit.terms.node import Data
 
+MAX_CLASSES = 50
 SUM_TOLERANCE = 1e-6  # of fixed probabilities, which may be written as rounded decimals
+
+
+@dataclass(frozen=True)
+class LatentClass:
+    """A class as written. What it leaves out comes from the top of the spec."""
+
+    name: str
+    family: Family | None
+    link: Link | None
+    lines: dict[str, Formula]  # by their left sides; "" is for any response
+    probs: list[Tree] | None
+
+    @property
+    def trees(self) -> list[Tree]:
+        """All its expressions, which may name columns."""
+        return [*(line.right for line in self.lines.values()), *(self.probs or [])]
+
+    def formula_for(self, main: Formula) -> Formula | None:
+        return self.lines.get(label(main.response)) or self.lines.get("")
+
+
+def read_classes(document: Document) -> list[LatentClass]:
+    written = document.spec.mixture
+    if written and not 2 <= len(written) <= MAX_CLASSES:
+        remedy = "Name them, as in mixture: {short: {}, long: {}}."
+        raise InputError(f"a mixture needs 2 to {MAX_CLASSES} classes", document.key_at("mixture"), remedy)
+    return [_read_class(name, spec or ClassSpec(), document) for name, spec in written.items()]
+
+
+def _read_class(name: str, spec: ClassSpec, document: Document) -> LatentClass:
+    path = "mixture", name
+    family = link = None
+    if spec.family:
+        family = find_family(spec.family.name, document.at(*path, "family", "name"))
+        link = LINKS[find_link(family, spec.family.link, document.at(*path, "family", "link"))]
+    lines: dict[str, Formula] = {}
+    for index, text in enumerate(spec.formula or []):
+        tree = document.tree(text, *path, "formula", index)
+        is_bare = isinstance(tree, Unary) and tree.op == "~"
+        line = Formula(Name("", where=tree.where), (), tree.children()[0]) if is_bare else split_formula(tree)
+        if (left := label(line.response)) in lines:
+            raise InputError(f"{left or 'the response'} has two formulas", line.response.where, "Join them into one.")
+        lines[left] = replace(line, right=indexed(line.right)) if document.spec.nonlinear or document.spec.ode else line
+    if spec.probs is not None and (spec.formula or spec.family):
+        remedy = "Fixed probabilities leave nothing to estimate: remove one or the other."
+        raise InputError("probs cannot be combined with a formula or a family", document.key_at(*path, "probs"), remedy)
+    probs = [document.tree(text, *path, "probs", k) for k, text in enumerate(spec.probs or [])]
+    return LatentClass(name, family, link, lines, None if spec.probs is None else probs)
 
 
 def mixture_likelihoods(

@@ -55,7 +55,10 @@ def order_classes(graph: Graph, responses: list[Mixed], where: Location | None) 
     for numbers in (numbers for numbers in alike.values() if len(numbers) > 1):
         for step, each in enumerate(leading[: len(numbers) - 1]):
             _hold_above([each.classes[number].anchor for number in numbers[step:]], graph.context.parameters, where)
-        _start_apart([leading[0].classes[number] for number in numbers], graph)
+        # The intercepts' own guesses are evenly spaced quantiles, since equal ones would break the order.
+        for place, bound in enumerate(leading[0].classes[number] for number in numbers):
+            if (target := graph.mean_units(bound.binding)(0.0).target) is not None and bound.intercept:
+                bound.intercept.guess = float(np.quantile(target, (place + 0.5) / len(numbers)))
     return list(alike.values()), leading
 
 
@@ -100,11 +103,3 @@ def _hold_above(anchors: list[Scalar | None], table: ParameterTable, where: Loca
     for anchor in others:
         _check_priors_rise(lowest, anchor, table)
         anchor.above = lowest
-
-
-def _start_apart(alike: list[BoundClass], graph: Graph) -> None:
-    """The intercepts' own guesses are evenly spaced quantiles, since equal ones would break the order."""
-    for number, bound in enumerate(alike):
-        target = graph.mean_units(bound.binding)(0.0).target
-        if target is not None and bound.intercept:
-            bound.intercept.guess = float(np.quantile(target, (number + 0.5) / len(alike)))

@@ -20,7 +20,6 @@ from bayesfit.formula.indexed import indexed
 from bayesfit.formula.parse import template
 from bayesfit.formula.tree import Call, ListOf, Name, Number, Tree, names_in, show, substitute, walk
 from bayesfit.likelihoods.response import Response
-from bayesfit.model.model import Axis
 from bayesfit.model.nonlinear import NonlinearGraph
 from bayesfit.spec.document import Document
 from bayesfit.spec.schema import OdeSpec
@@ -36,7 +35,7 @@ class Equations:
     """Parses all that it can, and adds what is wrong to `mistakes`."""
 
     def __init__(self, ode: OdeSpec, document: Document, mistakes: Mistakes) -> None:
-        self.ode, self.document, self.axis = ode, document, Axis(ode.time, ode.by)
+        self.ode, self.document = ode, document
         self.restated: dict[str, Any] = {}  # the key as a stored run must have it, if that differs
         self.time = Name(ode.time, where=document.at("ode", "time"))
         self.by = Name(ode.by, where=document.at("ode", "by")) if ode.by else None
@@ -82,8 +81,7 @@ class Equations:
         context = graph.context
         times = Times(self.document, self.time, self.by, self.start, context.columns)
         named = names_in(*formulas)
-        observed = [name for name in self.rates if name in named]
-        if not observed:
+        if not (observed := [name for name in self.rates if name in named]):
             remedy = f"Name one on the right of a formula: {listing(self.rates)}."
             raise InputError("no formula uses a state", self.document.key_at("formula"), remedy)
         columns = self._steady_columns(times, graph)

@@ -81,9 +81,8 @@ class Sensitivities(System):
     def slopes(self, elapsed: Floats, states: Floats, constants: Floats) -> Floats:
         names = [*list(self.rates)[: len(states) // 2], *list(self.constants)[: len(constants) // 2]]
         pairs = [*zip(*np.split(states, 2), strict=True), *zip(*np.split(constants[:-1], 2), strict=True)]
-        given = Evaluator(
-            {TIME: constants[-1] + elapsed} | {n: Dual(*pair) for n, pair in zip(names, pairs, strict=True)}
-        )
+        duals = {name: Dual(*pair) for name, pair in zip(names, pairs, strict=True)}
+        given = Evaluator({TIME: constants[-1] + elapsed} | duals)
         rates = [given.number(rate) for rate in list(self.rates.values())[: len(states) // 2]]
         return np.array([np.broadcast_to(part(rate), elapsed.shape) for part in (value_of, slope_of) for rate in rates])
 

@@ -61,7 +61,7 @@ class System(Frozen, Planned[list[str]]):
     def inputs(self) -> list[Node]:
         return [*self.initial, *self.constants.values()]
 
-    @cached_property
+    @property
     def _known(self) -> set[str]:
         return {name for name, node in self.constants.items() if node.is_data}
 
@@ -70,12 +70,6 @@ class System(Frozen, Planned[list[str]]):
         """The rates with a name for each switch that is constant between stops, and the trees of those names."""
         return hold_switches(self.rates, self._known)
 
-    def _at(self, series: Scope, starts: Floats, tree: Tree, owners: Ints, elapsed: Floats) -> Floats:
-        """A function of time and constants, for one draw. `series` has a row for each series."""
-        names = names_in(tree).keys() - {TIME}
-        given = {name: np.broadcast_to(series.of(self.constants[name]), series.shape)[0, owners] for name in names}
-        return Evaluator(given | {TIME: starts[owners] + elapsed})(tree)
-
     def layout(self, rows: Table, starts: Floats, times: Floats) -> Layout:
         columns = [rows.column(name) for name in self.columns if name in rows]
         keys = np.column_stack([starts, *(np.asarray(c.numbers if c.codes is None else c.codes) for c in columns)])
@@ -83,7 +77,12 @@ class System(Frozen, Planned[list[str]]):
         fixed = switches(self.rates.values(), self._known)
         estimated = [tree for tree in switches(self.rates.values(), self.constants) if tree not in fixed]
         each = Scope(typical_values(self.parameters) if estimated else {}, rows.take(first), 1, groups=())
-        at = partial(self._at, each, starts[first])
+
+        def at(tree: Tree, owners: Ints, elapsed: Floats) -> Floats:
+            names = names_in(tree).keys() - {TIME}
+            given = {name: np.broadcast_to(each.of(self.constants[name]), each.shape)[0, owners] for name in names}
+            return Evaluator(given | {TIME: starts[first[owners]] + elapsed})(tree)
+
         kinds = ([Switch(partial(at, tree), tree.where) for tree in trees] for trees in (fixed, estimated))
         stops = find_stops(series.ravel(), np.nan_to_num(times - starts), starts[first], *kinds)
         return Layout(starts[first], first, stops, at)

@@ -63,17 +63,13 @@ class Times(Frozen):
         steps, by = Steps(self.document, self.columns.fitted_state), [self.factor.tree] if self.factor else []
         names = steps.sources(tree.name for tree in (self.time, *by) if isinstance(tree, Name))
         usable = np.ones(len(file), dtype=bool)
-        for column in (file.column(name) for name in names if name in file):
+        for name, column in ((name, file.column(name)) for name in names if name in file):
             usable &= ~column.missing(tuple(self.labels))
-            if column.numbers is not None and not self._is_label(column, file):
+            if column.numbers is not None and Name(name) not in by:
                 usable &= np.isfinite(column.numbers)
         rows = steps.derive(file.without(file.columns.keys() - names).take(np.flatnonzero(usable)))
         series, unseen = self.factor.match(rows) if self.factor else (np.zeros(len(rows), dtype=np.intp), [])
         return _earliest(series, rows.numbers(self.time.name), len(self.labels) + len(unseen))[: len(self.labels)]
-
-    def _is_label(self, column: object, file: Table) -> bool:
-        tree = self.factor.tree if self.factor else None
-        return isinstance(tree, Name) and column is file.columns.get(tree.name)
 
     @property
     def shared_start(self) -> float | None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NoReturn
 
 import numpy as np
@@ -13,16 +13,16 @@ from bayesfit.data.table import Column, Table
 from bayesfit.errors import InputError
 from bayesfit.features.series.lags import LagPolynomial
 from bayesfit.features.series.likelihood import Autocorrelated
-from bayesfit.features.series.series import Series
-from bayesfit.features.series.time_steps import place_column, places
+from bayesfit.features.series.series import Series, place_column, places
 from bayesfit.formula.arguments import Arguments
 from bayesfit.formula.tree import Binary, Call, Number, Sum, Tree, names_in, show, summands
 from bayesfit.likelihoods.likelihood import Likelihood
+from bayesfit.model.binding import Binding
+from bayesfit.model.graph import Graph
 from bayesfit.parameters.scalar import Scalar
-from bayesfit.terms.context import Context, Naming
+from bayesfit.terms.context import Context
 from bayesfit.terms.node import Node, Value
 
-Wrapper = Callable[[Likelihood], Likelihood]
 ORDERS = {"ar": {"p": "ar"}, "ma": {"q": "ma"}, "arma": {"p": "ar", "q": "ma"}}
 # Enough for a season of weeks or of minutes. A step of the filter costs the square of the order, or more.
 MAX_ORDER = 60
@@ -108,11 +108,11 @@ def _orders(given: list[Arguments]) -> dict[str, int]:
     return orders
 
 
-def split_series(right: Tree, naming: Naming, role: str, context: Context) -> tuple[Tree, Wrapper]:
-    """Declares the lags' coefficients. Returns the rest of the right side, and what to apply to its likelihood."""
-    right, calls = _split(right)
-    if not calls:
-        return right, lambda plain: plain
+def series_likelihood(graph: Graph, binding: Binding, right: Tree) -> Likelihood:
+    """Declares the lags' coefficients, and binds the family to the rest of the right side."""
+    context, (right, calls) = graph.context, _split(right)
+    if not calls:  # they lie within other terms, which will refuse them
+        return graph.bind(binding, right).likelihood()
     given = [_arguments(call) for call in calls]
     orders, time = _orders(given), given[0].get("time")
     if time and not names_in(time):
@@ -122,9 +122,9 @@ def split_series(right: Tree, naming: Naming, role: str, context: Context) -> tu
     if orders.get("ar", 0) > 1 or orders.get("ma"):
         series.require_whole_steps()
     for kind, order in orders.items():
-        keys = [kind, *(f"{kind}_{tag}" for tag in naming.tags)]
+        keys = binding.names_of(kind)
         scalars = lag_scalars(kind, [f"{keys[-1]}[{lag}]" for lag in range(1, order + 1)], keys, series, context)
         for scalar in scalars:
-            scalar.role = role
+            scalar.role = binding.role
         lags[kind] = [Value(context.parameters.add(scalar, series.where)) for scalar in scalars]
-    return right, lambda plain: Autocorrelated(plain, series, lags.get("ar", []), lags.get("ma", []))
+    return Autocorrelated(graph.bind(binding, right).likelihood(), series, lags.get("ar", []), lags.get("ma", []))

@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -28,11 +28,11 @@ SIGNS = {"ar": 1.0, "ma": -1.0}
 REGIONS = {"ar": "stationary", "ma": "invertible"}
 
 
-def _lowered(own: Floats, mirrored: Floats, partial: Floats) -> Floats:
+def _lowered(own: Any, mirrored: Any, partial: Any) -> Any:
     return (own + partial * mirrored) / (1 - partial**2)
 
 
-def lower_orders(lags: Sequence[T], lowered: Callable[[T, T, T], T] = _lowered) -> list[list[T]]:  # type: ignore[assignment]
+def lower_orders(lags: Sequence[T], lowered: Callable[[T, T, T], T] = _lowered) -> list[list[T]]:
     """Returns the best coefficients of order 1, 2 and so on up to these. Each ends in its partial autocorrelation."""
     orders = [list(lags)]
     while len(orders[-1]) > 1:
@@ -82,7 +82,9 @@ class LagPolynomial(Frozen):
     @cached_property
     def is_open(self) -> bool:
         """Whether the priors allow the whole region, and are tied to no other parameter."""
-        return self.order > 1 and all(scalar.spans_region for scalar in self.scalars)
+        if self.order == 1 or any(lag.is_fixed or lag.referents or lag.is_needed for lag in self.scalars):
+            return False
+        return all(lag.bounds({})[0] <= -lag.reach and lag.reach <= lag.bounds({})[1] for lag in self.scalars)
 
     @property
     def is_flat(self) -> bool:
@@ -138,13 +140,6 @@ class Lag(Scalar):
         scalar = Scalar(self.name, self.keys, self.default, stem=self.stem, rank=self.rank)
         scalar.guess = self.guess
         return scalar
-
-    @property
-    def spans_region(self) -> bool:
-        if self.is_fixed or self.referents or self.is_needed:
-            return False
-        low, high = self.bounds({})
-        return bool(low <= -self.reach and self.reach <= high)
 
     def note(self) -> str:
         return super().note() if self.lags.order == 1 else f"cut to the {REGIONS[self.lags.kind]} region"

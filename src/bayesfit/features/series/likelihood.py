@@ -7,6 +7,7 @@ widened by that prediction's error. For a gaussian response this is the exact mu
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 from markupsafe import Markup
@@ -90,13 +91,10 @@ class Autocorrelated(Variant):
     def simulate(self, scope: Scope, rng: np.random.Generator) -> Floats:
         """Draws each series in sequence, from its stationary distribution or from the end of its fitted rows."""
 
-        def shocks(part: Scope) -> Numeric:
-            return self.evaluate(part, self.family.draw, rng, mu=np.float64(0))
-
         def draw(whole: Scope) -> RowStore:
-            return self.process.unobserved(
-                whole, self.series.walk(whole.rows), lambda at: at.carried + at.error, shocks
-            )
+            shocks = partial(self.evaluate, tree=self.family.draw, rng=rng, mu=np.float64(0))
+            walk = self.series.walk(whole.rows)
+            return self.process.unobserved(whole, walk, lambda stop: stop.carried + stop.error, shocks)
 
         return scope.of(self.process.mean) + joint_draws(scope, self, self, draw)[scope.positions].T
 

@@ -49,7 +49,7 @@ class SeriesColumn(Node):
     """A number for each fitted row that follows from its place in its series."""
 
     def __init__(self, stem: str, series: Series, by_stop: Floats) -> None:
-        self.stem, self.values = stem, series.by_row(by_stop).astype(float)
+        self.stem, self.values = stem, by_stop[series.stops].astype(float)
 
     def value(self, scope: Scope) -> Numeric:
         return self.values[scope.positions]
@@ -93,6 +93,7 @@ class Filtered(Node):
 
     def __init__(self, process: Process, part: int) -> None:
         self.process, self.part = process, part
+        self.regular = OneStepMean(process.y, process.mean, process.series, process.ar)
 
     def value(self, scope: Scope) -> Numeric:
         process, is_fitted = self.process, scope.whole.rows is self.process.series.rows
@@ -103,15 +104,10 @@ class Filtered(Node):
         if self.part:
             return found
         found += scope.of(process.mean)
-        return found if others.all() else np.where(others, found, regular_mean(process).value(scope))
+        return found if others.all() else np.where(others, found, self.regular.value(scope))
 
     def stan(self, writer: Writer) -> Code:
         return writer.of(self.process)[self.part]
-
-
-def regular_mean(process: Process) -> Node:
-    """Returns the mean of a row that has a row at each of its lags."""
-    return OneStepMean(process.y, process.mean, process.series, process.ar)
 
 
 def given_earlier(plain: Likelihood, ahead: Node, spread: Node) -> Likelihood:
@@ -125,18 +121,18 @@ def partial_nodes(lags: Sequence[Node], most: float | None = None) -> list[Node]
     """Returns the partial autocorrelations, each held within `most` of zero if that is given."""
 
     def held(node: Node) -> Node:
-        return Rule("partial", f"pmax(pmin(x, {most}), -{most})", x=node) if most else node
+        return Rule("partial#", f"pmax(pmin(x, {most}), -{most})", x=node) if most else node
 
     def lowered(own: Node, mirrored: Node, partial: Node) -> Node:
-        return Rule("lag", "(a + k * b) / (1 - k^2)", a=own, b=mirrored, k=held(partial))
+        return Rule("lower_order_lag#", "(a + k * b) / (1 - k^2)", a=own, b=mirrored, k=held(partial))
 
     return [held(order[-1]) for order in lower_orders(lags, lowered)]
 
 
 def stationary_margins(kind: str, lags: Sequence[Node], series: Series) -> list[Node]:
     """Returns nodes of which one is negative on each row whose coefficients lie outside their region."""
-    partials = partial_nodes([Rule("lag", f"{SIGNS[kind]} * x", x=node) for node in lags])
-    margins: list[Node] = [Rule("margin", "1 - abs(k)", k=node) for node in partials]
+    partials = partial_nodes([Rule("signed_lag#", f"{SIGNS[kind]} * x", x=node) for node in lags])
+    margins: list[Node] = [Rule("margin#", "1 - abs(k)", k=node) for node in partials]
     return margins if series.step.is_whole else margins + partials
 
 
@@ -170,7 +166,7 @@ def approximated(series: Series, ar: Sequence[Node], ma: Sequence[Node], order: 
             form, named = f"{form} - m{k} * w{k}", named | {f"m{k}": moving, f"w{k}": weight}
         weights.append(Rule(f"ar{lag + 1}_approximate", form, **named))
     partials, full = partial_nodes(weights, NEARLY_ONE), SeriesColumn("has_lags", series, series.unbroken() >= order)
-    rest = reduce(lambda a, k: Rule("unexplained", "a * (1 - k^2)", a=a, k=k), partials, Rule("unexplained", "1"))
+    rest = reduce(lambda a, k: Rule("unexplained#", "a * (1 - k^2)", a=a, k=k), partials, Rule("unexplained#", "1"))
     decay = _decay(series, partials[0])
     first = Rule("weight_lag1", "full * w + (1 - full) * decay", full=full, w=weights[0], decay=decay)
     others = [Rule(f"weight_lag{lag}", "full * w", full=full, w=weight) for lag, weight in enumerate(weights[1:], 2)]

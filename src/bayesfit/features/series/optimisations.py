@@ -13,7 +13,7 @@ from bayesfit.compiler.pilot import Pilot
 from bayesfit.compiler.plan import Plan, Stage, optimisation, planning
 from bayesfit.features.series.lags import Lag
 from bayesfit.features.series.likelihood import Autocorrelated
-from bayesfit.features.series.one_step import regular_mean
+from bayesfit.features.series.one_step import OneStepMean
 from bayesfit.features.series.process import Process
 from bayesfit.model.model import Model
 from bayesfit.stancode.code import Code
@@ -25,12 +25,6 @@ from bayesfit.terms.node import Node, reachable
 LOOP_COST = 10
 # Series without gaps are quicker taken one by one, if they are this long and no more than so many are alike.
 FEW_SERIES, LONG_SERIES = 6, 40
-
-
-def _binary(numbers: Ints) -> Ints:
-    """Returns a row for each number: how many binary digits it has, and then those from the lowest."""
-    digits = np.frexp(numbers)[1]
-    return np.column_stack([digits, numbers[:, None] >> np.arange(digits.max()) & 1])
 
 
 class StanFilter:
@@ -58,7 +52,9 @@ class StanFilter:
         return writer.size("n_filtered", len(self.rows), "rows that go through the Kalman filter")
 
     def _declare_gaps(self, writer: Writer) -> str:
-        digits = _binary(self.gaps)
+        """Declares a row for each gap: how many binary digits it has, and then those from the lowest."""
+        counts = np.frexp(self.gaps)[1]
+        digits = np.column_stack([counts, self.gaps[:, None] >> np.arange(counts.max()) & 1])
         sizes = map(writer.size, ("n_run_gaps", "n_gap_digits"), digits.shape)
         return writer.data("run_gaps", digits, *sizes, about="steps since the row before, in binary")
 
@@ -102,7 +98,8 @@ class StanFilter:
         found = [f"{own} + {carried}", spread]
         if process.is_regular.any():
             places[process.is_regular] = len(self.rows) + np.flatnonzero(process.is_regular)
-            regular = writer.of(regular_mean(process)), f"rep_vector(1, {writer.row_count})"
+            lagged = OneStepMean(process.y, process.mean, process.series, process.ar)
+            regular = writer.of(lagged), f"rep_vector(1, {writer.row_count})"
             found = [f"append_row({a}, {b})" for a, b in zip(found, regular, strict=True)]
         back = writer.indexes("filtered_place", places, writer.row_count)
         ahead = writer.local("mu_next", Code(found[0], True).at(back, True), "given the earlier rows")

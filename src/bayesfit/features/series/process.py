@@ -86,7 +86,7 @@ class Process(Frozen, Planned[tuple[Code, Code]]):
     def is_regular(self) -> Bools:
         """Whether each fitted row's mean is a plain sum over the rows at its lags."""
         is_plain = self.series.is_exact and not self.ma
-        return self.series.by_row(self.series.unbroken()) >= (len(self.ar) if is_plain else np.inf)
+        return self.series.unbroken()[self.series.stops] >= (len(self.ar) if is_plain else np.inf)
 
     @cached_property
     def filtered(self) -> Walk:

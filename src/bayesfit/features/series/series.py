@@ -11,14 +11,84 @@ from bayesfit.arrays import Bools, Floats, Ints
 from bayesfit.data.factors import Grouping
 from bayesfit.data.table import Table
 from bayesfit.errors import InputError, Location, plural
-from bayesfit.features.series.time_steps import Step, find_step, misfits, place_column, places, short_gap, usual_gap
 from bayesfit.formula.tree import Name, Tree, label, show
 from bayesfit.frozen import Frozen
 from bayesfit.stancode.writer import Writer, declaration
 from bayesfit.terms.context import Context
 
+# A gap may miss a whole number of steps by this much of a step, as months do, or by this fraction of its length.
+STEP_SLACK, GAP_SLACK = 0.15, 0.01
+# A step shorter than the usual short gap must divide the gaps this closely, or any times would fit one.
+FINE_SLACK, FINEST = 0.02, 4
+# Gaps are too few to decide the step if they are under this fraction of all.
+RARE = 0.1
+MONTH = 365.25 / 12
+# Round lengths of time in days, none over ten times the one before.
+DURATIONS = {
+    **{"second": 1 / 86400, "10 seconds": 1 / 8640, "minute": 1 / 1440, "10 minutes": 1 / 144, "hour": 1 / 24},
+    **{"6 hours": 1 / 4, "day": 1.0, "week": 7.0, "month": MONTH, "quarter": 3 * MONTH, "year": 12 * MONTH},
+    "decade": 120 * MONTH,
+}
 # Steps are counted in Stan's integers. Nothing of a stationary series outlasts so many.
 LONGEST_GAP = 2.0**30
+
+
+@dataclass(frozen=True)
+class Step:
+    length: float
+    is_whole: bool  # whether rows lie whole steps apart, or else time is continuous
+
+    def words(self, is_date: bool) -> str:
+        named = (name for name, days in DURATIONS.items() if is_date and abs(self.length / days - 1) < 0.02)
+        name = next(named, f"{self.length:.4g} days" if is_date else f"{self.length:.4g}")
+        return name if name[0].isdigit() else f"1 {name}"
+
+
+def misfits(gaps: Floats, length: float, slack: float = STEP_SLACK) -> Bools:
+    """Marks the gaps that are no whole number of such steps."""
+    steps = gaps / length
+    return np.abs(steps - np.rint(steps).clip(1)) > np.maximum(slack, GAP_SLACK * steps)
+
+
+def short_gap(gaps: Floats) -> float:
+    """Returns the mean of the shortest gaps that are common, so that months come to 30.4 days."""
+    near = gaps / np.quantile(gaps, RARE, method="lower")
+    return float(gaps[np.abs(near - 1) <= 2 * STEP_SLACK].mean())
+
+
+def _refined(gaps: Floats, length: float) -> float:
+    """Each round takes in longer gaps, once the length is sure enough to count their steps."""
+    for most in (4, 16, 64):
+        near = gaps[gaps < (most + 0.5) * length]
+        length = float(near.sum() / np.rint(near / length).clip(1).sum()) if len(near) else length
+    return length
+
+
+def find_step(gaps: Floats, is_date: bool) -> Step:
+    """Returns the longest step of which all gaps are multiples. Failing that, a round length near the median gap."""
+    short = short_gap(gaps)
+    is_finer = np.mean(misfits(gaps, short)) >= RARE
+    for parts in range(1, FINEST + 1 if is_finer else 2):
+        length = _refined(gaps, short / parts)
+        if not misfits(gaps, length, STEP_SLACK if parts == 1 else FINE_SLACK).any():
+            return Step(length, True)
+    # Far from the gaps' length, a flat prior on the correlation over one step would say much about theirs.
+    most = 2 * float(np.median(gaps))
+    fitting = [days for days in DURATIONS.values() if is_date and days <= most]
+    return Step(max(fitting, default=float(10 ** np.floor(np.log10(most)))), False)
+
+
+def place_column(groups: Sequence[Tree]) -> str:
+    """Names the column that stands in for time once rows have been left out of series in the file's order."""
+    return f"place in {':'.join(map(label, groups)) or 'series'}"
+
+
+def places(codes: Ints) -> Floats:
+    """Returns each row's place among the rows of its code, from 1."""
+    order = np.argsort(codes, kind="stable")
+    found = np.empty(len(codes))
+    found[order] = 1 + np.arange(len(codes)) - np.searchsorted(codes[order], codes[order])
+    return found
 
 
 @dataclass(frozen=True)
@@ -51,6 +121,8 @@ class Series(Frozen):
         self.time, self.columns, self.rows, self.where = time, context.columns, context.rows, where
         self.grouping = Grouping(groups, context.columns) if groups else None
         self.place_column, self.codes = place_column(groups), self._codes(self.rows)
+        self.name = show(time) if time else self.place_column
+        self.is_date = isinstance(time, Name) and time.name in self.rows and self.rows.column(time.name).is_date
         self.times = self._times(self.rows, self.codes)
         order = np.lexsort((self.times, self.codes))
         codes, times = self.codes[order], self.times[order]
@@ -69,20 +141,14 @@ class Series(Frozen):
         gaps = np.ones(len(order))
         if self.is_exact:
             self.step = Step(**fitted_state.recall(key, lambda: asdict(find_step(apart, self.is_date))))
-            gaps[~begins] = self.step.counted(apart).clip(max=LONGEST_GAP)
+            steps = apart / self.step.length
+            gaps[~begins] = (np.rint(steps).clip(1) if self.step.is_whole else steps).clip(max=LONGEST_GAP)
         else:
-            self.step = Step(usual_gap(apart), True)
+            is_usual = np.abs(apart / np.quantile(apart, 0.5, method="lower") - 1) < 0.5
+            self.step = Step(float(apart[is_usual].mean()), True)
         self.fitted = Walk(order, codes, begins, np.zeros(len(order), dtype=bool), gaps)
-        self._stops = np.argsort(order)  # of each row
+        self.stops = np.argsort(order)  # each row's place in that walk
         context.notes += [note for note in self._notes() if note not in context.notes]
-
-    @property
-    def name(self) -> str:
-        return show(self.time) if self.time else self.place_column
-
-    @property
-    def is_date(self) -> bool:
-        return isinstance(self.time, Name) and self.time.name in self.rows and self.rows.column(self.time.name).is_date
 
     def _notes(self) -> list[str]:
         length = self.step.words(self.is_date)
@@ -105,9 +171,8 @@ class Series(Frozen):
         odd = misfits(apart, usual)
         cause = f"{self.name} is not in whole steps, as on {self._place(later[odd] if odd.any() else later)}"
         remedy = "Only ar() of order 1 takes uneven times. For more lags or ma(), give as time a column of steps"
-        raise InputError(
-            cause, self.where, f"{remedy}, such as the visit's number or round({self.name} / {usual:.3g})."
-        )
+        examples = f"the visit's number or round({self.name} / {usual:.3g})"
+        raise InputError(cause, self.where, f"{remedy}, such as {examples}.")
 
     def _codes(self, rows: Table) -> Ints:
         return self.grouping.match(rows)[0] if self.grouping else np.zeros(len(rows), dtype=np.int64)
@@ -119,18 +184,13 @@ class Series(Frozen):
 
     def before(self, lag: int, rows: Ints | slice = slice(None)) -> Ints:
         """Returns for each of these fitted rows the one `lag` rows earlier in its series, or -1."""
-        stops = self._stops[rows] - lag
+        stops = self.stops[rows] - lag
         return np.where(stops >= self.firsts[self.codes[rows]], self.fitted.rows[stops.clip(0)], -1)
 
     @declaration
     def index_before(self, lag: int, writer: Writer) -> str:
         """Declares `before` as indexes into a vector with a zero put in front, which is where -1 points."""
         return writer.indexes(f"lag{lag}", self.before(lag) + 1, writer.row_count, about="1 + the earlier row, if any")
-
-    def by_row(self, by_stop: Floats) -> Floats:
-        found = np.empty_like(by_stop)
-        found[self.fitted.rows] = by_stop
-        return found
 
     def unbroken(self) -> Ints:
         """Returns for each fitted stop how many of the steps just before it have a row."""
