@@ -105,3 +105,9 @@ def test_i_squared_is_that_of_higgins_and_thompson(formula, spread):
     w, tau2 = 1 / se**2, found.draws()[spread] ** 2
     typical = 12 * w.sum() / (w.sum() ** 2 - w @ w)
     assert summary(found, table="variance").loc["I2", "mean"] == pytest.approx(np.mean(tau2 / (tau2 + typical)))
+
+
+def test_a_parameter_of_a_prior_keeps_the_name_that_the_user_gave():
+    priors = {"b_x": "normal(alpha, sigma_b)", "alpha": "normal(0, 1)", "sigma_b": "exponential(1)"}
+    words = term_words(model_of(ROWS, "t ~ x", priors=priors))
+    assert (words["alpha"], words["sigma_b"], words["sigma"]) == ("alpha", "sigma_b", "Residual SD")

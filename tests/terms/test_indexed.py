@@ -17,7 +17,8 @@ from support import (
 )
 
 import bayesfit
-from bayesfit.compiler.plan import Tuning
+from bayesfit.compiler.compiled import compile_model
+from bayesfit.compiler.plan import PLAIN, Tuning
 from bayesfit.errors import InputError
 
 RNG = np.random.default_rng(3)
@@ -127,3 +128,13 @@ def test_numbers_and_backticks_name_one_parameter():
     priors = dict.fromkeys(("b[1]", "a[sex]"), "normal(0, 1)")
     checked = bayesfit.check(spec_of("y ~ b[1] * x + `a[sex]`", nonlinear=True, priors=priors), data=ROWS)
     assert checked.model.parameters.names == ["b[1]", "a[sex]", "sigma"]
+
+
+def test_a_loop_over_rows_gathers_no_vector_again():
+    rows = {"y": np.arange(12.0), "x": np.arange(12.0) % 5, "g": np.tile(["a", "b", "c"], 4)}
+    priors = {"a": "normal(0, 1)", "c": "normal(0, 1)"}
+    model = model_of(rows, "y ~ ifelse(x > c, a[g], 0)", nonlinear=True, priors=priors)
+    code = compile_model(model, PLAIN).code
+    assert "[n]" in code
+    assert "][n]" not in code
+    assert_twin_matches_stan(model)

@@ -10,12 +10,12 @@ from bayesfit.assembly.misreadings import refuse_misreadings
 from bayesfit.data.evaluate import Columns
 from bayesfit.data.fitted_state import FittedState
 from bayesfit.data.spelling import possible_columns, respelled
-from bayesfit.data.steps import Counts, Steps, check_factors, scales_in
+from bayesfit.data.steps import Counts, Steps, check_factors
 from bayesfit.data.table import Table
 from bayesfit.errors import InputError, Mistakes, located
 from bayesfit.formula.functions import CONSTANTS
 from bayesfit.formula.parse import parse
-from bayesfit.formula.tree import Lagged, Tree, show
+from bayesfit.formula.tree import Lagged, Tree, names_in, show
 from bayesfit.frozen import freeze
 from bayesfit.likelihoods.likelihood import Likelihood
 from bayesfit.model.model import Model
@@ -27,7 +27,7 @@ from bayesfit.spec.limits import check_sampler_size
 from bayesfit.spec.schema import Spec
 from bayesfit.terms.context import Context
 from bayesfit.terms.node import Scope
-from bayesfit.terms.registry import series_terms
+from bayesfit.terms.registry import ordinal_terms, series_terms
 
 
 def build_model(
@@ -145,7 +145,8 @@ def _select(
     optional = outline.optional()
     needed = (node for name, node in used.items() if name not in optional)
     required = [node for node in needed if not lacking & steps.sources([node]).keys()]
-    scales = scales_in((formula.response for formula in outline.responses), outline.trees())
+    # On these scales, a category that nobody chose keeps its place.
+    scales = set(names_in(*(formula.response for formula in outline.responses), *ordinal_terms(*outline.trees())))
     source_rows, counts = steps.select(table, required, [used[name] for name in used if name in optional], scales)
     rows, names = steps.derive(source_rows.without(lacking), lacking), list(used)
     if series_terms(*outline.trees()):

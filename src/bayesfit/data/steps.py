@@ -252,12 +252,6 @@ def _with_fitted_levels(table: Table, scales: Collection[str] | None) -> Table:
     return replace(table, columns={**table.columns, **columns})
 
 
-def scales_in(responses: Iterable[Tree], trees: Iterable[Tree]) -> set[str]:
-    """The columns on whose scale a category that nobody chose keeps its place: responses, and those in mo()."""
-    calls = (node for tree in trees for node in walk(tree) if isinstance(node, Call) and node.function == "mo")
-    return set(names_in(*responses, *calls))
-
-
 def _absent_levels(test: Tree, table: Table) -> list[tuple[str, str]]:
     """The columns and texts that match no row. A filter on `male` would pass over `Male` in silence."""
     absent = []

@@ -26,7 +26,7 @@ TURN_SLACK = 0.01  # so that uniform(-3.14, 3.14) goes round the circle
 
 
 class Scalar(Parameter):
-    # For a coefficient, in a table for readers: its term, and the level that it is a difference from.
+    # In a table for readers: a coefficient's term or the user's own name, and the level that it is a difference from.
     words: str | None = None
     reference: str | None = None
 

@@ -131,7 +131,7 @@ class ParameterTable(Frozen):
             for name, node in prior.references.items():
                 known = any(name in parameter.keys for parameter in self.parameters)
                 if name in self.given and not known:
-                    self.add(Scalar(name, [], None, stem="hyper#", rank=5), node.where)
+                    self.add(Scalar(name, [], None, stem="hyper#", rank=5), node.where).words = name
 
     def _check_keys(self) -> None:
         keys = list(dict.fromkeys(key for parameter in self.parameters for key in parameter.keys))

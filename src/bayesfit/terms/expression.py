@@ -88,7 +88,11 @@ def rowwise_code(
 
     if vectorises(tree) or not any(codes[name].is_vector for name in names_in(tree)):
         return at(None) if size else writer.local(stem, at(None), about)
-    size = size or writer.row_count
+    size, codes = size or writer.row_count, dict(codes)
+    for key in names_in(tree):
+        # Stan would work out the whole of a vector such as a[level] again for each row.
+        if codes[key].is_vector and not codes[key].text.isidentifier():
+            codes[key] = Code(writer.define("model", f"vector[{size}]", "input#", codes[key]), True)
     name = writer.define("model", f"vector[{size}]", stem, about=about)
     writer.add("model", f"for (n in 1:{size}) {{\n  {name}[n] = {at('n')};\n}}")
     return Code(name, True)

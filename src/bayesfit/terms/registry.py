@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from pkgutil import resolve_name
 
 from bayesfit.data.bases import BASES
@@ -21,6 +21,7 @@ from bayesfit.terms.special import Offset, Slope, Special, WiderDesign
 
 TermClass = Callable[[Call, Predictor, Context], Special]
 SERIES_TERMS = ("ar", "ma", "arma")  # no part of a predictor's sum: they change the likelihood
+ORDINAL_TERMS = ("mo",)  # they read ranks, which decides the levels to keep before any node is built
 
 # A class, or its name as an entry point would give it.
 SPECIAL: dict[str, TermClass | str] = {
@@ -47,8 +48,16 @@ def _installed(function: str) -> list[str]:
     return sorted({entry.value for entry in entry_points(group=ENTRY_POINTS, name=function)})
 
 
+def _calls(functions: Collection[str], trees: Iterable[Tree]) -> list[Call]:
+    return [node for tree in trees for node in walk(tree) if isinstance(node, Call) and node.function in functions]
+
+
 def series_terms(*trees: Tree) -> list[Call]:
-    return [node for tree in trees for node in walk(tree) if isinstance(node, Call) and node.function in SERIES_TERMS]
+    return _calls(SERIES_TERMS, trees)
+
+
+def ordinal_terms(*trees: Tree) -> list[Call]:
+    return _calls(ORDINAL_TERMS, trees)
 
 
 def is_special(function: str) -> bool:

@@ -12,15 +12,15 @@ from bayesfit.formula.functions import CONSTANTS, FUNCTIONS
 from bayesfit.formula.tree import Call, Name, Tree, names_in, walk
 from bayesfit.model.model import Model
 from bayesfit.posterior.new_rows import is_category
+from bayesfit.terms.registry import ordinal_terms, series_terms
 
 POINTS, AXIS_POINTS = 80, 200  # along a number, and along a model's own axis, where curves bend more
 DESIGN_POINTS, PER_GAP = 20, 6  # the most values that are a design, and the least points from one to the next
-# Terms whose first argument is a rank or a step of a series, with nothing between its values.
-STEPPED = ("mo", "ar", "ma", "arma")
 
 
 def is_stepped(model: Model, name: str) -> bool:
-    calls = (node for tree in model.trees for node in walk(tree) if isinstance(node, Call) and node.function in STEPPED)
+    """Whether the column is a rank or a step of a series, with nothing between its values."""
+    calls = [*ordinal_terms(*model.trees), *series_terms(*model.trees)]
     read = names_in(*(part for call in calls for part in call.children()[:1]))
     return not model.axis and name in {*read, *model.steps.sources(read)}
 
