@@ -11,11 +11,11 @@ import numpy as np
 from bayesfit.arrays import Ints
 from bayesfit.data import dates
 from bayesfit.data.cells import Cells
-from bayesfit.data.interpret import Unsettled, interpret
+from bayesfit.data.interpret import interpret
 from bayesfit.data.missing_codes import likely_codes, without_codes
 from bayesfit.data.read_options import ReadOptions
 from bayesfit.data.summary_rows import summary_rows
-from bayesfit.data.table import Column, Table, spell
+from bayesfit.data.table import Column, Table, Unsettled, spell
 from bayesfit.errors import InputError, Location, listing
 
 # `visit_date` and `VisitDate`, but neither `candidate` nor `cost_per_day`.
@@ -52,9 +52,8 @@ def assemble(
         if name in columns:
             columns[name] = Column(None, *columns[name].labelled)
             twins = listing(index for index, other in zip(places, names, strict=True) if other == name)
-            faults[name] = InputError(
-                f'columns {twins} are all named "{name}"', Location(source), "Give each its own name."
-            )
+            cause = f'columns {twins} are all named "{name}"'
+            faults[name] = InputError(cause, Location(source), "Give each its own name.")
             continue
         try:
             columns[name] = _column(name, content, options, marks)
@@ -88,14 +87,13 @@ def _column(name: str, content: Cells | Column, options: ReadOptions, marks: Col
         return column
     if not column.convention and len(marks) == 1:  # Whole numbers show no decimal mark, but new rows for them may.
         column = replace(column, convention=next(iter(marks)))
-    return _dates_if_serial(name, column, options)
+    may_be_date = options.dates != "plain" and re.search(_NAMES_A_DATE, name)
+    return _dates_if_serial(column, options) if may_be_date else column
 
 
-def _dates_if_serial(name: str, column: Column, options: ReadOptions) -> Column:
+def _dates_if_serial(column: Column, options: ReadOptions) -> Column:
     """A date that lost its format is a number like any other, but for the column's name and its range."""
     assert column.numbers is not None
-    if options.dates == "plain" or not re.search(_NAMES_A_DATE, name):
-        return column
     first, last = np.fmin.reduce(column.numbers), np.fmax.reduce(column.numbers)
     if not dates.are_serial_numbers(first, last):
         return column

@@ -96,8 +96,7 @@ class Cells:
 
     @cached_property
     def weights(self) -> list[int]:
-        counts: list[int] = np.bincount(self.codes, minlength=len(self.values)).tolist()
-        return counts
+        return list(np.bincount(self.codes, minlength=len(self.values)).tolist())
 
     @cached_property
     def texts(self) -> dict[str, int]:
@@ -139,10 +138,8 @@ class Cells:
 
     def labelled(self, labels: Iterable[str] | None = None) -> Column:
         """The cells as a column of text, with a label for each value. Equal labels merge."""
-        if labels is None:
-            labels = map(label, self.values)
         seen: dict[str, int] = {}
-        pairs = zip(labels, self.weights, strict=True)
+        pairs = zip(labels or map(label, self.values), self.weights, strict=True)
         codes = [seen.setdefault(text, len(seen)) if text and n else -1 for text, n in pairs]
         return Column(None, np.array(codes, np.int32)[self.codes], tuple(seen))
 

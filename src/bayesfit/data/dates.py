@@ -10,7 +10,7 @@ from functools import cache
 import numpy as np
 
 from bayesfit.arrays import Floats
-from bayesfit.data.table import Column
+from bayesfit.data.table import Column, Unsettled
 
 SECONDS_A_DAY = 86400
 EPOCH = datetime(1970, 1, 1)
@@ -22,10 +22,6 @@ _DISPUTED_YEARS = range(30, 69)
 CLOCK = "clock"  # the `convention` of a column of times
 _HOURS = re.compile(r"(-?)(\d{1,4}):([0-5]\d)(?::([0-5]\d(?:[.,]\d+)?))?\s?([ap]m)?", re.I | re.A)
 _MINUTES = re.compile(r"(\d{1,3}):([0-5]\d[.,]\d+)", re.A)
-
-
-class UnknownCentury(Exception):
-    pass
 
 
 @cache
@@ -73,7 +69,7 @@ def moment(text: str, order: str) -> datetime | None:
     except (ValueError, OverflowError):
         return None
     if len(fields["y"]) == 2 and year % 100 in _DISPUTED_YEARS:
-        raise UnknownCentury(text)
+        raise Unsettled(text, "could be in either century", "Write the years in full.")
     return time
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from bayesfit.data.missing_codes import SHEET_ERRORS
 from bayesfit.data.numerals import is_number
 from bayesfit.data.table import Table
-from bayesfit.errors import InputError, Location, Mistakes, listing, located
+from bayesfit.errors import InputError, Location, Mistakes, listing
 from bayesfit.formula.tree import Name, Number, Text, Tree, spell, walk
 
 
@@ -41,8 +41,7 @@ def refuse_likely_codes(table: Table, meant: Mapping[str, Sequence[str]], places
     for name, real in meant.items():
         column = table.columns[name]
         if codes := [code for code in column.likely_codes if code not in real and column.holds([code]).any()]:
-            with mistakes.caught(), located(places[name].where if name in places else None):
-                raise _explain(table, name, codes)
+            mistakes.found.append(_explain(table, name, codes, places[name].where if name in places else None))
     mistakes.check()
 
 
@@ -53,13 +52,13 @@ def refuse_new_codes(given: Table, fitted: Table, names: Iterable[str]) -> None:
     refuse_likely_codes(given, meant, {})
 
 
-def _explain(table: Table, name: str, codes: list[str]) -> InputError:
+def _explain(table: Table, name: str, codes: list[str], where: Location | None) -> InputError:
     quoted = listing(json.dumps(code, ensure_ascii=False) for code in codes)
     written = listing(code if is_number(code) else json.dumps(code, ensure_ascii=False) for code in codes)
     cause = f'column "{name}" holds {quoted} on {table.place(table.columns[name].holds(codes))}, which '
     if SHEET_ERRORS.issuperset(codes):
         remedy = f"Correct the formula. If those cells are to count as missing, set data.na to [{written}]."
-        return InputError(cause + "is a spreadsheet's error", remedy=remedy)
+        return InputError(cause + "is a spreadsheet's error", where, remedy)
     key = json.dumps(name, ensure_ascii=False) if not name.isidentifier() else name
     remedy = f"If so, set data.na to [{written}]. If the column has no such codes, set data.na to {{{key}: []}}."
-    return InputError(cause + "may stand for a missing value", remedy=remedy)
+    return InputError(cause + "may stand for a missing value", where, remedy)

@@ -81,17 +81,12 @@ class Columns(Evaluator, Frozen):
         return super().number(tree)
 
     def summary(self, call: Call, compute: Callable[[], float]) -> float:
-        def learn() -> float | None:
-            value = compute()
-            return value if np.isfinite(value) else None
-
-        value = self.fitted_state.recall(self.scope + label(call), learn)
+        value = self.fitted_state.recall(self.scope + label(call), lambda: x if np.isfinite(x := compute()) else None)
         return np.nan if value is None else value
 
     def pair(self, left: Tree, right: Tree) -> tuple[Numeric, Numeric]:
         if isinstance(left, Text) and isinstance(right, Name):
-            second, first = self.pair(right, left)
-            return first, second
+            return self.pair(right, left)[::-1]
         if not (isinstance(left, Name) and left.name in self.table):
             return super().pair(left, right)
         column = self.table.column(left.name, left.where)
@@ -111,7 +106,7 @@ class Columns(Evaluator, Frozen):
         if isinstance(tree, Name) and (tree.name in self.table or tree.name not in CONSTANTS):
             return self.table.column(tree.name, tree.where)
         if isinstance(tree, Call) and tree.function == "cut":
-            return _cut(tree, self, len(self.table))
+            return _cut(tree, self)
         value = self(tree)
         if not is_text(value):
             return Column(np.broadcast_to(value * 1.0, len(self.table)))
@@ -143,10 +138,10 @@ def _date(text: Text) -> Numeric:
         raise InputError(f'"{text.value}" is not a date', text.where, 'Write it as "2020-12-31".') from None
 
 
-def _cut(call: Call, evaluator: Evaluator, count: int) -> Column:
+def _cut(call: Call, columns: Columns) -> Column:
     """The interval that holds each number. There is one beyond each outer break, and empty ones are no levels."""
     given = Arguments(call, ("x", "breaks", "labels", "right"), 2)
-    breaks, is_right = given.numbers("breaks", evaluator), given.flag("right", True)
+    breaks, is_right = given.numbers("breaks", columns), given.flag("right", True)
     if not (isinstance(given["breaks"], ListOf) and breaks and np.all(np.diff(breaks) > 0)):
         raise given.wrong("breaks", "a list of rising numbers, such as [18, 65]")
     ends = list(dict.fromkeys([-np.inf, *breaks, np.inf]))
@@ -158,6 +153,6 @@ def _cut(call: Call, evaluator: Evaluator, count: int) -> Column:
             raise given.wrong("labels", f"a list of {len(names)} different texts, one for each interval")
         start = 0 if len(texts) == len(names) else ends.index(breaks[0])
         names[start : start + len(texts)] = texts
-    x = np.broadcast_to(evaluator.number(given["x"]), count)
+    x = np.broadcast_to(columns.number(given["x"]), len(columns.table))
     codes = np.where(np.isnan(x), -1, np.searchsorted(ends[1:-1], x, "left" if is_right else "right"))
     return Column(None, codes, tuple(names), levels=tuple(names), is_ordered=True).compacted()

@@ -68,17 +68,18 @@ class Factor(Frozen):
     def match(self, rows: Table) -> tuple[Ints, list[str]]:
         """Each row's level, and the labels that were not fitted. Those number on from the last level."""
         codes, labels = self._column(rows).labelled
-        used, inverse = np.unique(codes, return_inverse=True) if len(labels) > len(codes) else (None, codes)
-        present = np.flatnonzero(np.bincount(inverse))
-        positions, unseen = np.zeros(len(labels) if used is None else len(used), dtype=np.intp), list[str]()
-        for place in present.tolist():
-            text = labels[place if used is None else used[place]]
+        if len(labels) > len(codes):  # as in a chunk of rows
+            used, codes = np.unique(codes, return_inverse=True)
+            labels = tuple(labels[code] for code in used.tolist())
+        positions, unseen = np.zeros(len(labels), dtype=np.intp), list[str]()
+        for place in np.flatnonzero(np.bincount(codes)).tolist():
+            text = labels[place]
             position = self._positions.get(text, self._positions.get(_plain(text)))
             if position is None:
                 position = len(self.levels) + len(unseen)
                 unseen.append(text)
             positions[place] = position
-        return positions[inverse], unseen
+        return positions[codes], unseen
 
     def codes(self, rows: Table) -> Ints:
         codes, unseen = self.match(rows)

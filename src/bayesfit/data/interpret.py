@@ -13,13 +13,9 @@ import numpy as np
 from bayesfit.data import dates, numerals
 from bayesfit.data.cells import Cell, Cells, label
 from bayesfit.data.read_options import ReadOptions
-from bayesfit.data.table import Column, spell
+from bayesfit.data.table import Column, Unsettled, spell
 
 DATE_ORDERS = ("dmy", "mdy")
-
-
-class Unsettled(Exception):
-    """A cell has two readings. The arguments are the cell, what it could mean, and the remedy."""
 
 
 def interpret(cells: Cells, options: ReadOptions, marks: Collection[str], fitted: str = "") -> Column:
@@ -27,7 +23,9 @@ def interpret(cells: Cells, options: ReadOptions, marks: Collection[str], fitted
     if not cells.is_numeric:
         return _as_dates(cells, options.dates, fitted) or _as_times(cells, fitted) or cells.labelled()
     if any(isinstance(value, dates.Seconds) for value in cells.values):
-        return _as_typed_times(cells)
+        if plain := [value for value in cells.values if type(value) is float and value]:
+            raise Unsettled(spell(plain[0]), "is a plain number among times", "Give all the cells one format.")
+        return dates.counting_seconds(_as_numbers(cells, "."))
     if figures := _without_percent_signs(cells):
         column = interpret(figures, options, marks, fitted)
         note = "holds percentages, which are read as written: 50% is 50"
@@ -44,12 +42,6 @@ def _without_percent_signs(cells: Cells) -> Cells | None:
     if not figures or any(isinstance(value, float) or numerals.is_number(value) for value in cells.values):
         return None
     return Cells(cells.codes, [figures.get(str(value), value) for value in cells.values])
-
-
-def _as_typed_times(cells: Cells) -> Column:
-    if plain := [value for value in cells.values if type(value) is float and value]:
-        raise Unsettled(spell(plain[0]), "is a plain number among times", "Give all the cells one format.")
-    return dates.counting_seconds(_as_numbers(cells, "."))
 
 
 def _as_times(cells: Cells, fitted: str) -> Column | None:
@@ -109,10 +101,8 @@ def _as_numbers(cells: Cells, mark: str) -> Column:
 
 def _as_dates(cells: Cells, given: str | None, fitted: str) -> Column | None:
     texts = cells.stated
-    try:
-        readings = {order: _moments(texts, order) for order in ([given] if given in DATE_ORDERS else DATE_ORDERS)}
-    except dates.UnknownCentury as unknown:
-        raise Unsettled(str(unknown), "could be in either century", "Write the years in full.") from None
+    orders = [given] if given in DATE_ORDERS else DATE_ORDERS
+    readings = {order: {text: time for text in texts if (time := dates.moment(text, order))} for order in orders}
     first, last = readings.get("dmy", {}), readings.get("mdy", {})
     if 2 * sum(texts[text] for text in first | last) < max(1, sum(texts.values())):
         return None
@@ -132,10 +122,6 @@ def _as_dates(cells: Cells, given: str | None, fitted: str) -> Column | None:
     numbers = np.array([dates.days(found[value]) if value in found else nan for value in cells.values])
     column = cells.labelled(dates.iso(found[value]) if value in found else label(value) for value in cells.values)
     return replace(column, numbers=numbers[cells.codes], is_date=True, convention="" if first == last else order)
-
-
-def _moments(texts: Iterable[str], order: str) -> dict[str, datetime]:
-    return {text: found for text in texts if (found := dates.moment(text, order))}
 
 
 def _are_seasons(texts: Iterable[str]) -> bool:

@@ -19,8 +19,8 @@ from bayesfit.errors import InputError, Location
 def read_parquet(content: bytes, source: str, options: ReadOptions) -> Table:
     opened = partial(pq.ParquetFile, pa.BufferReader(content), page_checksum_verification=True)
     try:
-        if store.is_stored(file := opened()):
-            return store.stored_table(file)
+        if (table := store.stored_table(file := opened())) is not None:
+            return table
         metadata, fields = file.metadata, _declared_fields(file)
         rows = sum(metadata.row_group(group).num_rows for group in range(metadata.num_row_groups))
         check_cells(rows, len(fields), len(content), source)
@@ -38,11 +38,10 @@ def read_parquet(content: bytes, source: str, options: ReadOptions) -> Table:
 
 def _declared_fields(file: pq.ParquetFile) -> list[pa.Field]:
     """The fields as the writer had them. Arrow's reader forgets that a column of numbers was categorical."""
-    found = list(file.schema_arrow)
     written = (file.metadata.metadata or {}).get(b"ARROW:schema")
     schema = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(written))) if written else ()
     categorical = {field.name: field for field in schema if pa.types.is_dictionary(field.type)}
-    return [categorical.get(field.name, field) for field in found]
+    return [categorical.get(field.name, field) for field in file.schema_arrow]
 
 
 def _column(file: pq.ParquetFile, name: str) -> pa.ChunkedArray:

@@ -52,9 +52,7 @@ class RowBlock:
         return RowBlock(columns, self.lines[rows], self.ends[rows])
 
     def rows(self) -> list[Row]:
-        cells = [
-            [part.values[code] for code in part.codes.tolist()] for part in self.columns if isinstance(part, Cells)
-        ]
+        cells = [map(part.values.__getitem__, part.codes.tolist()) for part in self.columns if isinstance(part, Cells)]
         return list(map(Row, self.lines.tolist(), self.ends.tolist(), zip(*cells, strict=True)))
 
 
@@ -84,15 +82,11 @@ def _parse(
         uneven.append(row)
         return "skip"
 
-    is_strict = uneven is None
+    block_size, handler = (None, None) if uneven is None else (len(text) + 1, set_aside)
     return pyarrow.csv.read_csv(
         pa.BufferReader(text),
-        pyarrow.csv.ReadOptions(
-            use_threads=is_strict, block_size=None if is_strict else len(text) + 1, column_names=names
-        ),
-        pyarrow.csv.ParseOptions(
-            delimiter=separator, ignore_empty_lines=False, invalid_row_handler=None if is_strict else set_aside
-        ),
+        pyarrow.csv.ReadOptions(use_threads=uneven is None, block_size=block_size, column_names=names),
+        pyarrow.csv.ParseOptions(delimiter=separator, ignore_empty_lines=False, invalid_row_handler=handler),
         pyarrow.csv.ConvertOptions(
             column_types=dict(zip(names, types, strict=True)),
             null_values=["", *MISSING_LABELS],

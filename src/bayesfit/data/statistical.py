@@ -92,10 +92,9 @@ def read_r(content: bytes, source: str, options: ReadOptions) -> Table:
         cause = f"this file holds several data frames: {listing(frames)}" if frames else "this file holds no data frame"
         raise InputError(cause, Location(source), 'Save one in R, as in saveRDS(as.data.frame(x), "x.rds").')
     (frame,) = frames.values()
-    rows = frame.rows
     # A matrix or a list inside the frame is no column that a formula could use.
-    columns = {str(name): column for name, values in frame.columns.items() if (column := _r_column(values, rows))}
-    return assemble(source, list(columns), list(columns.values()), np.arange(1, rows + 1), options)
+    columns = {str(name): found for name, cells in frame.columns.items() if (found := _r_column(cells, frame.rows))}
+    return assemble(source, list(columns), list(columns.values()), np.arange(1, frame.rows + 1), options)
 
 
 @dataclass(frozen=True)

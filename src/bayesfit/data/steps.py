@@ -81,8 +81,7 @@ class Steps(Frozen):
         table = self._without_summaries(table)
         table = self._with_earlier_rows(table, (behind := self._behind([*used, *optional])).values())
         needed = {name: node for name, node in self.sources(used).items() if name in table}
-        incomplete = self._incomplete(table, needed)
-        if incomplete.any():
+        if (incomplete := self._incomplete(table, needed)).any():
             table = table.take(np.flatnonzero(~incomplete))
         complete = len(table)
         table = table.take(slice(self.spec.head))
@@ -156,9 +155,7 @@ class Steps(Frozen):
         refuse_likely_codes(table, {name: real for name, real in meant.items() if name not in table.faults}, names)
         notes = (f'Column "{name}" {note}.' for name in meant if (note := table.columns[name].note))
         self.notes += [*table.notes, *notes]
-        columns = {
-            name: replace(c, likely_codes=(), note="") if name in meant else c for name, c in table.columns.items()
-        }
+        columns = {**table.columns, **{name: replace(table.columns[name], likely_codes=(), note="") for name in meant}}
         return replace(table, columns=columns, summary_lines=(), notes=(), is_whole=False)
 
     def factors(self, rows: Table) -> dict[str, list[str]]:
@@ -230,11 +227,8 @@ class Steps(Frozen):
 
 def _unless_tested(tree: Tree) -> Tree:
     """The tree without a column that it tests with is_missing(), since it deals with the gaps itself."""
-    tested = {
-        node.arguments[0]
-        for node in walk(tree)
-        if isinstance(node, Call) and node.function in MISSING_TESTS and node.arguments
-    }
+    tests = (node for node in walk(tree) if isinstance(node, Call) and node.function in MISSING_TESTS)
+    tested = {argument for test in tests for argument in test.arguments[:1]}
 
     def without(node: Tree) -> Tree:
         return Text("") if node in tested else node.map(without)
@@ -245,11 +239,11 @@ def _unless_tested(tree: Tree) -> Tree:
 def _with_fitted_levels(table: Table, scales: Collection[str] | None) -> Table:
     """A frame remembers the categories of rows that are long gone, and a predictor has no use for them."""
     table = table.compacted()
-    columns = {}
+    columns = dict(table.columns)
     for name, column in table.columns.items() if scales is not None else ():
         if column.levels and not (name in (scales or ()) and (column.is_ordered or len(column.levels) == 2)):
             columns[name] = replace(column, levels=tuple(filter(set(column.labels).__contains__, column.levels)))
-    return replace(table, columns={**table.columns, **columns})
+    return replace(table, columns=columns)
 
 
 def _absent_levels(test: Tree, table: Table) -> list[tuple[str, str]]:

@@ -65,19 +65,14 @@ def write_rows(table: Table, path: Path | str) -> None:
         )
 
 
-def is_stored(file: pq.ParquetFile) -> bool:
-    """Whether `write_rows` wrote this file. Other programs may copy the note along with edited rows."""
-    note = (file.schema_arrow.metadata or {}).get(NOTE)
-    if note is None:
-        return False
-    note = json.loads(note)
-    extras = [*note["numbers"].values(), note["lines"], note.get("positions")]
-    return bool(file.schema_arrow.names == [*note["columns"], *filter(None, extras)])
-
-
-def stored_table(file: pq.ParquetFile) -> Table:
-    """The notes of the first release have no positions, categories or conventions."""
+def stored_table(file: pq.ParquetFile) -> Table | None:
+    """The table, if `write_rows` wrote this file. The first release noted no positions, categories or conventions."""
+    if NOTE not in (file.schema_arrow.metadata or {}):
+        return None
     note = json.loads(file.schema_arrow.metadata[NOTE])
+    extras = [*note["numbers"].values(), note["lines"], note.get("positions")]
+    if file.schema_arrow.names != [*note["columns"], *filter(None, extras)]:
+        return None  # Another program has copied the note along with edited rows.
 
     def stored(name: str) -> pa.ChunkedArray:
         array = file.read([name], use_threads=False).column(name)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Collection
 
 import numpy as np
 
@@ -30,9 +30,8 @@ _SUMMARY_WORDS = frozenset(f"{_SURE}|{_LIKELY}".split("|"))
 _WHOLE_LABEL = r"n|count|min(imum)?|max(imum)?|sd|s\.d|std|st\.? ?dev|standard \w+|sem?|var(iance)?|overall|all"
 
 
-def summary_rows(columns: Iterable[Column], count: int) -> Ints:
+def summary_rows(columns: Collection[Column], count: int) -> Ints:
     """The positions of the rows that sum up the others."""
-    columns = list(columns)
     numeric = [c.numbers for c in columns if c.numbers is not None and not c.is_date and not c.levels][:MOST_COLUMNS]
     labelled = [column for column in columns if column.codes is not None][:MOST_COLUMNS]
     if not numeric or count < 3:

@@ -17,6 +17,10 @@ from bayesfit.formula.tree import spell
 MISSING_LABELS = frozenset({"NA", "NaN", "nan", "#N/A"})
 
 
+class Unsettled(Exception):
+    """A cell has two readings. The arguments are the cell, what it could mean, and the remedy."""
+
+
 def in_order(labels: Sequence[str]) -> list[str]:
     """Sorts labels as numbers if they all are, or else as text regardless of case."""
     try:
@@ -157,12 +161,8 @@ class Table:
     def numbers(self, name: str, where: Location | None = None) -> Floats:
         """A column's numbers, NaN where missing. Text or a stray cell is an error that names it."""
         column = self.column(name, where)
-        if column.codes is None:
-            assert column.numbers is not None
-            return column.numbers
         numbers = np.full(len(self), np.nan) if column.numbers is None else column.numbers
-        stray = np.isnan(numbers) & ~column.missing()
-        if stray.any():
+        if column.codes is not None and (stray := np.isnan(numbers) & ~column.missing()).any():
             cells = listing((f'"{text}"' for text in dict.fromkeys(column.texts()[stray])), 4)
             kind = "a date" if column.is_date else "a number"
             if column.numbers is None:

@@ -30,7 +30,7 @@ _PLACE = re.compile(rb"(<(?:\w+:)?(?:c|row)\s[^>]*?\br=[\"'])([A-Z]*)(\d+)")
 def read_workbook(content: bytes, source: str, options: ReadOptions) -> Table:
     try:
         book = _Book.of(content, source)
-        rows = book.rows(_sheet_name(book, source, options.sheet))
+        rows = _sheet_rows(book, source, options.sheet)
     except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError) as error:
         raise InputError(
             f"this is no spreadsheet that can be read ({error})",
@@ -52,7 +52,6 @@ class _Book:
     workbook: CalamineWorkbook
     lines: Sequence[int] = range(1, 2**31)
     columns: Sequence[int] = range(1, 2**31)
-    last: tuple[str, list[Row]] | None = None
 
     @classmethod
     def of(cls, content: bytes, source: str) -> _Book:
@@ -74,8 +73,6 @@ class _Book:
 
     def rows(self, name: str) -> list[Row]:
         """The rows of a sheet that are not empty."""
-        if self.last and self.last[0] == name:
-            return self.last[1]
         sheet = self.workbook.get_sheet_by_name(name, load_merged_cells=False)
         grid: list[list[Any]] = sheet.to_python(skip_empty_area=False, preserve_errors=True)
         every = (
@@ -83,9 +80,7 @@ class _Book:
             for line, values in zip(self.lines, grid, strict=False)
             if values.count("") < len(values)
         )
-        if rows := [row for row in every if row.filled()]:
-            self.last = name, rows
-        return rows
+        return [row for row in every if row.filled()]
 
 
 def _column_number(letters: bytes) -> int:
@@ -121,19 +116,19 @@ def _closed_up(sheets: dict[str, bytes], source: str) -> tuple[dict[str, bytes],
     return {name: re.sub(rb"<(\w+:)?dimension [^>]*/>", b"", text) for name, text in sheets.items()}, lines, columns
 
 
-def _sheet_name(book: _Book, source: str, wanted: str | int | None) -> str:
+def _sheet_rows(book: _Book, source: str, wanted: str | int | None) -> list[Row]:
+    """The rows of the wanted sheet, or else of the only one that has any."""
     names = book.workbook.sheet_names
     if wanted is None:
-        filled = [name for name in names if book.rows(name)] if names[1:] else names
-        if len(filled) > 1:
-            cause = f"{len(filled)} sheets hold data: {listing(filled, 40)}"
+        filled = (pair for pair in zip(names, map(book.rows, names), strict=True) if pair[1])
+        first, rows = next(filled, ("", []))
+        if others := [name for name, _ in filled]:
+            cause = f"{1 + len(others)} sheets hold data: {listing([first, *others], 40)}"
             raise InputError(cause, Location(source), "Name one with data.sheet.")
-        if not filled:
-            raise InputError("the file is empty", Location(source))
-        return filled[0]
+        return rows
     if str(wanted) in names:
-        return str(wanted)
+        return book.rows(str(wanted))
     if str(wanted).isdecimal() and 1 <= int(wanted) <= len(names):
-        return names[int(wanted) - 1]
+        return book.rows(names[int(wanted) - 1])
     remedy = suggest(str(wanted), names, "data.sheet takes a position from 1, or one of")
     raise InputError(f'no sheet named "{wanted}"', Location(source), remedy)

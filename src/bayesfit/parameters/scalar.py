@@ -172,10 +172,7 @@ class Scalar(Parameter):
         if self.is_fixed:
             return float(at(self.prior.call.arguments[0])), 0.0
         distribution = self.prior.distribution
-        centre, width = (
-            float(at(self.prior.derived(distribution.centre))),
-            float(at(self.prior.derived(distribution.width))),
-        )
+        centre, width = (float(at(self.prior.derived(each))) for each in (distribution.centre, distribution.width))
         low, high = self.bounds(values)
         if self.above:
             low = max(low, self.above.typical(known)[0])

@@ -33,8 +33,8 @@ class Slopes(Frozen):
     noise: Scalar | None = None  # the residual sd, if it is one number
 
 
-def _listed(values: Floats) -> str:
-    return ", ".join(f"{value:g}" for value in values)
+def _prior_data(writer: Writer, stem: str, values: Floats, about: str) -> str:
+    return writer.data(stem, values, str(len(values)), about=f"{about}: {', '.join(f'{x:g}' for x in values)}")
 
 
 def _half_t(value: Floats, df: float) -> Floats:
@@ -166,9 +166,8 @@ class Horseshoe(Shrinkage):
     def log_scales(self, values: Values) -> Floats:
         half, slab = self.df_slab / 2, values[self.slab]
         local = sum(_half_t(values[name], self.df) for name in self.local)
-        return np.asarray(
-            local + _half_t(values[self.common], self.df_global) - (half + 1) * np.log(slab) - half / slab
-        )
+        common = _half_t(values[self.common], self.df_global)
+        return np.asarray(local + common - (half + 1) * np.log(slab) - half / slab)
 
     def log_mass(self, draw: Values) -> float:
         half, scales = self.df_slab / 2, len(self.own) * _log_half_t_mass(self.df) + _log_half_t_mass(self.df_global)
@@ -184,9 +183,7 @@ class Horseshoe(Shrinkage):
 
     def stan_sds(self, writer: Writer, size: str, noise: str) -> str:
         given = np.array([self.df, self.df_global, self.scale_global, self.df_slab, self.scale_slab], dtype=float)
-        prior = writer.data(
-            "hs_prior", given, "5", about=f"df, df_global, scale_global, df_slab, scale_slab: {_listed(given)}"
-        )
+        prior = _prior_data(writer, "hs_prior", given, "df, df_global, scale_global, df_slab, scale_slab")
         slots = {slot: writer.name(f"hs_{slot}") for slot in ("common", "slab", "local", "sds")}
         writer.fragment("horseshoe", P=size, prior=prior, noise=noise, **slots)
         writer.results.update({self.common: (slots["common"], ()), self.slab: (slots["slab"], ())})
@@ -231,9 +228,7 @@ class R2D2(Shrinkage):
 
     def stan_sds(self, writer: Writer, size: str, noise: str) -> str:
         given = np.array([*self.shapes, self.concentration], dtype=float)
-        prior = writer.data(
-            "R2D2_prior", given, "3", about=f"the beta's shapes, and the concentration: {_listed(given)}"
-        )
+        prior = _prior_data(writer, "R2D2_prior", given, "the beta's shapes, and the concentration")
         slots = {slot: writer.name(f"R2D2_{slot}") for slot in ("R2", "phi", "sds")}
         writer.fragment("r2d2", P=size, prior=prior, noise=noise, **slots)
         writer.results[self.r2] = (slots["R2"], ())

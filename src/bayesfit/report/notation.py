@@ -7,13 +7,13 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 
+from bayesfit.formula.tree import Number
 from bayesfit.model.model import Model
 from bayesfit.notation.mathml import (
     below,
     bracketed,
     expression,
     listed,
-    number,
     parameter,
     row,
     sign,
@@ -38,9 +38,7 @@ def _prior(owner: Parameter) -> Line:
     named = (row(word(key), sign("="), expression(value)) for key, value in prior.call.options)
     right = [distribution(prior.kind, *map(expression, prior.call.arguments), *named)]
     if prior.low or prior.high:
-        ends = (
-            expression(end) if end else number(far) for end, far in ((prior.low, -math.inf), (prior.high, math.inf))
-        )
+        ends = map(expression, (prior.low or Number(-math.inf), prior.high or Number(math.inf)))
         right.append(row(TIMES, word("T"), bracketed(listed(ends), "[]")))
     return Line(left, "∼", right, owner.note())
 
@@ -71,10 +69,6 @@ def model_notation(model: Model) -> list[list[Line]]:
         if name in model.used
     ]
     blocks = [likelihood.notation(notation) for likelihood in model.likelihoods]
-    blocks += [
-        formulas,
-        derived,
-        [line for node in model.nodes for line in node.definitions(notation)],
-    ]
+    blocks += [formulas, derived, [line for node in model.nodes for line in node.definitions(notation)]]
     priors = list(_priors(model))
     return [block for block in (*blocks, priors if len(priors) <= MOST_PRIORS else []) if block]

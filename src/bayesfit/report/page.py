@@ -116,12 +116,9 @@ def _further(run: Run) -> Iterator[TableSection]:
         "Coefficients by group": lambda run: select(run, "coef"),
     }
     for title, choose in tables.items() if not run.is_prior else ():
-        try:
-            shown = _estimates(choose(run))
-        except InputError:
-            continue
-        if "mean" in shown.header:
-            yield TableSection(title, shown)
+        with contextlib.suppress(InputError):
+            if "mean" in (shown := _estimates(choose(run))).header:
+                yield TableSection(title, shown)
     if not run.is_prior:
         yield _loo(run)
     with contextlib.suppress(InputError):
@@ -133,15 +130,13 @@ def html_page(run: Run, priors: Frame, derive: Sequence[str] = (), contrasts: Se
     """`derive` holds definitions, as `ratio=b_x/sigma`."""
     model, asked = run.model, [_contrast(number, each) for number, each in enumerate(contrasts, 1)]
     if derive:
-        asked.insert(
-            0, TableSection("Derived quantities", _estimates(everything(run).derived(derive)), ["; ".join(derive)])
-        )
+        derived = _estimates(everything(run).derived(derive))
+        asked.insert(0, TableSection("Derived quantities", derived, ["; ".join(derive)]))
     pictures = [_picture(each, partial(draw_sheet, each.kind, [run], each.options)) for each in for_a_report(run)]
     with run.damage():
-        engine = f"{run.record['engine']['name']} {run.record['engine']['version']}"
         facts = {
             "Fitted by": f"bayesfit {run.record['bayesfit']}",
-            "Engine": engine,
+            "Engine": "{name} {version}".format_map(run.record["engine"]),
             "Method": run.method,
             "Draws": f"{plural(run.chains, 'chain')} of {run.draws_per_chain:,}",
             "Seed": run.seed,

@@ -39,9 +39,7 @@ def _estimates(summary: Frame, options: SummaryOptions, model: Model | None) -> 
     return rows
 
 
-def _sizes(model: Model | None) -> dict[str, str]:
-    if model is None:
-        return {}
+def _sizes(model: Model) -> dict[str, str]:
     groupings = (node.grouping for node in model.nodes if node.grouping)
     sizes = {f"Groups of {grouping.name}": str(len(grouping.levels)) for grouping in groupings}
     return {"Observations": f"{model.weights.sum():.12g}", **sizes}
@@ -57,7 +55,7 @@ def _frame(rows: Rows, headings: list[str]) -> Frame:
 
 def publication_table(summary: Frame, options: SummaryOptions, model: Model | None) -> Frame:
     rows = _estimates(summary, options, model)
-    sizes = {name: {POINT_NAMES[options.point]: size} for name, size in _sizes(model).items()}
+    sizes = {name: {POINT_NAMES[options.point]: size} for name, size in _sizes(model).items()} if model else {}
     return _frame(rows | sizes, max((list(cells) for cells in rows.values()), key=len))
 
 

@@ -57,13 +57,8 @@ def _scalars(model: Model) -> list[Scalar]:
 
 def term_words(model: Model) -> dict[str, str]:
     """A parameter that the user named keeps its name."""
-    parameters, own = model.parameters.parameters, {name.partition("[")[0] for name in model.named}
-    words = {
-        name: _by_first_word(name)
-        for parameter in parameters
-        for name in parameter.names
-        if name.partition("[")[0] not in own
-    }
+    own = {name.partition("[")[0] for name in model.named}
+    words = {name: _by_first_word(name) for name in model.parameters.names if name.partition("[")[0] not in own}
     for likelihood in model.likelihoods:
         levels, lead = likelihood.response.levels, f"{likelihood.name}: " if len(model.likelihoods) > 1 else ""
         for k, key in enumerate(likelihood.family.thresholds):

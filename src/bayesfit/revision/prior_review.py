@@ -140,9 +140,8 @@ class PriorReview:
         scalars = [scalar for scalar in self._open(model) if _is_location(scalar)]
         start = {name: float(np.median(result.values[name])) for name in model.parameters.names}
         try:
-            modes = influence.normal_approximation(
-                self.build(dict.fromkeys(map(width_key, scalars), FLAT_WIDTH)), start
-            )
+            flat = self.build(dict.fromkeys(map(width_key, scalars), FLAT_WIDTH))
+            modes = influence.normal_approximation(flat, start)
         except BayesfitError:
             return {}
         normal = np.random.default_rng(0).standard_normal(FLAT_DRAWS)

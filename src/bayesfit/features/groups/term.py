@@ -35,11 +35,10 @@ MAX_VARYING = 30  # coefficients in a block; their correlations grow as the squa
 
 class GroupTerm(LatentTerm):
     def __init__(
-        self, written: GroupTerms, predictor: Predictor, naming: Naming, context: Context, design: Design | None = None
+        self, written: GroupTerms, predictor: Predictor, naming: Naming, context: Context, design: Design
     ) -> None:
-        """A `design` takes the place of the columns that are written."""
-        self.predictor, self.rows, self.weights = predictor, context.rows, context.weights
-        self.design = design or Design(written.terms.intercept, written.terms.products, context.columns)
+        """The `design` has the columns that vary, which need not be those that are written."""
+        self.predictor, self.design, self.rows, self.weights = predictor, design, context.rows, context.weights
         key = frozenset(written.grouping)
         if key not in context.blocks:
             earlier = sum(isinstance(block, GroupBlock) for block in context.blocks.values())
@@ -71,11 +70,9 @@ class GroupTerm(LatentTerm):
         return self.design
 
     def centres(self) -> dict[tuple[str, str | None], str]:
-        own, names = (
-            (self.block.columns[i] for i in self.positions),
-            map(self.predictor.naming.coefficient, self.design.columns),
-        )
-        return {(column.array, column.array_label): name for column, (name, _) in zip(own, names, strict=True)}
+        own, naming = (self.block.columns[i] for i in self.positions), self.predictor.naming
+        pairs = zip(own, self.design.columns, strict=True)
+        return {(each.array, each.array_label): naming.coefficient(column)[0] for each, column in pairs}
 
     def result_words(self) -> dict[str, str]:
         block, by = self.block, self.block.grouping.name

@@ -52,9 +52,9 @@ class WorkingData:
 
     @classmethod
     def of(
-        cls, curves: Sequence[Curve], x: Floats, by: Floats, model: ModelView, values: Values, fraction: float = 1
+        cls, curves: Sequence[Curve], x: Floats, model: ModelView, values: Values, fraction: float = 1
     ) -> dict[Curve, Self]:
-        """Makes one for each curve of a term, which a column of `by` multiplies, unless no row informs it.
+        """Makes one for each curve of a term, unless no row informs it.
 
         They are taken at one draw, which lies this `fraction` of the way through them all.
         """
@@ -63,7 +63,7 @@ class WorkingData:
         distinct, ranks = np.unique(x, return_inverse=True)
         bins = ranks * min(len(distinct), MAX_BINS) // len(distinct)
         centres, found = np.bincount(bins, x) / np.bincount(bins), {}
-        for curve, times in zip(curves, by.T, strict=True):
+        for curve, times in zip(curves, curves[0].source.by.matrix(model.rows).T, strict=True):
             if not rows.weight[used := (times != 0) & (model.weights > 0)].any():
                 continue
             weight = np.maximum(rows.weight, LEAST_WEIGHT * rows.weight[used].mean()) * used

@@ -50,6 +50,10 @@ def _rates(size: int, boundary: float) -> Floats:
     return np.arange(1, size + 1) * math.pi / (2 * boundary)
 
 
+def _decay(length: Numeric, rates: Floats) -> Floats:
+    return np.asarray(np.exp(-((length * rates) ** 2) / 4))
+
+
 def _sines(place: Floats, size: int, boundary: float) -> Floats:
     """Places are in ranges from the middle. The functions run along a new last axis."""
     return np.sin((place + boundary)[..., None] * _rates(size, boundary)) / math.sqrt(boundary)
@@ -82,8 +86,7 @@ def _continued(anchors: Floats, known: Floats, wanted: Floats, rng: np.random.Ge
 
     gram = _correlation(anchors, anchors) + JITTER * np.eye(len(ANCHORS))
     weights = np.linalg.solve(gram, (known - path(anchors))[..., None])
-    found: Floats = path(wanted) + (_correlation(wanted, anchors) * weights.swapaxes(1, 2)).sum(axis=2)
-    return found
+    return np.asarray(path(wanted) + (_correlation(wanted, anchors) * weights.swapaxes(1, 2)).sum(axis=2))
 
 
 class HilbertTerm(Penalised):
@@ -115,9 +118,7 @@ class HilbertTerm(Penalised):
     def sds(self, values: Values) -> Floats:
         """Returns the square root of the spectral density at each function's frequency."""
         sd, length = values[self.sd.name][:, None], values[self.length.name][:, None]
-        return np.asarray(
-            sd * np.sqrt(math.sqrt(2 * math.pi) * length) * np.exp(-((length * self.process.rates) ** 2) / 4)
-        )
+        return np.asarray(sd * np.sqrt(math.sqrt(math.tau) * length) * _decay(length, self.process.rates))
 
     def stan_sds(self, writer: Writer, size: str) -> str:
         sd, length = writer.of(self.sd), writer.of(self.length)
@@ -211,20 +212,18 @@ class GaussianProcess(SmoothCall):
         """A shorter length scale that is far better than those drawn, if there is one."""
 
         def evidence(length: float, size: int, boundary: float) -> float:
-            sds = np.exp(-((length * _rates(size, boundary)) ** 2) / 4)
+            sds = _decay(length, _rates(size, boundary))
             return data.evidence(np.ones((len(data.x), 1)), _sines(data.x, size, boundary) * sds)
 
         lengths = np.quantile(drawn, [0.05, 0.5, 0.95]) / self.span
         present = max(evidence(length, self.size, self.boundary) for length in lengths)
         # Below the gaps between rows, a process is only more noise.
-        shorter = SHORT_LENGTHS[
-            (lengths[0] > SHORT_LENGTHS) & (SHORT_LENGTHS * np.count_nonzero(data.sqrt_weights) > 1)
-        ]
-        others = {length: evidence(length, *_basis_for(length)) for length in shorter.tolist()}
+        shorter = [at for at in SHORT_LENGTHS.tolist() if 1 / np.count_nonzero(data.sqrt_weights) < at < lengths[0]]
+        others = {length: evidence(length, *_basis_for(length)) for length in shorter}
         return simplest_adequate({None: present} | others)
 
     def revisions(self, model: ModelView, values: Values) -> dict[str, Any]:
-        working = WorkingData.of(self.curves, self.places(model.rows), self.by.matrix(model.rows), model, values)
+        working = WorkingData.of(self.curves, self.places(model.rows), model, values)
         defaults = {curve: data for curve, data in working.items() if curve.length.key is None}
         hidden = [self._hidden_length(data, values[curve.length.name]) for curve, data in defaults.items()]
         length, scale = min(filter(None, hidden), default=np.inf), self.settled("lscale", LENGTH_PRIOR_SCALE)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -43,7 +42,7 @@ class ThinPlate(Frozen):
     """
 
     def __init__(self, state: dict[str, Any]) -> None:
-        self.centre, self.unit = state["centre"], state["unit"]
+        self.centre, self.unit = float(state["centre"]), float(state["unit"])
         self.knots, weights = np.array(state["knots"]), np.array(state["weights"])
         gaps, line = self.knots[:, None] - self.knots, np.array(state["line"])
         signs = np.where(gaps >= 0, 1, -1) / 12
@@ -52,8 +51,7 @@ class ThinPlate(Frozen):
         self.taylor[1] -= line[1]
 
     def standard(self, x: Floats) -> Floats:
-        standard: Floats = (x - self.centre) / self.unit
-        return standard
+        return (x - self.centre) / self.unit
 
     def at(self, x: Floats) -> Floats:
         x = self.standard(x)
@@ -61,8 +59,7 @@ class ThinPlate(Frozen):
         value, slope, quadratic, cubic = (coefficients[piece] for coefficients in self.taylor)
         gap = (x - self.knots[piece])[:, None]
         is_inside = (gap > 0) & (x < self.knots[-1])[:, None]
-        curves: Floats = value + gap * (slope + is_inside * gap * (quadratic + gap * cubic))
-        return curves
+        return np.asarray(value + gap * (slope + is_inside * gap * (quadratic + gap * cubic)))
 
     @classmethod
     def learn(cls, x: Floats, size: int) -> dict[str, Any]:
@@ -131,21 +128,18 @@ class Smooth(SmoothCall):
         first = self.settled("k", np.clip(self.distinct, 3, FIRST_SIZE))
         self.size = size = self.arguments.whole("k", first, 3, MAX_KNOTS)
         self.restate(k=size)
-        self.basis = ThinPlate(
-            context.columns.fitted_state.recall(f"{self.term} of size {size}", partial(self._learn, size))
-        )
+        self.basis = ThinPlate(context.columns.fitted_state.recall(f"{self.term} of size {size}", self._learn))
         self.by = By(self.arguments.get("by"), context)
         self.labels = [self.term + part for part in self.by.parts]
         if self.by.is_number:  # such a curve is not centred, as in mgcv
             self.labels.append(self.by.parts[0].removeprefix(":"))
 
-    def _learn(self, size: int) -> dict[str, Any]:
-        if (count := self.distinct) < size:
+    def _learn(self) -> dict[str, Any]:
+        if (count := self.distinct) < self.size:
             remedy = f"Write s({show(self.x)}, k = {count})." if count > 2 else "Use it as it is, without s()."
-            raise InputError(
-                f"{show(self.x)} has {count} distinct values, too few for k = {size}", self.call.where, remedy
-            )
-        return ThinPlate.learn(self.context.columns.finite(self.x), size)
+            cause = f"{show(self.x)} has {count} distinct values, too few for k = {self.size}"
+            raise InputError(cause, self.call.where, remedy)
+        return ThinPlate.learn(self.context.columns.finite(self.x), self.size)
 
     def matrix(self, rows: Table) -> Floats:
         times = self.by.matrix(rows)
@@ -159,12 +153,13 @@ class Smooth(SmoothCall):
         self.curves = [SplineTerm(self, index) for index in range(len(self.by.parts))]
         return list(self.curves)
 
+    def _working(self, model: ModelView, values: Values, fraction: float = 1) -> list[WorkingData]:
+        x = self.context.columns.finite(self.x)
+        return list(WorkingData.of(self.curves, x, model, values, fraction).values())
+
     def review(self, model: ModelView, values: Values) -> list[str]:
         """The penalty on curvature can flatten a fast and noisy wave, however large the basis is."""
-        if "k" in self.arguments:
-            return []
-        x, by = self.context.columns.finite(self.x), self.by.matrix(model.rows)
-        for data in WorkingData.of(self.curves, x, by, model, values).values():
+        for data in () if "k" in self.arguments else self._working(model, values):
             if period := data.period_left(np.column_stack([data.x**0, data.x, self.basis.at(data.x)])):
                 return [
                     f"The residuals have a wave of period {period:.3g} in {show(self.x)}, which {self.term} is too "
@@ -174,10 +169,7 @@ class Smooth(SmoothCall):
 
     def revisions(self, model: ModelView, values: Values) -> dict[str, Any]:
         sizes = doublings(self.size, min(self.distinct, MAX_KNOTS))
-        if "k" in self.arguments or len(sizes) == 1:
-            return {}
-        x, by = self.context.columns.finite(self.x), self.by.matrix(model.rows)
-        if not (found := list(WorkingData.of(self.curves, x, by, model, values).values())):
+        if "k" in self.arguments or len(sizes) == 1 or not (found := self._working(model, values)):
             return {}
         bins = found[0].x
         line = np.column_stack([np.ones(len(bins)), self.basis.standard(bins)])
@@ -190,6 +182,6 @@ class Smooth(SmoothCall):
         if (first := needed(found)) == self.size:
             return {}
         # One draw of another parameter, such as a sigma that varies, can feign a pattern.
-        others = [needed(WorkingData.of(self.curves, x, by, model, values, at).values()) for at in OTHER_DRAWS]
+        others = [needed(self._working(model, values, at)) for at in OTHER_DRAWS]
         size = sorted([first, *others])[1]
         return self.revised(k=size) if size > self.size else {}

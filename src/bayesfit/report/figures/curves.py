@@ -94,8 +94,7 @@ class Curves:
             lambda name: fitted_column(run.model, name).take(self.positions), len(self.positions)
         )
         self.scope = self._scope(view.rows, self.lines or self.options.ndraws)
-        for text in (*view.rows.notes, *unseen_groups(run.model, self.scope)):
-            sheet.caption(text)
+        sheet.caption(*view.rows.notes, *unseen_groups(run.model, self.scope))
         if self.scope.groups is not None:
             note_groups(sheet, run, self.scope, "Means")
         if view.rows.following:

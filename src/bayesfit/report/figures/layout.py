@@ -71,8 +71,7 @@ class Surround:
     def draw(self, figure: Figure, middle: tuple[float, float]) -> None:
         """`middle` is that of the panels, as shares of the figure."""
         (width, height), put = figure.get_size_inches(), figure.text
-        title = self._title(width)
-        if title:
+        if title := self._title(width):
             x, y = EDGE / width, 1 - 0.8 * EDGE / height
             figure.suptitle("\n".join(title), x=x, y=y, ha="left", size=TITLE, weight=700)
         if self.keys:

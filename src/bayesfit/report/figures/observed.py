@@ -39,11 +39,11 @@ def _chosen(sheet: Sheet, count: int, most: int) -> Ints:
     return np.sort(np.random.default_rng(0).choice(count, most, replace=False))
 
 
-def _most_rows(sheet: Sheet, most: int | None) -> int:
-    return min(most or MOST_ROWS, QUICK_ROWS if sheet.is_quick else MOST_ROWS)
+def _most_rows(sheet: Sheet, most: int) -> int:
+    return min(most, QUICK_ROWS if sheet.is_quick else MOST_ROWS)
 
 
-def sampled(sheet: Sheet, positions: Ints, most: int | None = None) -> Ints:
+def sampled(sheet: Sheet, positions: Ints, most: int = MOST_ROWS) -> Ints:
     return positions[_chosen(sheet, len(positions), _most_rows(sheet, most))]
 
 

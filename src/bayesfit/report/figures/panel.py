@@ -150,10 +150,8 @@ class Panel:
         places, ends = np.column_stack([at, at, gap]).ravel(), np.column_stack([lower, upper, gap]).ravel()
         x, y = (places, ends) if upright else (ends, places)
         self.stroke(x, y, name, **look)
-        if upright:
-            self.record(name, x=at, y_lower=lower, y_upper=upper)
-        else:
-            self.record(name, y=at, x_lower=lower, x_upper=upper)
+        along, across = ("x", "y") if upright else ("y", "x")
+        self.record(name, **{along: at, f"{across}_lower": lower, f"{across}_upper": upper})
 
     def band(self, x: Floats, lower: Numeric, upper: Numeric, name: str, cover: bool = True, **look: Any) -> None:
         x, lower, upper = np.broadcast_arrays(x, np.clip(lower, -HUGE, HUGE), np.clip(upper, -HUGE, HUGE))

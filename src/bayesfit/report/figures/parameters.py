@@ -25,11 +25,8 @@ from bayesfit.terms.node import reachable
 MOST_POINTS, QUICK_POINTS = 8000, 1400  # in a panel, over all chains
 RANK_BINS = 20  # of ranks: 50 draws each in a chain of 1,000
 EVEN: Look = DASHED | {"color": INK, "zorder": 1.5}
-MOST_PAIRED, QUICK_PAIRED, PAIRED_DRAWS = (
-    8,
-    4,
-    4000,
-)  # parameters, whose panels grow as their square; and draws in a panel
+MOST_PAIRED, QUICK_PAIRED = 8, 4  # parameters, whose panels grow as their square
+PAIRED_DRAWS = 4000  # in a panel
 DIVERGED: Look = {"color": VERMILLION, "marker": "x", "markersize": 4, "markeredgewidth": 0.9}
 
 

@@ -83,8 +83,7 @@ def draw(sheet: Sheet, runs: Sequence[Run], options: Options) -> None:
         given = rows.given.columns if options.grid else {}
         if held := [Split.of(name, column).held for name, column in given.items() if len(set(column.texts())) == 1]:
             sheet.run_caption(f"Held at {listing(held, 12)}.")
-        for text in notes_on(model, rows, scope):
-            sheet.caption(text)
+        sheet.caption(*notes_on(model, rows, scope))
         is_few = len(labels) <= FEW_ROWS and not any(quantity.labels for quantity, _ in chosen)
         style = style or ("density" if is_few else "intervals")
         for quantity, observed in chosen:

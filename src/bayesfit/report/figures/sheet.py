@@ -71,9 +71,8 @@ class Sheet:
     def skip(self) -> None:
         self.cells[self.run].append(None)
 
-    def caption(self, text: str) -> None:
-        if text not in self.captions:
-            self.captions.append(text)
+    def caption(self, *texts: str) -> None:
+        self.captions = list(dict.fromkeys([*self.captions, *texts]))
 
     def run_caption(self, text: str) -> None:
         """Adds a caption that holds only for the run that is being drawn."""
