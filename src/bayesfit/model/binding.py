@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
+from bayesfit.arrays import Floats
 from bayesfit.families.family import Family
 from bayesfit.families.links import Link
 from bayesfit.formula.parse import template
@@ -11,9 +14,14 @@ from bayesfit.formula.tree import Name, Tree, substitute
 from bayesfit.frozen import Frozen
 from bayesfit.likelihoods.likelihood import Likelihood
 from bayesfit.likelihoods.response import UNWOUND, Response
+from bayesfit.model.units import UNKNOWN, of_values, unitless
 from bayesfit.parameters.circle import Circle
 from bayesfit.parameters.scalar import Scalar
+from bayesfit.priors.prior import rounded
+from bayesfit.terms.context import Units
 from bayesfit.terms.node import Node, Value
+
+FARTHEST = 15  # heavy-tailed links send a probability near 0 or 1 so far that it would decide the start alone
 
 
 @dataclass
@@ -59,6 +67,35 @@ class Binding(Frozen):
         """What a parameter is bound to, if that is one number."""
         node = self.nodes.get(parameter + self.suffix)
         return node.scalar if isinstance(node, Value) else None
+
+    def _rough_units(self, rough: Tree, offset: Floats | float = 0.0) -> Units:
+        rows = self.response.columns.table
+        return of_values(self.response.evaluate(rough, rows) - offset, self.response.weights(rows))
+
+    def mean_units(self, offset: Floats | float = 0.0) -> Units:
+        """The units that the default priors of the mean's terms follow."""
+        family, link = self.family, self.link
+        if family.response in ("ordered", "unordered", "counts"):
+            return unitless(0.0)
+        if not self.response.is_measured:
+            return {"data": UNKNOWN, "log": unitless(None), "none": unitless(0.0)}[link.units]
+        found = self._rough_units(link.of(template(family.rough)), offset)
+        if link.units == "data":
+            return replace(found, is_periodic=family.support.is_circular)
+        if link.units == "log":
+            return unitless(found.centre, found.target)
+        return unitless(0.0, None if found.target is None else found.target.clip(-FARTHEST, FARTHEST))
+
+    @cached_property
+    def figures(self) -> dict[str, float]:
+        """The figures of the response that the default prior of a distributional parameter may name."""
+        if not self.response.is_measured or self.response.parts:
+            return {}
+        found, least = self._rough_units(template(self.family.rough)), self.response.least(self.response.columns.table)
+        figures = {"least": least} if math.isfinite(least) else {}
+        if found.centre is not None and found.scale:
+            figures |= {"centre": float(rounded(found.centre)), "scale": float(rounded(found.scale))}
+        return figures
 
     def bound_family(self) -> Family:
         """The family with its parameters written in terms of the nodes."""

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from functools import cache, partial
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -53,9 +52,6 @@ class Graph:
         self.used_lines.update(names[names.index(name) :] if name else ())
         return lines[name] if name else None
 
-    def mean_units(self, binding: Binding) -> UnitsFor:
-        return partial(units.mean_units, binding.response, binding.family, binding.link, self.context.rows)
-
     def _bind_means(self, binding: Binding, right: Tree) -> None:
         family, levels = binding.family, binding.response.levels
         thresholds = self._thresholds(binding)
@@ -74,7 +70,7 @@ class Graph:
                 refuse_wall(binding.response, self.context.rows)
 
     def _mean(self, binding: Binding, right: Tree, naming: Naming, stem: str, thresholds: list[Scalar]) -> Node:
-        return self.predictor(right, naming, self.mean_units(binding), stem, thresholds)
+        return self.predictor(right, naming, binding.mean_units, stem, thresholds)
 
     def _turning(self, mean: Node, right: Tree) -> Node:
         """The part of an angle's mean whose intercepts may take a full turn and change nothing."""
@@ -101,34 +97,27 @@ class Graph:
         has_sigma = binding.response.additions.has_sigma
         return [dpar for dpar in binding.family.dpars if has_sigma or dpar.name != "sigma"]
 
-    def figures(self, binding: Binding) -> Callable[[], dict[str, float]]:
-        return cache(partial(units.response_figures, binding.response, binding.family, self.context.rows))
-
-    def _bind_dpar(
-        self, binding: Binding, dpar: DistributionalParameter, lines: Mapping[str, Formula] | None = None
-    ) -> None:
-        names, figures, stem = binding.names_of(dpar.name), self.figures(binding), binding.stem(dpar.name)
+    def _bind_dpar(self, binding: Binding, dpar: DistributionalParameter, lines: Mapping[str, Formula] | None) -> None:
+        names, stem = binding.names_of(dpar.name), binding.stem(dpar.name)
         if line := self.line(names, lines):
             right, naming, anchors = line.right, Naming(tuple(names), is_mean=False), list[Scalar]()
             if dpar.is_relative and (found := without_constant(line, naming, self.context)):
                 # Like thresholds, the anchor takes the intercept's place. It is no parameter of the model.
                 (right, naming), anchors = found, [Scalar(naming.tagged("anchor"), [], None)]
-            node = self.predictor(right, naming, lambda _: units.dpar_units(dpar, figures()), stem, anchors)
+            node = self.predictor(right, naming, lambda _: units.dpar_units(dpar, binding.figures), stem, anchors)
             binding.bind(dpar.name, node, LINKS[dpar.link])
         elif dpar.unless_asked is not None and not self.context.parameters.matches(names):
             binding.natural[dpar.name] = Number(dpar.unless_asked)
         else:
-            binding.bind(dpar.name, Value(self.dpar_scalar(dpar, names, figures, stem)))
+            binding.bind(dpar.name, Value(self.dpar_scalar(binding, dpar, names, stem)))
 
-    def dpar_scalar(
-        self, dpar: DistributionalParameter, names: list[str], figures: Callable[[], dict[str, float]], stem: str = ""
-    ) -> Scalar:
+    def dpar_scalar(self, binding: Binding, dpar: DistributionalParameter, names: list[str], stem: str) -> Scalar:
         def default() -> str | None:
-            prior = units.dpar_prior(dpar, figures())
+            prior = units.dpar_prior(dpar, binding.figures)
             return str(prior) if prior else None
 
-        high = figures().get("least", np.inf) if dpar.high == "least" else float(dpar.high)
-        scalar = Scalar(names[-1], names, default, stem=stem or dpar.name, rank=3, low=dpar.low, high=high)
+        high = binding.figures.get("least", np.inf) if dpar.high == "least" else float(dpar.high)
+        scalar = Scalar(names[-1], names, default, stem=stem, rank=3, low=dpar.low, high=high)
         return self.context.parameters.add(scalar)
 
     def bind(self, binding: Binding, right: Tree, lines: Mapping[str, Formula] | None = None) -> Binding:

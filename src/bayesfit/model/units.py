@@ -9,19 +9,15 @@ import numpy as np
 
 from bayesfit.arrays import Floats
 from bayesfit.data import weighted
-from bayesfit.data.table import Table
-from bayesfit.families.family import DistributionalParameter, Family
-from bayesfit.families.links import LINKS, Link
+from bayesfit.families.family import DistributionalParameter
+from bayesfit.families.links import LINKS
 from bayesfit.formula.evaluate import Evaluator
-from bayesfit.formula.parse import template
 from bayesfit.formula.tree import Name, Number, names_in, substitute
-from bayesfit.likelihoods.response import Response
 from bayesfit.parameters.scalar import Scalar
-from bayesfit.priors.prior import Prior, parse_prior, rounded
+from bayesfit.priors.prior import Prior, parse_prior
 from bayesfit.terms.context import Units
 
-LINK_SCALE = 2.5
-FARTHEST = 15
+LINK_SCALE = 2.5  # of default priors where a link has no units; on the logit scale it spans most probabilities
 UNKNOWN = Units(None, None, None, None)
 
 
@@ -30,7 +26,7 @@ def unitless(centre: float | None, target: Floats | None = None) -> Units:
     return Units(centre, LINK_SCALE, 1.0, size, target, 1.0)
 
 
-def _of_values(values: Floats, weights: Floats | None) -> Units:
+def of_values(values: Floats, weights: Floats | None) -> Units:
     is_finite = np.isfinite(values)
     finite = values if is_finite.all() else values[is_finite]
     weights = None if weights is None else weights[is_finite]
@@ -40,32 +36,6 @@ def _of_values(values: Floats, weights: Floats | None) -> Units:
     target = values if is_finite.all() else np.where(is_finite, values, centre)
     size, scale = math.sqrt(weighted.mean(finite**2, weights)), float(weighted.mad(finite, weights))
     return Units(centre, scale or spread, spread, size, target, 1 / (spread or size or 1) ** 2)
-
-
-def mean_units(response: Response, family: Family, link: Link, rows: Table, offset: Floats | float) -> Units:
-    if family.response in ("ordered", "unordered", "counts"):
-        return unitless(0.0)
-    if not response.is_measured:
-        return {"data": UNKNOWN, "log": unitless(None), "none": unitless(0.0)}[link.units]
-    found = _of_values(response.evaluate(link.of(template(family.rough)), rows) - offset, response.weights(rows))
-    if link.units == "data":
-        return replace(found, is_periodic=family.support.is_circular)
-    if link.units == "log":
-        return unitless(found.centre, found.target)
-    # Heavy-tailed links send a share near 0 or 1 so far that it would decide the start alone.
-    return unitless(0.0, None if found.target is None else found.target.clip(-FARTHEST, FARTHEST))
-
-
-def response_figures(response: Response, family: Family, rows: Table) -> dict[str, float]:
-    """What an auxiliary's default may use."""
-    if not response.is_measured or response.parts:
-        return {}
-    found = _of_values(response.evaluate(template(family.rough), rows), response.weights(rows))
-    least = response.least(rows)
-    figures = {"least": least} if math.isfinite(least) else {}
-    if found.centre is not None and found.scale:
-        figures |= {"centre": float(rounded(found.centre)), "scale": float(rounded(found.scale))}
-    return figures
 
 
 def dpar_prior(dpar: DistributionalParameter, figures: dict[str, float]) -> Prior | None:

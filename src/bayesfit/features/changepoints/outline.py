@@ -80,8 +80,7 @@ class Segments(Outline):
         self.segmentation = segmentation = self._segmentation()
         binding, mistakes = Binding(response, self.family, self.link), Mistakes()
         with mistakes.caught():
-            mean_units = self.graph.mean_units(binding)
-            mean = self._builder(SegmentNaming()).build(self._terms(MEAN), mean_units, self._offsets(MEAN))
+            mean = self._builder(SegmentNaming()).build(self._terms(MEAN), binding.mean_units, self._offsets(MEAN))
             segmentation.parameters[MEAN] = mean
             binding.bind(MEAN, mean.node, self.link)
         for dpar in self.family.dpars:
@@ -171,7 +170,7 @@ class Segments(Outline):
 
     def _bind_dpar(self, binding: Binding, dpar: DistributionalParameter) -> None:
         name, graph = dpar.name, self.graph
-        written, figures, offsets = self._terms(name), graph.figures(binding), self._offsets(name)
+        written, offsets = self._terms(name), self._offsets(name)
         if dpar not in graph.dpars(binding):
             for k in written:
                 raise InputError(f"with se() there is no {name}", self.segments[k].where, "Write se(s, sigma = true).")
@@ -182,13 +181,13 @@ class Segments(Outline):
         terms, link = {0: LEVEL} | written, None
         if offsets or any(each.products or each.groups for each in terms.values()):
             builder, link = self._builder(SegmentNaming((name,), is_mean=False, rank=3)), LINKS[dpar.link]
-            changing = builder.build(terms, lambda _: units.dpar_units(dpar, figures()), offsets)
+            changing = builder.build(terms, lambda _: units.dpar_units(dpar, binding.figures), offsets)
         elif not terms[0].intercept:
             raise InputError(f"{name} needs a value in the first segment", self.segments[0].where, f"Write {name}(1).")
         else:
             starts = [k for k, each in terms.items() if each.intercept]
             stems = {k: f"{name}_segment{k + 1}" if starts[1:] else name for k in starts}
-            scalars = {k: graph.dpar_scalar(dpar, [name, f"{name}_{k + 1}"], figures, stems[k]) for k in starts}
+            scalars = {k: graph.dpar_scalar(binding, dpar, [name, f"{name}_{k + 1}"], stems[k]) for k in starts}
             changing = self._levels(scalars, [], name)
         self.segmentation.parameters[name] = changing
         binding.bind(name, changing.node, link)

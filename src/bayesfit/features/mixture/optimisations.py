@@ -18,12 +18,9 @@ from bayesfit.features.mixture.likelihood import Classes, Mixture, SharedClasses
 from bayesfit.formula.parse import template
 from bayesfit.formula.tree import Name
 from bayesfit.likelihoods.likelihood import Likelihood
-from bayesfit.model.binding import Binding
 from bayesfit.model.model import Model
-from bayesfit.model.units import mean_units
 from bayesfit.stancode.code import Code
 from bayesfit.stancode.writer import Guess, Writer
-from bayesfit.terms.context import Units
 from bayesfit.terms.node import Node, Scope
 
 STARTS_PER_CLASS = 4  # more classes have more false modes
@@ -77,13 +74,9 @@ def start_from_clusters(model: Model, pilot: Pilot, plan: Plan) -> Plan:
     return replace(plan, other_starts=(*plan.other_starts, *starts))
 
 
-def _units(binding: Binding, rows: Table) -> Units:
-    return mean_units(binding.response, binding.family, binding.link, rows, 0.0)
-
-
 def _starts(classes: Classes, rows: Table) -> list[Guess]:
     """One start for each distinct way in which k-means splits the rows among the classes."""
-    units, count = {each: _units(each.top, rows) for each in classes.responses}, len(classes.labels)
+    units, count = {each: each.top.mean_units() for each in classes.responses}, len(classes.labels)
     if not (responses := [each for each in classes.responses if units[each].target is not None]):
         return []
     # A column for each response, on its link's scale.
@@ -91,7 +84,7 @@ def _starts(classes: Classes, rows: Table) -> list[Guess]:
     if len(np.unique(values, axis=0)) < count:
         return []
     leading = [responses.index(each) if each in responses else 0 for each in classes.leading]
-    on_scale = {b for each in responses for b in each.classes if _units(b.binding, rows).centre == units[each].centre}
+    on_scale = {b for each in responses for b in each.classes if b.binding.mean_units().centre == units[each].centre}
 
     def guesses(number: int, cluster: Floats) -> Iterator[tuple[str, float]]:
         yield classes.weights[number], len(cluster) / len(values)

@@ -57,7 +57,7 @@ def order_classes(graph: Graph, responses: list[Mixed], where: Location | None) 
             _hold_above([each.classes[number].anchor for number in numbers[step:]], graph.context.parameters, where)
         # The intercepts' own guesses are evenly spaced quantiles, since equal ones would break the order.
         for place, bound in enumerate(leading[0].classes[number] for number in numbers):
-            if (target := graph.mean_units(bound.binding)(0.0).target) is not None and bound.intercept:
+            if (target := bound.binding.mean_units().target) is not None and bound.intercept:
                 bound.intercept.guess = float(np.quantile(target, (place + 0.5) / len(numbers)))
     return list(alike.values()), leading
 
