@@ -102,8 +102,8 @@ class RowTerms:
             return node.map(lambda child: chosen(child, number))
 
         for number in np.unique(index).astype(int).tolist():
-            rows, inner = np.flatnonzero(index == number), case
-            if len(rows) < len(index):
-                rows = rows if case.rows is None else case.rows[rows]
+            picked, inner = np.flatnonzero(index == number), case
+            if len(picked) < len(index):
+                rows = picked if case.rows is None else case.rows[picked]
                 inner = self._found.setdefault(rows.tobytes(), Case(rows, f"({show(test)}) == {number}"))
             self._gather(chosen(tree, number), inner, sign)

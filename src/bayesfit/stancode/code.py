@@ -35,6 +35,8 @@ class Code:
     @property
     def is_atom(self) -> bool:
         """Whether it is a number, a name or an element, which costs nothing to repeat."""
+        if self.is_vector:
+            return self.text.isidentifier()  # a gathered vector would be gathered again on each row
         return re.fullmatch(r"[\w.]+(\[[\w\[\], :]+\])*", self.text) is not None
 
     def operand(self, least: Precedence = Precedence.ATOM) -> Code:
