@@ -114,7 +114,8 @@ class RowSum(RowTerms):
             return Code(str(int(value))) if whole else Code(repr(float(value)))
         node = self.inputs.get(tree.name) if isinstance(tree, Name) else None
         if node and self.case.rows is None and np.ndim(value) and not whole:
-            return self.writer.of(node)
+            with self.writer.in_role(""):  # every part that reads it shares the one declaration
+                return self.writer.of(node)
         key = tree, whole, by_row or np.ndim(value) > 0
         if key not in self.codes:
             value = np.broadcast_to(value, self.count(self.case)) if by_row else value

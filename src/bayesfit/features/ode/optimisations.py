@@ -81,8 +81,9 @@ class Integrated:
         count = writer.size("n_stops", len(stops.elapsed), "times at which the solver stops")
         unit, solution = writer.data("state_unit", units, str(len(units))), writer.name("solution")
         row = writer.indexes("series_row", layout.rows, series) + "[s]"
-        initial = f"[{', '.join(str(writer.of(node).at(row)) for node in system.initial)}]' ./ {unit}"
-        arguments = [str(writer.of(node).at(row)) for node in system.constants.values()]
+        first = [writer.local("initial#", writer.of(node)).at(row) for node in system.initial]
+        initial = f"[{', '.join(map(str, first))}]' ./ {unit}"
+        arguments = [str(writer.local("constant#", writer.of(node)).at(row)) for node in system.constants.values()]
         arguments += [f"{writer.data('switch#', values[ends], pieces)}[k]" for values in switches.values()]
         writer.fragment(
             "ode",
