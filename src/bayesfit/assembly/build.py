@@ -13,9 +13,10 @@ from bayesfit.data.spelling import possible_columns, respelled
 from bayesfit.data.steps import Counts, Steps, check_factors
 from bayesfit.data.table import Table
 from bayesfit.errors import InputError, Mistakes, located
+from bayesfit.formula.expand import selectors_in
 from bayesfit.formula.functions import CONSTANTS
 from bayesfit.formula.parse import parse
-from bayesfit.formula.tree import Lagged, Tree, names_in, show
+from bayesfit.formula.tree import Lagged, Tree, names_in, show, total
 from bayesfit.frozen import freeze
 from bayesfit.likelihoods.likelihood import Likelihood
 from bayesfit.model.model import Model
@@ -41,6 +42,12 @@ def build_model(
     fitted_state = fitted_state or FittedState()
     outline, priors, steps = _parse(document, fitted_state)
     table = respelled(read(), possible_columns(document.spec))
+    if any(selectors_in(total(*outline.trees()))):
+        from bayesfit.assembly.selectors import with_named_columns
+
+        document, notes = with_named_columns(document, table, steps)
+        outline, priors, steps = _parse(document, fitted_state)
+        steps.notes += notes
     source_rows, rows, counts, used = _select(outline, steps, table, needs_response)
     columns = Columns(rows, fitted_state, steps.factors(rows), contrasts=document.spec.data.contrasts)
     parameters = ParameterTable(priors, {key: document.key_at("priors", key) for key in priors}, columns)

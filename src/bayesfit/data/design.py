@@ -132,7 +132,9 @@ class Design(Frozen):
     def _check_interactions(self, products: list[Product]) -> None:
         """One product for each column."""
         count, rows = len(products), len(self.source.table)
-        if count > max(MAX_INTERACTIONS, rows) and not self.source.fitted_state.is_closed:
+        # Wide data may cross each of their predictors with another, as in y ~ . * z.
+        main_effects = len(set(itertools.chain.from_iterable(self.products)))
+        if count > max(MAX_INTERACTIONS, rows, 2 * main_effects) and not self.source.fitted_state.is_closed:
             remedy = (
                 f"Beyond {MAX_INTERACTIONS:,} there must be a row for each. Keep to pairs, as in (a + b + c)^2, "
                 "or use a group term, such as (1 | a:b)."

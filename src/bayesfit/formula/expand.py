@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from bayesfit.errors import InputError
-from bayesfit.formula.tree import Binary, Call, Name, Number, Sum, Tree, Unary, label, show, summands
+from bayesfit.formula.tree import Binary, Call, Name, Number, Sum, Tree, Unary, label, show, summands, walk
 
 MAX_TERMS = 5000  # far more than a model can estimate, so that (a + b + ...)^20 is refused quickly
 REPEATS = 20  # how many times more may be formed before the repeats among them are dropped
@@ -42,6 +43,16 @@ class Formula:
 
 def is_group(tree: Tree) -> bool:
     return isinstance(tree, Binary) and tree.op in ("|", "||")
+
+
+def is_selector(tree: Tree) -> bool:
+    """Whether it stands for a set of columns, as `.` and `columns("gene*")` do."""
+    is_dot = isinstance(tree, Name) and tree.name == "." and not tree.is_quoted
+    return is_dot or (isinstance(tree, Call) and tree.function == "columns")
+
+
+def selectors_in(tree: Tree) -> Iterator[Tree]:
+    return filter(is_selector, walk(tree))
 
 
 def product_label(product: Product) -> str:
@@ -118,13 +129,13 @@ def _add(parts: list[tuple[str, Tree]], tree: Tree) -> list[Product]:
     return _distinct(result, tree)
 
 
-def _flat(tree: Tree) -> list[tuple[str, Tree]]:
+def flat_summands(tree: Tree) -> list[tuple[str, Tree]]:
     parts: list[tuple[str, Tree]] = []
     for sign, part in summands(tree):
         if isinstance(part, Unary) and part.op in "+-":
             sign, part = "+" if sign == part.op else "-", part.operand
         nested = sign == "+" and isinstance(part, Sum) and "-" not in part.signs
-        parts += _flat(part) if nested else [(sign, part)]
+        parts += flat_summands(part) if nested else [(sign, part)]
     return parts
 
 
@@ -142,7 +153,7 @@ def expand(right: Tree) -> Terms:
     intercept = True
     plain: list[tuple[str, Tree]] = []
     groups: list[GroupTerms] = []
-    for sign, part in _flat(right):
+    for sign, part in flat_summands(right):
         if part in (Number(0), Number(1)):
             intercept = (sign == "+") == (part == Number(1))
         elif isinstance(part, Binary) and is_group(part) and sign == "+":

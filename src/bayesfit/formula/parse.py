@@ -26,10 +26,10 @@ from bayesfit.formula.tree import (
     label,
     substitute,
 )
-from bayesfit.formula.unsupported import not_supported, refuse_call
+from bayesfit.formula.unsupported import refuse_call
 
 MAX_DEPTH = 100  # trees are walked recursively, within Python's stack
-MAX_LENGTH = 200_000  # in characters: room for thousands of terms
+MAX_LENGTH = 400_000  # in characters: room for thousands of terms
 # Brackets that touch a name belong to it, as in the result name b_wool[B]:tension[M].
 INDEXED = r"\[[^\[\]`]*\]"
 TOKEN = re.compile(
@@ -66,8 +66,7 @@ class Parser:
         kind = match.lastgroup or "other"
         token = Token(kind, match[kind], *match.span(kind))
         if token.text == ".":
-            where = self.where.within(token.start, token.end)
-            raise not_supported('"." for all other columns', where, "List the predictors, as in y ~ x + z.")
+            return token._replace(kind="name")
         if kind == "other":
             remedy = STRAY.get(token.text, "Put backticks round a name that has unusual characters.")
             raise self.error(f'unexpected "{token.text}"', token, remedy)

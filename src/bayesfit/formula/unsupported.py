@@ -35,6 +35,10 @@ FUNCTIONS = {
     **dict.fromkeys(("ordered", "as.ordered"), "List the levels in order under data.factors. mo(x) is monotonic."),
     "interaction": "Write a:b.",
     **dict.fromkeys(("as.numeric", "as.integer"), 'Name the column alone, or compare it, as in I(sex == "male").'),
+    **dict.fromkeys(
+        ("starts_with", "ends_with", "contains", "matches", "num_range", "everything"),
+        'Write a pattern such as columns("gene*"), a range such as columns(q1:q20), or . for all other columns.',
+    ),
     "as.character": "Write factor(x).",
 }
 # Smooth terms that exist for one predictor and one kind of basis.
