@@ -43,15 +43,20 @@ class Parameterised:
         slots |= {slot: writer.data(slot, value, *[width] * value.ndim) for slot, value in self.constants.items()}
         slots |= {"J": size, "K": width, "L": factor, "log_prior": writer.name("log_prior")}
         writer.fragment(f"latent_{shape}_{self.kind}", latent.about, raw=raw, values=name, **slots)
-        writer.geometry |= Geometry.HIERARCHY
-        writer.results |= {array.name: (name, () if latent.is_vector else array.index) for array in latent.arrays}
-        if latent.covariances:
-            writer.recoveries.insert(0, self._uncentred)  # first, since the others read results
+        state_results(writer, latent, name)
         return name
 
-    def _uncentred(self, values: Values, rng: np.random.Generator | None) -> Values:
-        latent, draws = self.latent, len(values[self.latent.arrays[0].name])
-        return latent.as_results(latent.uncentred(latent.seen(values, ALL, draws)))
+
+def state_results(writer: Writer, latent: LatentGaussian, name: str) -> None:
+    """Records that Stan's variable of this name holds the latent's sampled values."""
+
+    def uncentred(values: Values, rng: np.random.Generator | None) -> Values:
+        return latent.as_results(latent.uncentred(latent.seen(values, ALL, len(values[latent.arrays[0].name]))))
+
+    writer.geometry |= Geometry.HIERARCHY
+    writer.results |= {array.name: (name, () if latent.is_vector else array.index) for array in latent.arrays}
+    if latent.covariances:
+        writer.recoveries.insert(0, uncentred)  # first, since the others read results
 
 
 @dataclass(frozen=True, eq=False)
