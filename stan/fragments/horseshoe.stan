@@ -4,8 +4,8 @@ parameters {
   vector<lower=0>[$P] $local;
 }
 transformed parameters {
-  vector[$P] $sds = $common * $prior[3] * $noise * $local;
-  $sds = $sds .* inv_sqrt(1 + square($sds) / (square($prior[5]) * $slab));
+  // The precisions of the horseshoe and of the slab add up.
+  vector[$P] $sds = $local ./ sqrt(inv_square($common * $prior[3] * $noise) + square($local) * inv(square($prior[5]) * $slab));
 }
 model {
   $local ~ student_t($prior[1], 0, 1);

@@ -207,7 +207,9 @@ def with_named_columns(document: Document, table: Table, steps: Steps) -> tuple[
         selection = Selection(right, table, steps, _reserved(list(trees.values()), steps))
         written[tuple(path)][index] = " ".join([*map(show, left), "~", show(selection.right)])
         subject = show(left[0]) if left else f"class {path[1]}"
-        notes.append(f"The formula for {subject} takes {plural(len(selection.taken), 'column')}: {listing(selection.taken, 6)}.")
+        notes.append(
+            f"The formula for {subject} takes {plural(len(selection.taken), 'column')}: {listing(selection.taken, 6)}."
+        )
     mixture = {
         name: own and own.model_copy(update={"formula": written.get(("mixture", name, "formula"), own.formula)})
         for name, own in spec.mixture.items()

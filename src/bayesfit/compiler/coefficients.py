@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,14 +10,16 @@ import numpy as np
 from bayesfit.arrays import Floats, triangle
 from bayesfit.compiler.pilot import Pilot
 from bayesfit.compiler.plan import Plan, Stage, planning
+from bayesfit.compiler.pooled_slopes import Pooled, can_separate, pooled_slopes, slopes_of
 from bayesfit.model.model import Model
 from bayesfit.parameters.shrinkage import Shrinkage
-from bayesfit.parameters.stan import state_priors
+from bayesfit.parameters.stan import state_prior, state_priors
 from bayesfit.stancode.code import Code, Precedence
 from bayesfit.stancode.writer import Element, Guess, Part, Vector, Writer
 from bayesfit.terms.linear import Coefficients, Linear
 
-VAGUE = 1e50  # a prior's width that adds nothing to the evidence
+WEAK_PRIOR = 3  # a prior so many times as wide as the rough likelihood hardly moves its coefficient
+FLATTER = 1e3  # how much wider such a prior is taken to be, where sigma may be far below its rough value
 
 
 @dataclass(frozen=True)
@@ -42,36 +44,54 @@ class Shrunk:
 class CoefficientVector:
     """The form of a predictor's coefficients. The free ones are shift + basis * Stan's parameter + coupling * the rest.
 
-    `evidence` is a rough likelihood, as rows [A | y] of least squares.
+    `evidence` is a rough likelihood, as rows [A | y] of least squares. The slopes under a shrinkage prior, or else the
+    `pooled` ones, come as one vector.
     """
 
     def __init__(
-        self, coefficients: Coefficients, evidence: Floats, pilot: Pilot, plan: Plan, stretch: Part[Stretch] | None
+        self,
+        coefficients: Coefficients,
+        evidence: Floats,
+        pilot: Pilot,
+        plan: Plan,
+        stretch: Part[Stretch] | None,
+        pooled: list[int],
     ) -> None:
         self.coefficients, self.stretch, self.whiten = coefficients, stretch, plan.tuning.enabled
         self.scalars = scalars = coefficients.scalars
-        self.free = [i for i, scalar in enumerate(scalars) if not scalar.joint and scalar.is_free]
-        self.single = [i for i, scalar in enumerate(scalars) if not scalar.joint and not scalar.is_free]
-        self.shrunk = [i for i, scalar in enumerate(scalars) if scalar.joint]
-        self.order, count = self.free + self.single + self.shrunk, len(self.free)
+        self.pooled, self.together = pooled, pooled or [i for i, scalar in enumerate(scalars) if scalar.joint]
+        apart = sorted(set(range(len(scalars))).difference(self.together))
+        self.free, self.single = [i for i in apart if scalars[i].is_free], [i for i in apart if not scalars[i].is_free]
+        self.order, count = self.free + self.single + self.together, len(self.free)
+        self.slopes = slopes_of(pilot.model, scalars[self.together[-1]]) if self.together else None
 
-        centres, widths = np.array([(0, VAGUE) if s.joint else s.typical(plan.guesses) for s in scalars]).T
+        centres, widths = np.array([scalars[i].typical(plan.guesses) for i in apart]).reshape(-1, 2).T
         widths = np.maximum(widths, 1e-9 * np.abs(centres) + 1e-100)
-        rows = np.vstack([evidence, np.column_stack([np.diag(1 / widths), centres / widths])])
-        factor, unshrunk = triangle(rows[:, [*self.order, -1]])[: len(scalars)], count + len(self.single)
+        # Slopes that outnumber the rows can fit them exactly. Then sigma may be tiny, and the free ones narrow with it.
+        is_wide = self.whiten and not stretch and len(self.together) >= len(pilot.model.rows)
+        is_weak = np.linalg.norm(evidence[:, apart], axis=0) * widths > WEAK_PRIOR
+        self.noise = self.slopes.noise if self.slopes and is_wide and is_weak.all() else None
+        # Priors are further rows. The slopes that go together get none, so that wide data cost no square matrix.
+        priors, widths = np.zeros((len(apart), len(scalars) + 1)), widths * FLATTER if self.noise else widths
+        priors[range(len(apart)), apart], priors[:, -1] = 1 / widths, centres / widths
+        factor, known = triangle(np.vstack([evidence, priors])[:, [*self.order, -1]])[: len(scalars)], len(apart)
         inverse = np.linalg.inv(factor[:count, :count])
-        fitted = np.linalg.solve(factor[:unshrunk, :unshrunk], factor[:unshrunk, -1])
+        fitted = np.linalg.solve(factor[:known, :known], factor[:known, -1])
         bounded = zip((scalars[i] for i in self.single), fitted[count:].tolist(), strict=True)
         self.guesses = {scalar.name: value for scalar, value in bounded if scalar.guess is None}
-        self.information = (factor[unshrunk:, unshrunk:-1] ** 2).sum(axis=0)  # of each shrunk slope
+        self.remaining = factor[known:, known:]  # the evidence on those that go together, with the others solved for
+        # Where the slopes can separate the outcomes, the likelihood is flat far out, and no parabola describes it.
+        self.is_informed = not can_separate(pilot.model, coefficients, len(self.together))
+        is_followed = self.is_informed and plan.tuning.latents != "non-centred"
+        self.pool = Pooled([scalars[i] for i in pooled], self.remaining, self.slopes, is_followed)
         self.coupling, self.basis = -inverse @ factor[:count, count:-1], pilot.bases.get(coefficients, inverse)
         self.shift = inverse @ factor[:count, -1]
-        if estimates := pilot.estimates:
+        if (estimates := pilot.estimates) and not self.noise:
             self.shift = [estimates[scalars[i].name] for i in self.free] - self.coupling @ self._held_at(estimates)
 
     def _held_at(self, known: Guess) -> Floats:
         single = [self.scalars[i].typical(known)[0] for i in self.single]
-        return np.array(single + [known.get(self.scalars[i].name, 0) for i in self.shrunk])
+        return np.array(single + [known.get(self.scalars[i].name, 0) for i in self.together])
 
     def _start(self, known: Guess, stretch: Stretch | None) -> Floats:
         expected = self.shift + self.coupling @ self._held_at(known)
@@ -81,8 +101,8 @@ class CoefficientVector:
         return np.linalg.solve(self.basis, wanted - expected) if self.whiten else wanted
 
     def stan(self, writer: Writer) -> Vector:
-        scalars, free, single, shrunk = self.scalars, self.free, self.single, self.shrunk
-        stretch, held = writer.of(self.stretch) if self.stretch else None, single + shrunk
+        scalars, free, single, together = self.scalars, self.free, self.single, self.together
+        stretch, held = writer.of(self.stretch) if self.stretch else None, single + together
         size, value = writer.size("P", len(scalars)), ""
         free_size = writer.size("P_free", len(free)) if held and free else size
         if free:
@@ -91,40 +111,63 @@ class CoefficientVector:
         if free and self.whiten:
             shifted = writer.data("b_shift", self.shift, free_size)
             value = f"{shifted} + {writer.data('b_basis', self.basis, free_size, free_size)} * {raw}"
+            if self.slopes and self.noise:
+                sigma, unit = writer.of(self.noise), writer.data("per_rough_sigma", self.slopes.weight() ** 0.5)
+                value += f" * ({sigma} * {unit})"
+                writer.add("model", f"target += {free_size} * log({sigma});", "the Jacobian of that scale")
             writer.whitenings[self.coefficients] = raw, self.basis
         if held:
             others = "[" + ", ".join(writer.of(scalars[i]) for i in single) + "]'"
-            if shrunk and (joint := scalars[shrunk[0]].joint):
-                others = f"append_row({others}, {writer.of(joint)})" if single else writer.of(joint)
+            if together:
+                rest = writer.of(scalars[together[0]].joint or self.pool)
+                others = f"append_row({others}, {rest})" if single else rest
             if free and self.whiten:
-                columns = f"{size} - {free_size}" if shrunk else str(len(held))
+                columns = f"{size} - {free_size}" if together else str(len(held))
                 value += f" + {writer.data('b_coupling', self.coupling, free_size, columns)} * {others}"
             value = f"append_row({value}, {others})" if free else others
-            if free or shrunk:
+            if (free and not together) or self.order != sorted(self.order):
                 value += f"[{writer.indexes('b_order', np.argsort(self.order), size)}]"
         value = f"{Code(value).operand(Precedence.PRODUCT)} .* {stretch.code}" if stretch else value
         about = ", ".join(scalar.name for scalar in scalars)
         vector = writer.define("transformed parameters", f"vector[{size}]", "b", value, about)
-        writer.results.update({scalars[i].name: (vector, (i,)) for i in free})
+        writer.results.update({scalars[i].name: (vector, (i,)) for i in free + self.pooled})
         state_priors(writer, vector, size, {i: scalars[i] for i in free}, is_whole=not held)
+        if self.pooled:  # on the vector itself, which a later form may shear
+            with writer.in_role(""):
+                pooled_size = writer.size(f"n_{vector}_pooled", len(self.pooled))
+                places = writer.indexes(f"{vector}_pooled_places", self.pooled, pooled_size)
+            state_prior(
+                writer,
+                scalars[self.pooled[0]],
+                writer.define("model", f"vector[{pooled_size}]", "b_alike", f"{vector}[{places}]"),
+            )
         if free and self.whiten:
             writer.used("whitened coefficients")
         return Vector(vector, size)
 
 
 def with_coefficients(
-    plan: Plan, pilot: Pilot, coefficients: Coefficients, evidence: Floats, stretch: Part[Stretch] | None = None
+    plan: Plan,
+    pilot: Pilot,
+    coefficients: Coefficients,
+    evidence: Floats,
+    stretch: Part[Stretch] | None = None,
+    pooled: Sequence[int] = (),
 ) -> Plan:
     """The plan with these coefficients declared as one vector."""
-    form, scalars = CoefficientVector(coefficients, evidence, pilot, plan, stretch), coefficients.scalars
-    plan = plan.with_forms({coefficients: form} | {scalars[i]: Element(coefficients, i) for i in form.free})
-    if form.whiten and form.shrunk and isinstance(prior := scalars[form.shrunk[0]].joint, Shrinkage):
-        plan = plan.with_forms({prior: Shrunk(prior, form.information)})
+    form, scalars = CoefficientVector(coefficients, evidence, pilot, plan, stretch, list(pooled)), coefficients.scalars
+    plan = plan.with_forms(
+        {coefficients: form} | {scalars[i]: Element(coefficients, i) for i in form.free + form.pooled}
+    )
+    prior = scalars[form.together[0]].joint if form.together else None
+    if form.whiten and form.is_informed and isinstance(prior, Shrinkage):
+        plan = plan.with_forms({prior: Shrunk(prior, (form.remaining[:, :-1] ** 2).sum(axis=0))})
     return plan.with_guesses(form.guesses)
 
 
 @planning(Stage.PARAMETERS)
 def vectorise_coefficients(model: Model, pilot: Pilot, plan: Plan) -> Plan:
     for linear in model.find(Linear):
-        plan = with_coefficients(plan, pilot, linear.vector, np.sqrt(linear.units().weight) * linear.factor)
+        evidence, pooled = np.sqrt(linear.units().weight) * linear.factor, pooled_slopes(linear, plan.tuning)
+        plan = with_coefficients(plan, pilot, linear.vector, evidence, pooled=pooled)
     return plan

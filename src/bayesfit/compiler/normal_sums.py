@@ -19,7 +19,7 @@ from bayesfit.likelihoods.likelihood import Likelihood
 from bayesfit.likelihoods.response import Response
 from bayesfit.stancode.writer import Writer
 from bayesfit.terms.latent import LatentTerm, sparse_terms
-from bayesfit.terms.least_squares import triangular
+from bayesfit.terms.least_squares import compact
 from bayesfit.terms.node import Scope, Value
 from bayesfit.terms.predictor import Predictor
 
@@ -86,7 +86,7 @@ def _triangular_factor(rows: Table, parts: list[tuple[NormalSums, Ints]]) -> Flo
             found.append(matrix * (chosen >= 0)[:, None])
         return np.hstack(found)
 
-    return triangular(block, len(rows), _width([sums for sums, _ in parts]))
+    return compact(block, len(rows), _width([sums for sums, _ in parts]))
 
 
 def reduced_residuals(writer: Writer, parts: Mapping[str, tuple[NormalSums, Ints]]) -> list[str]:

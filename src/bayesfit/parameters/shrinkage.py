@@ -32,6 +32,12 @@ class Slopes(Frozen):
     weight: Callable[[], float]  # the information in a row that the evidence assumes
     noise: Scalar | None = None  # the residual sd, if it is one number
 
+    def weighted(self, writer: Writer, stem: str, values: Floats, size: str) -> str:
+        """Declares sums that assume the rough weight of a row, and gives their code at the noise of each draw."""
+        if not self.noise:
+            return writer.data(stem, values, size)
+        return f"{writer.data(stem, values / (self.weight() or 1), size)} * inv_square({writer.of(self.noise)})"
+
 
 def _prior_data(writer: Writer, stem: str, values: Floats, about: str) -> str:
     return writer.data(stem, values, str(len(values)), about=f"{about}: {', '.join(f'{x:g}' for x in values)}")
@@ -123,21 +129,29 @@ class Shrinkage(Parameter):
         return [slopes]
 
     def stan(self, writer: Writer) -> str:
-        return self.declare(writer, np.zeros(len(self.own)))
+        return self.declare(writer, None)
 
-    def declare(self, writer: Writer, information: Floats) -> str:
-        """The name of the slopes' vector. `information` is the rough precision that the data give each."""
+    def declare(self, writer: Writer, information: Floats | None) -> str:
+        """The name of the slopes' vector. `information` is the rough precision that the data give each.
+
+        Without it they are non-centred.
+        """
         size = writer.size("P_shrunk", len(self.own))
         sds = self.stan_sds(writer, size, writer.of(self.noise) if self.noise else "1")
-        noise = self.slopes.noise
-        precision = writer.data("b_information", information / ((noise and self.slopes.weight()) or 1), size)
-        precision += f" / square({writer.of(noise)})" if noise else ""
-        slots = {"b": writer.name("b_shrunk"), "squeeze": writer.name("b_squeeze")}
         raw = writer.standard("b_raw", {size: len(self.own)})
-        writer.fragment("shrunk", self.own_key, P=size, sds=sds, information=precision, z=raw, **slots)
-        writer.results.update({name: (slots["b"], (i,)) for i, name in enumerate(self.own)})
+        if information is None:
+            vector = writer.define("transformed parameters", f"vector[{size}]", "b_shrunk", f"{sds} .* {raw}")
+            writer.add("model", f"{raw} ~ std_normal();")
+        else:
+            vector, precision = (
+                writer.name("b_shrunk"),
+                self.slopes.weighted(writer, "b_information", information, size),
+            )
+            slots = {"b": vector, "ratio": writer.name("b_sd_ratio"), "information": f"({precision})"}
+            writer.fragment("shrunk", self.own_key, P=size, sds=sds, z=raw, **slots)
+        writer.results.update({name: (vector, (i,)) for i, name in enumerate(self.own)})
         writer.geometry |= Geometry.MISLEADING_MODE
-        return slots["b"]
+        return vector
 
 
 class Horseshoe(Shrinkage):
@@ -190,6 +204,7 @@ class Horseshoe(Shrinkage):
         writer.results.update({name: (slots["local"], (i,)) for i, name in enumerate(self.local)})
         for slot, start in (("common", 1.0), ("slab", 1.0), ("local", np.ones(len(self.local)))):
             writer.start_at(slots[slot], start)
+        writer.latent.append(slots["local"])
         return slots["sds"]
 
 

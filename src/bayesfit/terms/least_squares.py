@@ -29,11 +29,16 @@ def triangular(block: Callable[[slice], Floats], count: int, width: int) -> Floa
     return factor
 
 
+def compact(block: Callable[[slice], Floats], count: int, width: int) -> Floats:
+    """As `triangular`, but with no more rows than A has, so that wide data cost no square matrix."""
+    return triangle(block(slice(count))) if count < width else triangular(block, count, width)
+
+
 def unexplained(factor: Floats) -> Floats:
     """The length of each column's residual on the others: zero if they explain it wholly."""
     norms = np.linalg.norm(factor, axis=0)
     _, singular, directions = np.linalg.svd(factor / np.where(norms > 0, norms, 1), full_matrices=False)
     is_null = singular < COLLINEAR
     inflation = ((directions[~is_null] / singular[~is_null, None]) ** 2).sum(axis=0)
-    involved = (directions[is_null] ** 2).sum(axis=0) > 1e-10
+    involved = (directions[~is_null] ** 2).sum(axis=0) < 1 - 1e-10
     return np.where(involved, 0, norms / np.sqrt(np.where(involved, 1, inflation)))

@@ -21,11 +21,12 @@ from bayesfit.priors.prior import rounded
 from bayesfit.stancode.code import Code
 from bayesfit.stancode.writer import Planned, Vector, Writer
 from bayesfit.terms.context import Context, Naming, Units
-from bayesfit.terms.least_squares import triangular, unexplained
+from bayesfit.terms.least_squares import compact, unexplained
 from bayesfit.terms.node import Scope
 from bayesfit.terms.term import DenseTerm
 
 SLOPE_WIDTH = 2.5
+FEW_ROWS = 5  # with no more than these, the want of rows is likelier a slip than a wide study
 
 
 def intercept_prior(units: Units) -> str | None:
@@ -115,7 +116,7 @@ class Linear(DenseTerm):
         def block(rows: slice) -> Floats:
             return np.vstack([self.matrix(self.rows.take(rows)).T, self.target[rows]]).T
 
-        return triangular(block, len(self.rows), self.width + 1)
+        return compact(block, len(self.rows), self.width + 1)
 
     def factor_with(self, response: Floats) -> Floats | None:
         return self.factor if np.array_equal(response, self.target) else None
@@ -138,7 +139,7 @@ class Linear(DenseTerm):
             return self.matrix(self.rows.take(rows)) * np.sqrt(self.shares[rows, None])
 
         # Where only rows of no weight tell columns apart, they still give the units.
-        weighted = unexplained(triangular(block, len(self.rows), self.width))
+        weighted = unexplained(compact(block, len(self.rows), self.width))
         return np.where(weighted > 0, weighted, lengths / np.sqrt(len(self.rows)))
 
     def _deficient(self, stuck: list[int]) -> InputError:
@@ -146,7 +147,11 @@ class Linear(DenseTerm):
         empty = [i for i in stuck if not norms[i]]
         labels = listing(self.columns[i].label for i in empty or stuck)
         remedy = f"Remove a term, or give {self.scalars[(empty or stuck)[-1]].name} a prior of its own."
-        if cell := self.design.empty_cell(self.columns[(empty or stuck)[-1]].product, self.rows):
+        if len(stuck) >= len(self.rows) > FEW_ROWS:
+            key = self.scalars[stuck[-1]].keys[0]
+            cause = f"{len(self.rows):,} rows cannot settle {len(stuck):,} slopes without a prior that you choose"
+            remedy = f"Under priors, give {key}: horseshoe() if few of them matter, or a normal if many do."
+        elif cell := self.design.empty_cell(self.columns[(empty or stuck)[-1]].product, self.rows):
             cause = f"no row has {cell}, so the data cannot settle {labels}"
         elif empty or len(stuck) == 1:
             cause = f"{labels} is constant: it is the same on all {len(self.rows):,} rows used"

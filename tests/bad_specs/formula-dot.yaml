@@ -1,2 +1,0 @@
-data: people.csv
-formula: height ~ .
