@@ -118,7 +118,7 @@ def test_its_neighbour_is_accepted(formula, keys, parameter):
     ("formula", "keys"),
     [
         *((f"y ~ {term}", {}) for term in ("mi(x)", "(1 | mm(g, n))", "(1 | gr(g, cov = A))", "t2(x, z)", "s(x, z)")),
-        *((f"y ~ {term}", {}) for term in (".", "car(W, gr = g)", "0 + Intercept + x", 's(x, bs = "cc")')),
+        *((f"y ~ {term}", {}) for term in ("everything()", "car(W, gr = g)", "0 + Intercept + x", 's(x, bs = "cc")')),
         *(
             (f"{left} ~ x", {})
             for left in ("factor(k)", "y | mi()", "Surv(t, status)", "k | rate(n)", "y | subset(lost)")

@@ -92,3 +92,8 @@ def test_reflections_are_orthogonal_and_uncorrelate_the_columns(rows, width, den
     rotation = np.eye(width) - left @ right.T
     np.testing.assert_allclose(rotation.T @ rotation, np.eye(width), atol=1e-10)
     np.testing.assert_allclose(np.triu((columns @ rotation).T @ columns @ rotation, 1), 0, atol=1e-10)
+
+
+@pytest.mark.parametrize("name", ["horseshoe", "separable horseshoe"])
+def test_slopes_that_can_separate_the_outcomes_are_non_centred(name):
+    assert ("b_information" in compile_model(case(name), Tuning()).data) == (name == "horseshoe")

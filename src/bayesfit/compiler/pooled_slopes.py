@@ -15,6 +15,7 @@ from bayesfit.parameters.stan import prior_code
 from bayesfit.stancode.code import Precedence
 from bayesfit.stancode.writer import Geometry, Writer
 from bayesfit.terms.linear import Coefficients, Linear
+from bayesfit.terms.predictor import Predictor
 
 FEWEST_WIDE = 80  # slopes; for fewer, a square basis costs little however few the rows
 UNCORRELATED = 0.01  # columns with no greater correlation are their own axes
@@ -40,7 +41,8 @@ def slopes_of(model: Model, scalar: Scalar) -> Slopes | None:
 def can_separate(model: Model, coefficients: Coefficients, count: int) -> bool:
     """Whether so many slopes are likely to split categories perfectly, as they do from half the rows on."""
     categorical = (each for each in model.likelihoods if each.family.response != "number")
-    vectors = (node.vector for each in categorical for node in each.nodes if isinstance(node, Linear))
+    predictors = (node for each in categorical for node in each.nodes if isinstance(node, Predictor))
+    vectors = (term.vector for predictor in predictors for term in predictor.terms if isinstance(term, Linear))
     return 2 * count > len(model.rows) and coefficients in vectors
 
 
