@@ -22,7 +22,8 @@ rng = np.random.default_rng(0)
 DATA = pd.DataFrame({"g": np.arange(ROWS) % LEVELS, "h": rng.permutation(ROWS) % LEVELS, "x": rng.normal(size=ROWS)})
 DATA["y"], DATA["one"] = rng.normal(1 + rng.normal(size=LEVELS)[DATA.g] * (1 + DATA.x), SIGMA), 1
 PRIORS = {"b_Intercept": "normal(0, 2)", "sigma": f"constant({SIGMA})", "sdtoy": "exponential(1)"}
-OUT, PARTIAL = "group deviations integrated out", "groups centred by their information"
+OUT, JOINT = "group deviations integrated out", "small groupings centred together"
+PARTIAL = "groups centred by their information"
 
 
 class Pairs(LatentGaussian):
@@ -101,13 +102,13 @@ def exact_posterior(memberships):
     ("formula", "memberships", "form"),
     [
         ("y ~ toy(x, by = g)", "g", OUT),
-        ("y | weights(one) ~ toy(x, by = g)", "g", PARTIAL),
+        ("y | weights(one) ~ toy(x, by = g)", "g", JOINT),
         ("y ~ toy(x, by = g, also = h)", "gh", PARTIAL),
     ],
 )
 def test_a_new_latent_gaussian_is_optimised_and_has_the_exact_posterior(formula, memberships, form):
     compiled = compile_model(model_of(DATA, formula, priors=PRIORS), Tuning())
-    assert {OUT, PARTIAL} & set(compiled.optimisations) == {form}
+    assert {OUT, JOINT, PARTIAL} & set(compiled.optimisations) == {form}
     draws = fit(DATA, formula, priors=PRIORS).draws()
     names = ["sdtoy_x", "b_Intercept", *(f"u[{j},{part}]" for j in range(LEVELS) for part in ("intercept", "slope"))]
     mean, sd = exact_posterior(memberships)

@@ -17,23 +17,27 @@ DATA["z"], DATA["flag"] = rng.normal(DATA.x, 1), rng.integers(0, 2, 120)
 eta = 0.4 * DATA.x + rng.normal(0, 0.8, 10)[DATA.g] + rng.normal(0, 0.5, 6)[DATA.h]
 DATA["y"], DATA["count"] = rng.normal(eta + DATA.x * rng.normal(0, 0.5, 10)[DATA.g], 1), rng.poisson(np.exp(eta))
 DATA["yes"], DATA["size"] = (DATA["count"] > 1).astype(int), np.exp(DATA.y)
+DATA["many"], DATA["rating"] = np.arange(120) // 4, np.digitize(DATA.y, [-0.5, 0.5, 2]) + 1
 
 WHITE, SUMS, OUT = "whitened coefficients", "sufficient statistics", "group deviations integrated out"
 PARTIAL, GLM, MERGED = "groups centred by their information", "a fused GLM density", "identical rows merged"
+JOINT = "small groupings centred together"
 SHARE = {"k": "lognormal(1, 0.5)", "p": "beta(25, 50)"}
 CASES = {
     "line": ({"formula": "y ~ x + z + offset(flag)", "priors": {"b_z": "exponential(1)"}}, {WHITE, SUMS}),
     "lognormal": ({"formula": "size ~ x + (1 | g)", "family": "lognormal"}, {WHITE, SUMS, OUT}),
     "slopes": ({"formula": "y ~ x + (x + z | g)"}, {WHITE, SUMS, OUT}),
-    "crossed": ({"formula": "y ~ x + (1 | g) + (0 + x | g) + (1 | h)"}, {WHITE, SUMS, OUT, PARTIAL}),
-    "counts": ({"formula": "count ~ x + (x | g) + (1 | h)", "family": "poisson"}, {WHITE, PARTIAL, GLM}),
-    "merged": ({"formula": "yes ~ flag + (1 | h)", "family": "bernoulli"}, {WHITE, PARTIAL, MERGED}),
+    "crossed": ({"formula": "y ~ x + (1 | g) + (0 + x | g) + (1 | h)"}, {WHITE, SUMS, OUT, JOINT}),
+    "counts": ({"formula": "count ~ x + (x | g) + (1 | h)", "family": "poisson"}, {WHITE, JOINT, GLM}),
+    "merged": ({"formula": "yes ~ flag + (1 | h)", "family": "bernoulli"}, {WHITE, JOINT, MERGED}),
     "share": ({"formula": "y ~ k * p^2 * x", "nonlinear": True, "priors": SHARE}, set()),
-    "spread": ({"formula": ["y ~ x + (1 | p | g)", "sigma ~ (1 | p | g)"]}, {WHITE, PARTIAL}),
+    "spread": ({"formula": ["y ~ x + (1 | p | g)", "sigma ~ (1 | p | g)"]}, {WHITE, JOINT}),
+    "many": ({"formula": "count ~ x + (x | many) + (1 | h)", "family": "poisson"}, {WHITE, JOINT, PARTIAL, GLM}),
+    "ratings": ({"formula": "rating ~ x + (1 | many) + (1 | h)", "family": "cumulative"}, {WHITE, JOINT, PARTIAL}),
 }
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", [name for name in CASES if name not in ("many", "ratings")])  # slow when plain
 def test_the_tuned_posterior_is_the_plain_one(name):
     keys, used = CASES[name]
     tuned, plain = fit(DATA, **keys), fit(DATA, sampler={"tuning": "off"}, **keys)
@@ -79,9 +83,15 @@ def test_the_tuned_density_is_exact(name, form):
 
 @pytest.mark.cmdstan
 def test_both_engines_give_every_optimisation_the_same_density():
-    formulas = ["y ~ x + (x | g) + (1 | h)", "count ~ x + (x || flag:h) + (1 | flag)", "z ~ 0 + x"]
+    formulas = [
+        "y ~ x + (x | g) + (1 | h)",
+        "count ~ x + (x || flag:h) + (1 | flag)",
+        "z ~ 0 + x",
+        "rating ~ (1 | many)",
+    ]
+    families = ["gaussian", "negbinomial", "gaussian", "cumulative"]
     priors = {"b_z_x": "gamma(2, 1)", "sigma_z": "normal(0, sigma_y)"}
-    assert_engines_agree(model_of(DATA, formulas, family=["gaussian", "negbinomial", "gaussian"], priors=priors))
+    assert_engines_agree(model_of(DATA, formulas, family=families, priors=priors))
 
 
 @pytest.mark.parametrize("engine", ["embedded", pytest.param("cmdstan", marks=pytest.mark.cmdstan)])

@@ -13,6 +13,11 @@ functions {
     }
     return total;
   }
+  // A sparse matrix times x. Row i has the entries from first[i] up to, but without, next[i].
+  vector sparse_times(vector entries, array[] int columns, array[] int first, array[] int next, vector x) {
+    vector[rows(entries) + 1] running = append_row(0, cumulative_sum(entries .* x[columns]));
+    return running[next] - running[first];
+  }
   // Small linear algebra for all groups at once. Row j of a J by K*K matrix holds group j's K by K matrix.
 
   // The lower Cholesky factors of I + L' * A[j] * L.
@@ -67,11 +72,6 @@ functions {
     }
     return total;
   }
-  // A sparse matrix times x. Row i has the entries from first[i] up to, but without, next[i].
-  vector sparse_times(vector entries, array[] int columns, array[] int first, array[] int next, vector x) {
-    vector[rows(entries) + 1] running = append_row(0, cumulative_sum(entries .* x[columns]));
-    return running[next] - running[first];
-  }
 }
 data {
   real sigma_prior_df;
@@ -101,9 +101,13 @@ data {
   matrix[J_group2, K_group2 * K_group2] ZtZ_group2;  // each level's cross-products, for the deviations by h
   vector[J_group2 * K_group2] Zty_group2;
   matrix[J_group2 * K_group2, P] ZtX_group2;
-  matrix[J_group2, K_group2 * K_group2] ZtWZ_group2;  // each level's cross-products, for the deviations by h
-  vector[J_group2 * K_group2] ZtWy_group2;
-  matrix[J_group2 * K_group2, P] ZtWX_group2;
+  int<lower=0> M_joint;  // deviations that are sampled together
+  vector[M_joint] ZtWy_joint;
+  matrix[M_joint, P] ZtWX_joint;
+  matrix[M_joint, M_joint] ZtWZ_joint;
+  array[M_joint * M_joint] int precision_entry_joint;
+  matrix[P, M_joint] shear1_joint;
+  array[J_group2 * K_group2] int place_group2;
   int<lower=0> J_group1;  // levels of g
   int<lower=0> K_group1;  // coefficients that vary by g
   real sd1_group1_prior_df;
@@ -125,26 +129,30 @@ parameters {
   real<lower=0> sigma;
   vector[P] b_white;
   real<lower=0> sd1_group2;  // sd_h__Intercept
-  matrix[J_group2, K_group2] r_raw_group2;
+  vector[M_joint] r_raw_joint;
   real<lower=0> sd1_group1;  // sd_g__Intercept
   real<lower=0> sd2_group1;  // sd_g__x
 }
 transformed parameters {
   vector[P] b = b_shift + b_basis * b_white;  // b_Intercept, b_x
   matrix[K_group2, K_group2] L_group2 = diag_matrix([sd1_group2]');  // Cholesky factor of the covariance by h
+  matrix[K_group2, K_group2] L_inverse_group2 = inverse(L_group2);
   // The deviations by h
-  // Each level is sampled around its approximate posterior given the other parameters: centred where
-  // its rows say much, non-centred where they say little. With the Jacobian, the change is exact.
-  matrix[J_group2, K_group2] r_group2;
-  real log_prior_group2;
+  // They are sampled together, around their approximate posterior given their covariances. That leaves no
+  // funnel where one grouping can stand in for another. With the Jacobian, the change is exact.
+  vector[M_joint] r_joint;
+  real log_jacobian_joint;
   {
-    matrix[J_group2, K_group2] right_side = to_matrix(ZtWy_group2 - ZtWX_group2 * b, J_group2, K_group2);
-    matrix[J_group2, K_group2 * K_group2] factors = group_cholesky(ZtWZ_group2, L_group2);
-    matrix[J_group2, K_group2] standard = group_backward(factors, group_forward(factors, right_side * L_group2) +
-        r_raw_group2);
-    r_group2 = standard * L_group2';
-    log_prior_group2 = -0.5 * dot_self(to_vector(standard)) - group_log_det(factors, K_group2);
+    vector[M_joint] right_side = ZtWy_joint - ZtWX_joint * b;
+    matrix[M_joint, M_joint] prior_precision = to_matrix(append_row(0,
+        to_vector(crossprod(L_inverse_group2)))[precision_entry_joint], M_joint, M_joint);
+    matrix[M_joint, M_joint] factor = cholesky_decompose(ZtWZ_joint + prior_precision);
+    vector[M_joint] forward = mdivide_left_tri_low(factor, right_side) + r_raw_joint;
+    r_joint = mdivide_right_tri_low(forward', factor)';
+    log_jacobian_joint = -sum(log(diagonal(factor)));
   }
+  b -= shear1_joint * r_joint;  // these give way to the deviations
+  matrix[J_group2, K_group2] r_group2 = to_matrix(r_joint[place_group2], J_group2, K_group2);  // deviations by h
   // Cholesky factor of the covariance by g
   matrix[K_group1, K_group1] L_group1 = diag_matrix([sd1_group1, sd2_group1]');
 }
@@ -157,7 +165,9 @@ model {
   real squares = dot_self(residual);
   // student_t(3, 0, 4.2)
   sd1_group2 ~ student_t(sd1_group2_prior_df, sd1_group2_prior_location, sd1_group2_prior_scale);
-  target += log_prior_group2;
+  target += log_jacobian_joint;
+  to_vector(r_group2 * L_inverse_group2') ~ std_normal();
+  target += -J_group2 * sum(log(diagonal(L_group2)));
   {
     // The deviations by h
     // They change the sum of squares through their cross-products alone.

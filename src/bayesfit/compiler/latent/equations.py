@@ -125,13 +125,18 @@ class NormalEquations:
         }
 
 
-def rough_sds(latent: LatentGaussian, pilot: Pilot) -> Floats:
-    """The sd of each centred column: at the pilot's hyperparameters, or else at typical values with no correlation."""
+def rough_factor(latent: LatentGaussian, pilot: Pilot) -> Floats:
+    """A level's Cholesky factor: at the pilot's hyperparameters, or else at typical values with no correlation."""
     scalars = pilot.model.parameters.scalars
     names = (name for parameter in latent.hyperparameters for name in parameter.names)
     typical = {name: scalars[name].typical()[0] if name in scalars else 0.0 for name in names}
     point = {name: np.array([pilot.estimates.get(name) or value]) for name, value in typical.items()}
-    return np.asarray(np.linalg.norm(latent.cholesky(point)[0], axis=1))
+    return np.asarray(latent.cholesky(point)[0])
+
+
+def rough_sds(latent: LatentGaussian, pilot: Pilot) -> Floats:
+    """The sd of each centred column under `rough_factor`."""
+    return np.asarray(np.linalg.norm(rough_factor(latent, pilot), axis=1))
 
 
 @dataclass(frozen=True, eq=False)
