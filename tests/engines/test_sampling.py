@@ -173,3 +173,17 @@ def test_a_stopped_fit_leaves_nothing_behind(engine, tmp_path, stop):
             fit.kill()
     assert eventually(lambda: not processes_using(scratch))
     assert not list(scratch.iterdir())
+
+
+@pytest.mark.parametrize("metric", ["diag", "dense", "unit"])
+def test_chains_continue_from_their_ends_with_their_own_steps_and_metrics(engine, metric):
+    target, nuts = density(sd=(0.01, 2.0) if metric != "unit" else (1.0, 2.0)), replace(SHORT, metric=metric)
+    first = engine.sample(target, nuts, QUIET)
+    steps = first.stats["step_size"][:, -1] * [1, 1, 1, 0.1]
+    further = replace(nuts, seed=2, warmup=0, ends=first.ends, step_size=steps, inverse_metric=first.inverse_metric)
+    barely_moved = engine.sample(target, replace(further, draws=1, max_treedepth=1, step_size=1e-9), QUIET)
+    np.testing.assert_allclose(barely_moved.variables["mu"][:, 0], first.variables["mu"][:, -1], atol=1e-6)
+    stats = engine.sample(target, further, QUIET).stats
+    np.testing.assert_allclose(stats["step_size"][:, -1], steps, rtol=1e-5)
+    lengths = stats["n_steps"].mean(axis=1)
+    assert lengths[:3].max() < 15 and lengths[3] > 30 and not stats["diverging"].any()

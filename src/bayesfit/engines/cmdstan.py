@@ -45,9 +45,16 @@ class CmdStan:
                 report(int(chain) - 1, int(iteration))
 
         options = {**_sampler_options(nuts), "refresh": nuts.refresh if reporter.progress else nuts.iterations}
-        chains = [{**options, "chain_ids": [1 + chain]} for chain in range(len(nuts.starts))]
-        records = self._run(binary, "sample", density, nuts.starts, chains, nuts.parallel_chains, on_line)
-        return Samples(_variables(records), sampler_stats(records[..., None].view(float)))
+        chains = [
+            {**options, "chain_ids": [i], "step_size": step} for i, step in enumerate(nuts.step_sizes.tolist(), 1)
+        ]
+        for chain, metric in zip(chains, () if nuts.first_metric is None else nuts.first_metric, strict=False):
+            chain["inv_metric"] = {"inv_metric": metric}
+        inits = nuts.ends or [density.constrain(start) for start in nuts.starts]
+        records, learned = self._run(binary, "sample", density, inits, chains, nuts.parallel_chains, on_line)
+        ends = [{name: draws[-1].copy() for name, draws in _variables(chain).items()} for chain in records]
+        metric = learned if nuts.learns_metric else nuts.first_metric
+        return Samples(_variables(records), sampler_stats(records[..., None].view(float)), ends, metric)
 
     def pathfinder(
         self, density: Density, starts: Floats, draws: int, seed: int, cores: int, reporter: Reporter
@@ -55,7 +62,8 @@ class CmdStan:
         """Return the draws of all paths, one path after another and not resampled, and their log importance ratios."""
         binary = executable(density.code, self.installation, reporter)
         paths = [{"seed": (seed + path) % SEED_LIMIT, "num_paths": 1, "draws": draws} for path in range(len(starts))]
-        records = self._run(binary, "pathfinder", density, starts, paths, cores, lambda line: None).ravel()
+        inits = [density.constrain(start) for start in starts]
+        records = self._run(binary, "pathfinder", density, inits, paths, cores, lambda line: None)[0].ravel()
         return _variables(records), records["lp__"] - records["lp_approx__"]
 
     def _run(
@@ -63,23 +71,27 @@ class CmdStan:
         binary: Path,
         method: str,
         density: Density,
-        starts: Floats,
+        inits: list[dict[str, Floats]],
         chains: list[dict[str, Any]],
         at_once: int,
         on_line: Callable[[str], None],
-    ) -> np.ndarray:
-        """Run a chain from each start, and return records of shape (chains, draws), with a field per variable."""
+    ) -> tuple[np.ndarray, Floats]:
+        """Run a chain from each set of constrained values.
+
+        Return records of shape (chains, draws), with a field per variable, and the inverse metrics if there are any.
+        """
         try:
             with workspace(_AWKWARD_FOR_CMDSTAN) as (worker, folder):
                 data, outputs = folder / "data.json", [folder / f"chain{chain}" for chain in range(len(chains))]
                 data.write_text(density.json)
                 chains = [
-                    {**options, "data": str(data), "inits": density.constrain(start), "output_dir": str(output)}
-                    for options, start, output in zip(chains, starts, outputs, strict=True)
+                    {**options, "data": str(data), "inits": init, "output_dir": str(output)}
+                    for options, init, output in zip(chains, inits, outputs, strict=True)
                 ]
                 worker.call(run_chains, [str(binary), method, chains, at_once], self.installation, on_line)
                 # With many variables, the list of fields is longer than numpy reads by default.
-                return np.stack([np.load(path / "draws.npy", "r", max_header_size=sys.maxsize) for path in outputs])
+                records = np.stack([np.load(path / "draws.npy", "r", max_header_size=sys.maxsize) for path in outputs])
+                return records, np.array([np.load(file) for path in outputs for file in path.glob("metric.npy")])
         except (TaskFailed, OSError) as error:
             reasons = [line for line in str(error).splitlines() if "Exception" in line or not _CHATTER.match(line)]
             raise BayesfitError(
@@ -91,7 +103,7 @@ class CmdStan:
 
 def _sampler_options(nuts: Nuts) -> dict[str, Any]:
     """Translate our settings into the arguments of cmdstanpy's `sample`, for one chain."""
-    options = {
+    options: dict[str, Any] = {
         "chains": 1,
         "threads_per_chain": nuts.threads_per_chain,
         "seed": nuts.seed % SEED_LIMIT,
@@ -100,8 +112,6 @@ def _sampler_options(nuts: Nuts) -> dict[str, Any]:
         "thin": nuts.thin,
         "max_treedepth": nuts.max_treedepth,
         "metric": nuts.metric,
-        "inv_metric": None if nuts.first_metric is None else {"inv_metric": nuts.first_metric},
-        "step_size": nuts.step_size,
         "adapt_engaged": nuts.warmup > 0,
     }
     if nuts.warmup:

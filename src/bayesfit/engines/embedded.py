@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from bayesfit.arrays import Floats
@@ -21,14 +23,17 @@ class Embedded:
         try:
             threads = nuts.threads_per_chain
             model = density.model if threads == 1 else StanliModel(density.code, density.json, threads)
-            rows, stats = _run(model, nuts, reporter)
+            ends, learned, rows, stats = _run(model, _with_one_step(nuts), reporter)
         except RuntimeError as error:
             raise BayesfitError(
                 f"The embedded engine could not sample: {str(error).strip()}",
                 remedy="Check that the priors allow the data, give starting values under sampler: init, "
                 "or try --engine cmdstan.",
             ) from error
-        return Samples(density.columns.split(rows), sampler_stats(stats))
+        metric = learned if nuts.learns_metric else nuts.first_metric
+        found = sampler_stats(stats)
+        found["step_size"] *= nuts.step_sizes[:, None] / nuts.step_sizes[0]
+        return Samples(density.columns.split(rows), found, ends, metric)
 
     def log_density(self, density: Density, points: Floats) -> tuple[Floats, Floats]:
         """Return the density's value and gradient at each row of `points`."""
@@ -36,6 +41,16 @@ class Embedded:
         for i, point in enumerate(points):
             values[i], gradients[i] = density(point)
         return values, gradients
+
+
+def _with_one_step(nuts: Nuts) -> Nuts:
+    """stanli takes one step size for all chains. A step k times as long is an inverse metric k^2 times as large."""
+    steps, metric = nuts.step_sizes, nuts.first_metric
+    if (steps == steps[0]).all():
+        return nuts
+    metric = np.ones(nuts.starts.shape) if metric is None else metric
+    scaled = (metric.T * (steps / steps[0]) ** 2).T
+    return replace(nuts, step_size=steps[0], inverse_metric=scaled, metric="dense" if scaled.ndim == 3 else "diag")
 
 
 def _legs(nuts: Nuts) -> list[int]:
@@ -46,19 +61,19 @@ def _legs(nuts: Nuts) -> list[int]:
     return [min(longest, left) for left in range(nuts.warmup, 0, -longest)][::-1]
 
 
-def _run(model: StanliModel, nuts: Nuts, reporter: Reporter) -> tuple[Floats, Floats]:
-    legs, points, before = _legs(nuts), nuts.starts, 0
+def _run(model: StanliModel, nuts: Nuts, reporter: Reporter) -> tuple[Floats, Floats, Floats, Floats]:
+    legs, points, before = _legs(nuts), nuts.starts if nuts.ends is None else nuts.ends, 0
     report_total = reporter.sampling(nuts)
 
     def report(chain: int, iteration: int) -> None:
         report_total(chain, before + iteration)
 
     for left, warmup in zip(reversed(range(len(legs))), legs, strict=True):
-        points, rows, stats = model.nuts(
+        points, metric, rows, stats = model.nuts(
             points,
             f"{nuts.metric}_e",
             nuts.first_metric,
-            nuts.step_size,
+            nuts.step_sizes[0],
             report,
             nuts.refresh if reporter.progress else 0,
             seed=nuts.seed % SEED_LIMIT,
@@ -71,4 +86,4 @@ def _run(model: StanliModel, nuts: Nuts, reporter: Reporter) -> tuple[Floats, Fl
             num_threads=nuts.parallel_chains,
         )
         before += warmup
-    return rows, stats
+    return points, metric, rows, stats

@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol, TypeVar
 
+import numpy as np
+
 from bayesfit.arrays import Floats
 from bayesfit.engines.density import Density
 
@@ -56,10 +58,11 @@ class Nuts:
     adapt_delta: float = 0.8
     max_treedepth: int = 10
     metric: Literal["diag", "dense", "unit"] = "diag"
-    inverse_metric: Floats | None = None  # (size,) or (size, size)
+    inverse_metric: Floats | None = None  # (size,) or (size, size), or one of those for each chain
     adapt_metric: bool = True  # False: warm-up tunes the step size alone, however long it is
-    step_size: float = 1.0
+    step_size: float | Floats = 1.0  # one for each chain only if there is no warm-up
     threads_per_chain: int = 1  # for reduce_sum; these threads count towards `cores`
+    ends: Any = None  # of earlier `Samples` from the same engine and program, to be used in place of `starts`
 
     @property
     def learns_metric(self) -> bool:
@@ -84,8 +87,16 @@ class Nuts:
         return max(1, min(len(self.starts), self.cores // self.threads_per_chain))
 
     @property
+    def step_sizes(self) -> Floats:
+        return np.broadcast_to(self.step_size, len(self.starts))
+
+    @property
     def first_metric(self) -> Floats | None:
-        return None if self.metric == "unit" else self.inverse_metric
+        """Each chain's inverse metric before any adaptation."""
+        if self.metric == "unit" or self.inverse_metric is None:
+            return None
+        chains, size = self.starts.shape
+        return np.broadcast_to(self.inverse_metric, (chains, size, size) if self.metric == "dense" else (chains, size))
 
 
 @dataclass(frozen=True)
@@ -97,6 +108,8 @@ class Samples:
 
     variables: dict[str, Floats]
     stats: dict[str, Any]  # lp, acceptance_rate, step_size, tree_depth, n_steps, diverging, energy
+    ends: Any  # each chain's last position, in the form that this engine can start from without loss
+    inverse_metric: Floats | None  # each chain's, after any adaptation
 
 
 class Engine(Protocol):

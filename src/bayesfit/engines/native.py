@@ -72,8 +72,8 @@ class StanliModel(stanli.Model):
         progress: Callable[[int, int], None],
         refresh: int,
         **settings: float,
-    ) -> tuple[Floats, Floats, Floats]:
-        """Return each chain's last point, rows and statistics.
+    ) -> tuple[Floats, Floats, Floats, Floats]:
+        """Return each chain's last point, inverse metric, rows and statistics.
 
         `progress` is told a chain and its iteration every `refresh` iterations, or never if that is 0.
         """
@@ -90,6 +90,8 @@ class StanliModel(stanli.Model):
         if inverse_metric is not None:
             inverse_metric = stanli._inv_metric_buffer(inverse_metric, metric, chains, self.n_unconstrained)
             tuning.inv_metric = pointer(inverse_metric)
+        adapted = np.empty((chains, *[self.n_unconstrained] * (2 if metric == "dense_e" else 1)))
+        tuning.adapted_inv_metric = pointer(adapted)
 
         kept = library.stanli_n_stored_draws(options)
         points, rows, stats = (
@@ -119,7 +121,7 @@ class StanliModel(stanli.Model):
             watch.raise_interrupt()
         if failed:
             raise RuntimeError(error.value.decode(errors="replace"))
-        return points[:, -1].copy(), rows, stats
+        return points[:, -1].copy(), adapted, rows, stats
 
     def _points(self, points: Floats, *count: int) -> Floats:
         """The C side trusts the size of what it is given."""

@@ -29,7 +29,7 @@ def compile_program(source: str, make_variables: dict[str, str]) -> None:
 
 
 def run_chains(binary: str, method: str, chains: list[dict[str, Any]], at_once: int) -> None:
-    """Call a method of CmdStanModel with each chain's options. Save a record per draw in its `output_dir`."""
+    """Call a method of CmdStanModel with each chain's options. Save its draws and metric in its `output_dir`."""
     import cmdstanpy
 
     run = getattr(cmdstanpy.CmdStanModel(exe_file=binary), method)
@@ -44,6 +44,8 @@ def run_chains(binary: str, method: str, chains: list[dict[str, Any]], at_once: 
         draws = {name: values.ravel() for name, values in fit.method_variables().items()} | fit.stan_variables()
         fields = [(name, float, values.shape[1:]) for name, values in draws.items()]
         np.save(folder / "draws.npy", np.rec.fromarrays(list(draws.values()), dtype=fields))
+        if method == "sample" and fit.inv_metric is not None:
+            np.save(folder / "metric.npy", fit.inv_metric[0])
 
     pool = ThreadPoolExecutor(at_once)  # Not in a `with`, which would wait for the other chains after a failure.
     for chain in as_completed([pool.submit(run_and_save, options) for options in chains]):

@@ -17,6 +17,7 @@ GOOD_R_HAT, GOOD_ESS = 1.01, 400
 BAD_R_HAT, BAD_ESS, BAD_DIVERGENT_SHARE = 1.05, 100, 0.01
 # Energy that moves too little between draws cannot reach the tails (Betancourt, 2016).
 GOOD_E_BFMI, BAD_E_BFMI = 0.2, 0.1
+ENOUGH_ESS = 1000  # in bulk and tails, where a fit whose draws are left out may stop
 RIDGE = 0.98  # a rank correlation at which the data fix only a combination of two parameters
 DEEP_SHARE = 0.1  # of the steps: more than these at the greatest depth slow a chain down
 SCREENED = 10  # of each array of deviations, this many that look worst get the full diagnostics

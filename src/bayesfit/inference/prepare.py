@@ -9,6 +9,7 @@ import numpy as np
 
 from bayesfit.arrays import Floats, Ints, triangle
 from bayesfit.compiler.compiled import CompiledModel
+from bayesfit.compiler.plan import Tuning
 from bayesfit.engines.density import Density
 from bayesfit.engines.interface import Reporter
 from bayesfit.errors import InputError, suggest
@@ -33,7 +34,11 @@ class Prepared:
 
     def values_at(self, point: Floats) -> dict[str, Floats]:
         """Gives every result at an unconstrained point, as one draw."""
-        variables = {name: np.asarray(value)[None] for name, value in self.density.constrain(point).items()}
+        return self.values_of(self.density.constrain(point))
+
+    def values_of(self, draw: dict[str, Floats]) -> dict[str, Floats]:
+        """Gives every result at one value of each of Stan's variables, as one draw."""
+        variables = {name: np.asarray(value)[None] for name, value in draw.items()}
         return {name: v[:, :] if len(v.shape) > 1 else v for name, v in self.compiled.results(variables, None).items()}
 
     def starts(self, chains: int, rng: np.random.Generator) -> Floats:
@@ -154,10 +159,9 @@ def _bases(prepared: Prepared) -> dict[Hashable, Floats]:
     return bases
 
 
-def _guesses(prepared: Prepared) -> list[Guess]:
-    table = prepared.compiled.parameters
-    points = (table.centred(prepared.values_at(mode.point)) for mode in prepared.modes)
-    return [{name: float(point[name][0]) for name in table.names} for point in points]
+def _guess(compiled: CompiledModel, point: dict[str, Floats]) -> Guess:
+    centred = compiled.parameters.centred(point)
+    return {name: float(centred[name][0]) for name in compiled.parameters.names}
 
 
 def _further_pilots(first: Prepared) -> int:
@@ -181,6 +185,14 @@ def prepare(compiled: CompiledModel, rng: np.random.Generator, reporter: Reporte
         prepared = prepared if remaining else _with_latent_shape(prepared)
         point = prepared.values_at(prepared.modes[0].point)
         compiled = compiled.recompiled(compiled.tuning, point, _bases(prepared))
-        prepared = _search(compiled, _guesses(prepared), 1, rng, reporter)
+        guesses = [_guess(compiled, prepared.values_at(mode.point)) for mode in prepared.modes]
+        prepared = _search(compiled, guesses, 1, rng, reporter)
         discarded = discarded + prepared.discarded
     return replace(_with_latent_shape(prepared), discarded=discarded)
+
+
+def prepare_around(
+    compiled: CompiledModel, tuning: Tuning, draw: dict[str, Floats], rng: np.random.Generator, reporter: Reporter
+) -> Prepared:
+    """The program under another tuning, with a draw of the posterior as its pilot and its start."""
+    return _with_latent_shape(_search(compiled.recompiled(tuning, draw), [_guess(compiled, draw)], 1, rng, reporter))

@@ -66,6 +66,7 @@ class Geometry(enum.Flag):
     MISLEADING_MODE = enum.auto()  # the joint mode lies in a funnel far from the mass, or on a step
     HIERARCHY = enum.auto()  # it has latent values that another parameterisation may suit better
     NEEDS_PILOT = enum.auto()  # it is scaled to a guess, and is better written again around the mode
+    HEAVY_TAILS = enum.auto()  # it has scales with heavy tails, where a step that suits the bulk diverges
 
 
 class Writer(Program):
