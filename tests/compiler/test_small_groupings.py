@@ -67,6 +67,7 @@ def test_the_widths_do_not_follow_the_sds_of_small_groupings(change):
         ("rating ~ x + (1 | a)", {"family": "cumulative", "priors": {"Intercept": "uniform(-9, 9)"}}),
         ("yes ~ mo(dose) + (1 | a)", {"family": "bernoulli"}),
         ("yes ~ x + (1 | a) + (1 | b)", {"family": "bernoulli", "priors": {"b_x": "exponential(1)"}}),
+        ("yes ~ x + dose + (1 | a)", {"family": "bernoulli", "priors": {"b": "horseshoe(1)"}}),
         ("choice ~ x + (1 | a)", {"family": "categorical"}),
     ],
 )

@@ -25,7 +25,7 @@ from bayesfit.terms.latent import LatentGaussian, sparse_terms
 
 FEW_LEVELS = 12  # with more, an sd is known well enough for the largest grouping to go level by level
 CHEAP_VALUES = 32  # whose Cholesky factor costs little beside any rows
-CUBED_VALUES_PER_ROW = 30  # at which a larger factor costs about half as much as the rows
+ROWS_PER_ENTRY = 4  # of a larger factor, at which it adds about a quarter to the cost of a gradient
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,7 +95,8 @@ class JointMember:
 def _small(forms: list[PartiallyNonCentred], model: Model, pilot: Pilot) -> list[PartiallyNonCentred]:
     """The smallest of these forms, for as long as they gain by going together and their factor is cheap."""
     summed = [sums.predictor for sums in map(NormalSums.of, model.likelihoods) if sums]
-    room = np.clip(np.cbrt(CUBED_VALUES_PER_ROW * len(model.rows)), CHEAP_VALUES, CHOLESKY_LIMIT)
+    rows = 0 if len(summed) == len(model.likelihoods) else len(model.rows)  # that a gradient goes through
+    room = np.clip(np.sqrt(rows / ROWS_PER_ENTRY), CHEAP_VALUES, CHOLESKY_LIMIT)
     small = []
     for form in sorted(forms, key=lambda each: each.latent.order):
         latent, beside = form.latent, (term for each in form.working for term in sparse_terms(each.terms))
@@ -111,7 +112,9 @@ def _small(forms: list[PartiallyNonCentred], model: Model, pilot: Pilot) -> list
 
 @optimisation(Stage.PARAMETERS)
 def join_small_groupings(model: Model, pilot: Pilot, plan: Plan) -> Plan:
-    if not (model.is_regular and plan.tuning.latents == "partially non-centred"):
+    # Elsewhere a predictor's own parabola is a poor guide, since its coefficients act together with others.
+    is_regression = model.is_regular and not model.document.spec.segments
+    if not (is_regression and plan.tuning.latents == "partially non-centred"):
         return plan
     plan = with_thresholds(model, pilot, plan)
     small = _small([form for form in plan.forms.values() if isinstance(form, PartiallyNonCentred)], model, pilot)

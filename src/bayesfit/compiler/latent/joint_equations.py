@@ -35,7 +35,7 @@ def _free_directions(term: DenseTerm, terms: Iterable[DenseTerm]) -> Floats:
     # Another term's coefficients have by then been computed from such a slope, and would not follow it.
     copied = {each.slope.name for each in terms if isinstance(each, ScaledDense)}
     scalars = term.scalars if isinstance(term, Linear) else []
-    is_free = [scalar.is_free and not scalar.joint and scalar.name not in copied for scalar in scalars]
+    is_free = [not scalar.joint and scalar.is_free and scalar.name not in copied for scalar in scalars]
     return np.eye(term.width)[:, np.flatnonzero(is_free)]
 
 

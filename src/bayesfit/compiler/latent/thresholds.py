@@ -95,7 +95,7 @@ def _move_freely(scalars: list[Scalar], model: Model) -> bool:
     others = (each for each in model.parameters.parameters if each not in scalars)
     if any(needed in scalars for each in others for needed in each.needs()):
         return False
-    return not any(s.is_fixed or s.joint or s.referents or s.limits(0) or s.limits(1) for s in scalars)
+    return not any(s.is_fixed or s.referents or s.limits(0) or s.limits(1) for s in scalars)
 
 
 def _with_term(plan: Plan, pilot: Pilot, predictor: Predictor, scalars: list[Scalar]) -> Plan:
