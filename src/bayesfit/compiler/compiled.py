@@ -53,7 +53,7 @@ class CompiledModel:
         self.code, self.data = writer.render(), writer.values
         self.variables, self.latent, self.whitenings = writer.results, writer.latent, writer.whitenings
         self.geometry, self.is_threaded, self.other_starts = writer.geometry, writer.is_threaded, writer.other_starts
-        self.optimisations = list(writer.optimisations)
+        self.optimisations, self.variances = list(writer.optimisations), writer.variances
         self.has_recoveries = bool(writer.recoveries)  # whether some results are drawn after the others
         # Whether Stan goes through every row, as `log_likelihood` does.
         self.reads_every_row = any(np.shape(value)[:1] == (self.row_count,) for value in self.data.values())

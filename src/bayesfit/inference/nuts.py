@@ -20,6 +20,7 @@ from bayesfit.inference.step_size import bold_target
 
 MAX_ATTEMPTS = 4  # so that a hopeless model fails in a few times the time of one fit
 SHORT_WARMUP, LONG_WARMUP = 100, 1000  # enough for the step size alone, and for the metric too
+SETTLING_WARMUP = 300  # for the step size alone, where the chains must also find the posterior
 LAST_WINDOW = 50  # of a long warm-up, in which Stan fits the step size to the learned metric
 
 
@@ -36,11 +37,14 @@ def _nuts(prepared: Prepared, settings: NutsSettings, rng: np.random.Generator) 
             "dense" if settings.tuning.enabled and is_whole and mode.is_maximum and 1 < size <= DENSE_LIMIT else "diag"
         )
     inverse_metric = mode.variances if mode.is_maximum else np.ones(size)
+    if (stated := prepared.stated_variances()) is not None:
+        inverse_metric = stated
     if metric == "dense":
         inverse_metric = mode.factor @ mode.factor.T if is_whole and mode.is_maximum else np.diag(inverse_metric)
         inverse_metric = (inverse_metric + inverse_metric.T) / 2
-    learns = settings.learns_metric or not prepared.is_at_mode or len(prepared.modes) > 1
-    warmup = (LONG_WARMUP if learns else SHORT_WARMUP) if sampler.warmup is None else sampler.warmup
+    learns = settings.learns_metric or (stated is None and not prepared.is_at_mode) or len(prepared.modes) > 1
+    short = SHORT_WARMUP if prepared.is_at_mode else SETTLING_WARMUP
+    warmup = (LONG_WARMUP if learns else short) if sampler.warmup is None else sampler.warmup
     return Nuts(
         seed=int(rng.integers(2**31 - 1)),
         starts=prepared.starts(chains, rng),

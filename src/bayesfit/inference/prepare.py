@@ -41,6 +41,16 @@ class Prepared:
         variables = {name: np.asarray(value)[None] for name, value in draw.items()}
         return {name: v[:, :] if len(v.shape) > 1 else v for name, v in self.compiled.results(variables, None).items()}
 
+    def stated_variances(self) -> Floats | None:
+        """The variance of each coordinate, if the program states them all. It beats a noisy estimate of thousands."""
+        stated = self.compiled.variances
+        if not stated or (start := self.compiled.start({})).keys() - stated.keys():
+            return None
+        variances = np.ones(self.density.size)
+        for name, variance in stated.items():
+            variances[_coordinates(self.density, start, [name])] = variance
+        return variances
+
     def starts(self, chains: int, rng: np.random.Generator) -> Floats:
         """Scatters starts about each mode in turn, so that R-hat can see a chain that stays apart."""
         starts = []

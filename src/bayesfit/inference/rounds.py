@@ -35,6 +35,7 @@ MARGIN = 1.15  # on the draws that seem to be needed, since an estimate of ESS i
 LEAST_GROWTH, MOST_GROWTH = 1.25, 3
 MOST_ITERATIONS, MOST_DRAWS = 16 * DRAWS, 4 * DRAWS  # for each chain
 HELD = 4 * 10**7  # values of Stan's variables, beyond which chains that go on are thinned
+MANY = 200  # results of one shrinkage prior, beyond which they are judged as deviations are
 ROUND_NUMBER = 50  # of draws for each chain
 
 
@@ -104,7 +105,8 @@ class Rounds:
     def go_on(self) -> bool:
         """Samples another round if the draws are short and more would help. Returns whether it did."""
         found, done = self.result.diagnostics, self.nuts.draws * self.thinning
-        if self.given.draws or (self.shortfall <= 1 and (found.mixes or done >= MOST_DRAWS)):
+        is_long = done >= MOST_DRAWS and found.least_ess >= ENOUGH_ESS
+        if self.given.draws or (self.shortfall <= 1 and (found.mixes or is_long)):
             return False
         is_apart = len(self.prepared.modes) > 1 and not found.trustworthy
         is_biased = found.divergences > BAD_DIVERGENT_SHARE * found.draws
@@ -143,8 +145,9 @@ class Rounds:
         columns = _checked_columns(compiled, values, shape)
         watched = {name: draws for name, draws in columns.items() if name in compiled.named}
         found = diagnose(columns, stats, self.nuts.max_treedepth, watched)
-        self.population = {name: columns[name] for name in compiled.parameters.names if name in columns}
-        self.population_ess = found.least_ess
+        few = (name for each in compiled.parameters.parameters if len(each.names) <= MANY for name in each.names)
+        self.population = {name: columns[name] for name in few if name in columns}
+        self.population_ess = found.least_ess if self.population else math.inf
         if found.least_ess < ENOUGH_ESS and 0 < len(self.population) < len(columns):
             self.population_ess = diagnose(self.population, stats, self.nuts.max_treedepth, {}).least_ess
         if len(self.prepared.modes) > 1:

@@ -87,6 +87,8 @@ class Writer(Program):
         self.starters: list[Callable[[Guess], dict[str, Any]]] = []
         self.other_starts: list[Guess] = []  # guesses at other modes
         self.latent: list[str] = []  # Stan's parameters with a value per group or row, all near a standard normal
+        # A rough posterior variance of Stan's parameters, unconstrained, where one is known without a mode.
+        self.variances: dict[str, float] = {}
         self.whitenings: dict[Hashable, tuple[str, Floats]] = {}  # by part: Stan's parameter, and its basis
         self.geometry, self.is_threaded = Geometry.SMOOTH, False
         self.optimisations: dict[str, None] = {}  # those that were used, in words and in order
