@@ -93,3 +93,19 @@ def test_mistakes_are_located(columns, formula, cause):
 
 def test_a_column_that_is_named_is_meant():
     assert "b_t" in model_of(DATA.assign(t=range(40)), "y ~ . + t").parameters.names
+
+
+@pytest.mark.parametrize(("formula", "count"), [("y ~ .", 4), ("y ~ 0 + . - g", 5)])
+def test_a_constant_column_is_left_out_only_beside_an_intercept(formula, count):
+    spec = {"data": {"path": "given", "filter": 'g == "p"'}, "formula": formula}
+    notes = " ".join(bayesfit.check(spec, data=DATA.assign(one=1.0)).model.notes)
+    assert f"takes {count} columns" in notes
+    assert ("the same on every row: g, one." in notes) == (count == 4)
+
+
+def test_gaps_in_many_columns_share_one_note():
+    cells = np.random.default_rng(1).normal(size=(40, 25))
+    cells[0] = np.nan
+    spec = {"data": {"path": "given", "missing": "drop"}, "formula": "y ~ ."}
+    notes = bayesfit.check(spec, data=pd.DataFrame(cells).add_prefix("x").assign(y=DATA.y)).model.notes
+    assert [note[:37] for note in notes if "Dropped" in note] == ["Dropped 1 row for gaps in 25 columns:"]

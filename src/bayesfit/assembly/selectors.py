@@ -14,10 +14,11 @@ from bayesfit.data.design import FACTOR_CALLS
 from bayesfit.data.steps import Steps
 from bayesfit.data.table import Column, Table
 from bayesfit.errors import InputError, Mistakes, listing, plural
-from bayesfit.formula.expand import flat_summands, is_group, is_selector, selectors_in, split_response
+from bayesfit.formula.expand import flat_summands, has_intercept, is_group, is_selector, selectors_in, split_response
 from bayesfit.formula.tree import (
     Binary,
     Call,
+    Lagged,
     Name,
     Number,
     Sum,
@@ -39,6 +40,7 @@ from bayesfit.terms.registry import SERIES_TERMS, is_special
 STANDS_FOR_COLUMN = {"offset", "scale", "center", *FACTOR_CALLS, *BASES, *SERIES_TERMS}
 # The word id, as in id, patient_id or SubjectID, and what R and pandas call a column of row names.
 ID_NAME = re.compile(r"(?i:(^|[\W_])id($|[\W_])|^(row_?names?|unnamed: 0)$)|[a-z](ID|Id)$")
+SHOWN = 6  # columns in a note
 FEW_VALUES = 5  # so few distinct values are categories or doses, however few the rows
 # A summand with its sign, and the column that it is about if it is a name or comes from a selector.
 Summand = tuple[str, Tree, str | None]
@@ -61,6 +63,11 @@ def _doubt(name: str, column: Column) -> str | None:
     return None
 
 
+def _is_constant(column: Column) -> bool:
+    cells = column.numbers if column.codes is None else column.codes
+    return cells is not None and len(cells) > 1 and not column.missing().any() and bool(np.ptp(cells) == 0)
+
+
 def _groupings(tree: Tree) -> Iterator[Tree]:
     return (node.right for node in walk(tree) if isinstance(node, Binary) and is_group(node))
 
@@ -75,6 +82,7 @@ def _reserved(lines: list[Tree], steps: Steps) -> set[str]:
 
 def _spoken_for(right: Tree) -> Iterator[str]:
     """The columns that have a term of their own in place of a slope. A factor under `by` still needs its own."""
+    yield from (name for name, node in names_in(right).items() if isinstance(node, Lagged))
     for call in (node for node in walk(right) if isinstance(node, Call)):
         if not any(selectors_in(call)) and (call.function in STANDS_FOR_COLUMN or is_special(call.function)):
             yield from names_in(*call.arguments, *(value for key, value in call.options if key != "by"))
@@ -86,9 +94,15 @@ class Selection:
     def __init__(self, right: Tree, table: Table, steps: Steps, reserved: set[str]) -> None:
         self.table, self.steps, self.left_out = table, steps, reserved | set(_spoken_for(right))
         self.columns = dict.fromkeys([*table.columns, *steps.derived])
+        # Beside an intercept they say nothing. A filter or a batch's groups often leave such columns.
+        plain = (name for name in table.columns if name not in self.left_out and name not in steps.derived)
+        self.constant = {name for name in plain if _is_constant(table.columns[name])} if has_intercept(right) else set()
         self._matched_by: dict[str, Tree] = {}  # of each column that one matched
         self.right = self._terms(right)
-        self.taken = [name for name in names_in(self.right) if name in self._matched_by]
+        matched = [name for name in self._matched_by if name not in self.left_out]
+        written = names_in(self.right)
+        self.taken = [name for name in matched if name in written and name not in self.constant]
+        self.passed_over = [name for name in matched if name in self.constant and name not in written]
         if is_group(self.right):  # Printed alone, it would lose the brackets that it needs.
             self.right = total(Number(1), self.right)
         self._refuse_doubtful({part.name for sign, part in summands(right) if sign == "+" and isinstance(part, Name)})
@@ -124,10 +138,12 @@ class Selection:
         """The term for each column that a selector takes, within any functions such as `scale(.)`."""
         if is_selector(tree):
             found = self._selected(tree)
-            if not (names := [name for name in found if sign == "-" or name not in self.left_out]):
-                remedy = f"The model has another use for {listing(found)}."
+            if not (
+                names := [name for name in found if sign == "-" or not (name in self.left_out or name in self.constant)]
+            ):
+                remedy = f"Each of these is constant, or the model has another use for it: {listing(found)}."
                 raise InputError("this takes no column", tree.where, remedy)
-            self._matched_by = dict.fromkeys(names if sign == "+" else (), tree) | self._matched_by
+            self._matched_by = dict.fromkeys(found if sign == "+" else (), tree) | self._matched_by
             return {name: Name(name) for name in names}
         if not isinstance(tree, Call) or not tree.arguments or any(selectors_in(total(*tree.children()[1:]))):
             remedy = "It is a term, or a function's whole first argument, as in scale(.) - id."
@@ -186,7 +202,7 @@ def _without(parts: list[Summand], removed: list[Summand]) -> list[Summand]:
 
 def with_named_columns(document: Document, table: Table, steps: Steps) -> tuple[Document, list[str]]:
     """The document with its selectors written out, and a note for each line that had one."""
-    spec, notes = document.spec, list[str]()
+    spec, notes, table = document.spec, list[str](), steps.select(table, [])[0]
     for index, text in enumerate(spec.segments):
         for selector in selectors_in(document.tree(text, "segments", index)):
             raise not_supported("a set of columns in a segment", selector.where, "List the predictors.")
@@ -207,9 +223,10 @@ def with_named_columns(document: Document, table: Table, steps: Steps) -> tuple[
         selection = Selection(right, table, steps, _reserved(list(trees.values()), steps))
         written[tuple(path)][index] = " ".join([*map(show, left), "~", show(selection.right)])
         subject = show(left[0]) if left else f"class {path[1]}"
-        notes.append(
-            f"The formula for {subject} takes {plural(len(selection.taken), 'column')}: {listing(selection.taken, 6)}."
-        )
+        count = plural(len(selection.taken), "column")
+        notes.append(f"The formula for {subject} takes {count}: {listing(selection.taken, SHOWN)}.")
+        if selection.passed_over:
+            notes[-1] += f" It leaves out what is the same on every row: {listing(selection.passed_over, SHOWN)}."
     mixture = {
         name: own and own.model_copy(update={"formula": written.get(("mixture", name, "formula"), own.formula)})
         for name, own in spec.mixture.items()

@@ -39,11 +39,11 @@ def slopes_of(model: Model, scalar: Scalar) -> Slopes | None:
 
 
 def can_separate(model: Model, coefficients: Coefficients, count: int) -> bool:
-    """Whether so many slopes are likely to split categories perfectly, as they do from half the rows on."""
+    """Whether so many slopes can split categories perfectly, whatever the data."""
     categorical = (each for each in model.likelihoods if each.family.response != "number")
     predictors = (node for each in categorical for node in each.nodes if isinstance(node, Predictor))
     vectors = (term.vector for predictor in predictors for term in predictor.terms if isinstance(term, Linear))
-    return 2 * count > len(model.rows) and coefficients in vectors
+    return count > len(model.rows) and coefficients in vectors
 
 
 def _are_uncorrelated(columns: Floats) -> bool:

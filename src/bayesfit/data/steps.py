@@ -20,6 +20,8 @@ from bayesfit.formula.tree import Binary, Call, Lagged, Name, Text, Tree, names_
 from bayesfit.frozen import Frozen
 from bayesfit.spec.document import Document
 
+MOST_GAP_NOTES = 20  # gaps in more columns than this, as in wide data, share one note
+
 
 @dataclass(frozen=True)
 class Counts:
@@ -188,7 +190,7 @@ class Steps(Frozen):
         return verdict == 1
 
     def _incomplete(self, table: Table, names: Mapping[str, Name]) -> Bools:
-        incomplete, mistakes = np.zeros(len(table), dtype=bool), Mistakes()
+        incomplete, mistakes, notes = np.zeros(len(table), dtype=bool), Mistakes(), dict[str, str]()
         for name in names:
             column = table.column(name)
             missing = column.missing(tuple(self.spec.factors.get(name, ())))
@@ -199,11 +201,16 @@ class Steps(Frozen):
             words = sorted(set(column.texts()[missing]) - {""}) if column.numbers is None else []
             level = f' If "{words[0]}" is a level, list it under data.factors.' if words else ""
             if self.spec.missing == "drop":
-                self.notes.append(f"Dropped {plural(int(missing.sum()), 'row')}: {cause}.{level}")
+                notes[name] = f"Dropped {plural(int(missing.sum()), 'row')}: {cause}.{level}"
             else:
                 remedy = f"Fill those cells, or set data.missing to drop to leave the rows out.{level}"
                 mistakes.found.append(InputError(cause, names[name].where, remedy))
         mistakes.check()
+        if len(notes) > MOST_GAP_NOTES:
+            dropped = plural(int(incomplete.sum()), "row")
+            self.notes.append(f"Dropped {dropped} for gaps in {len(notes):,} columns: {listing(notes, 6)}.")
+        else:
+            self.notes += notes.values()
         if incomplete.all():
             raise InputError(f"every row lacks one of {listing(names)}", self.document.at("data"), "Check the file.")
         return incomplete

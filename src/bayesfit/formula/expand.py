@@ -10,6 +10,7 @@ from bayesfit.formula.tree import Binary, Call, Name, Number, Sum, Tree, Unary, 
 
 MAX_TERMS = 5000  # far more than a model can estimate, so that (a + b + ...)^20 is refused quickly
 REPEATS = 20  # how many times more may be formed before the repeats among them are dropped
+INTERCEPTS = (Number(0), Number(1))
 # The variables that a term multiplies.
 Product = tuple[Tree, ...]
 
@@ -149,21 +150,24 @@ def _group_terms(tree: Binary) -> list[GroupTerms]:
     return [GroupTerms(terms, grouping, tree.op == "|", link, tree) for grouping in _products(tree.right)]
 
 
+def has_intercept(right: Tree) -> bool:
+    """The last 0 or 1 decides."""
+    stated = [(sign == "+") == (part == Number(1)) for sign, part in flat_summands(right) if part in INTERCEPTS]
+    return stated[-1] if stated else True
+
+
 def expand(right: Tree) -> Terms:
-    intercept = True
     plain: list[tuple[str, Tree]] = []
     groups: list[GroupTerms] = []
     for sign, part in flat_summands(right):
-        if part in (Number(0), Number(1)):
-            intercept = (sign == "+") == (part == Number(1))
-        elif isinstance(part, Binary) and is_group(part) and sign == "+":
+        if isinstance(part, Binary) and is_group(part) and sign == "+":
             if isinstance(part.left, Sum) and part is right and not _bracketed(part):
                 remedy = "Write y ~ x + (1 | g), or y ~ x + (x | g) for slopes that vary too."
                 raise InputError("a group term needs its own brackets", part.where, remedy)
             groups += _group_terms(part)
-        else:
+        elif part not in INTERCEPTS:
             plain.append((sign, part))
-    return Terms(intercept, tuple(sorted(_add(plain, right), key=len)), tuple(groups))
+    return Terms(has_intercept(right), tuple(sorted(_add(plain, right), key=len)), tuple(groups))
 
 
 def _bracketed(tree: Tree) -> bool:
