@@ -5,13 +5,14 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy import stats
+from scipy import special, stats
 from support import assert_engines_agree, fit, model_of, scattered
 
 from bayesfit.compiler.compiled import compile_model
 from bayesfit.compiler.plan import Tuning
 from bayesfit.compiler.pooled_slopes import reflections
 from bayesfit.errors import InputError
+from bayesfit.report.default_figures import suited
 
 rng = np.random.default_rng(0)
 ROWS, SLOPES = 14, 85
@@ -97,3 +98,31 @@ def test_reflections_are_orthogonal_and_uncorrelate_the_columns(rows, width, den
 @pytest.mark.parametrize("name", ["horseshoe", "separable horseshoe"])
 def test_slopes_that_can_separate_the_outcomes_are_non_centred(name):
     assert ("b_information" in compile_model(case(name), Tuning()).data) == (name == "horseshoe")
+
+
+def test_a_separable_horseshoe_agrees_with_importance_sampling_from_its_prior():
+    """Its metric is stated and never learned."""
+    rows, rng, count = DATA[:6], np.random.default_rng(1), 200_000
+    found = fit(rows, formula="yes ~ columns(x0:x7)", family="bernoulli", priors={"b": "horseshoe(scale_global = 0.3)"})
+    assert not found.run.record["sampling"]["attempts"][0]["adapt_metric"]
+    common, slab = np.abs(rng.standard_cauchy((count, 1))), 4 * 4 / rng.chisquare(4, (count, 1))
+    free = 0.3 * common * rng.standard_cauchy((count, 8))
+    slopes = rng.normal(size=(count, 8)) / np.sqrt(1 / free**2 + 1 / slab)
+    eta = 2.5 * rng.standard_t(3, (count, 1)) + slopes @ (X[:6, :8] - X[:6, :8].mean(axis=0)).T
+    weights, draws = special.expit(eta * (2 * rows.yes.to_numpy() - 1)).prod(axis=1), found.draws()
+    for sampled, exact in ((np.log(draws["hs_global"]), np.log(common[:, 0])), (draws["b_x0"], slopes[:, 0])):
+        assert sampled.mean() == pytest.approx(np.average(exact, weights=weights), abs=0.12 * sampled.std())
+
+
+def test_the_default_figures_show_the_clearest_slopes():
+    found = fit(DATA, formula=f"y ~ {ALL}", priors={"b": "normal(0, 0.1)"}, sampler={"chains": 2, "draws": 400})
+    choice, draws = next(suited(found.run)), found.draws().filter(like="b_x")
+    assert choice.name == "slopes"
+    assert choice.options.pars[-1] == f"^{(draws.mean().abs() / draws.std()).idxmax()}$"
+
+
+@pytest.mark.parametrize("name", ["ridge", "learned"])
+def test_the_priors_that_a_run_stores_give_the_same_program(name):
+    model = case(name)
+    again = model_of(DATA, CASES[name][0], priors=model.parameters.written())
+    assert compile_model(again, Tuning()).data.keys() == compile_model(model, Tuning()).data.keys()

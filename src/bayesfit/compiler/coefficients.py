@@ -116,6 +116,8 @@ class CoefficientVector:
                 value += f" * ({sigma} * {unit})"
                 writer.add("model", f"target += {free_size} * log({sigma});", "the Jacobian of that scale")
             writer.whitenings[self.coefficients] = raw, self.basis
+            if not self.is_informed:  # rows that are separated say about as much as one
+                writer.variances[raw] = len(writer.all_rows)
         if held:
             others = "[" + ", ".join(writer.of(scalars[i]) for i in single) + "]'"
             if together:
@@ -136,11 +138,8 @@ class CoefficientVector:
             with writer.in_role(""):
                 pooled_size = writer.size(f"n_{vector}_pooled", len(self.pooled))
                 places = writer.indexes(f"{vector}_pooled_places", self.pooled, pooled_size)
-            state_prior(
-                writer,
-                scalars[self.pooled[0]],
-                writer.define("model", f"vector[{pooled_size}]", "b_alike", f"{vector}[{places}]"),
-            )
+            alike = writer.define("model", f"vector[{pooled_size}]", "b_alike", f"{vector}[{places}]")
+            state_prior(writer, scalars[self.pooled[0]], alike)
         if free and self.whiten:
             writer.used("whitened coefficients")
         return Vector(vector, size)

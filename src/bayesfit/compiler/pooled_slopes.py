@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from bayesfit.model.model import Model
 from bayesfit.parameters.scalar import Scalar
 from bayesfit.parameters.shrinkage import Slopes
 from bayesfit.parameters.stan import prior_code
+from bayesfit.priors.prior import Prior
 from bayesfit.stancode.code import Precedence
 from bayesfit.stancode.writer import Geometry, Writer
 from bayesfit.terms.linear import Coefficients, Linear
@@ -23,12 +25,12 @@ UNCORRELATED = 0.01  # columns with no greater correlation are their own axes
 
 def pooled_slopes(linear: Linear, tuning: Tuning) -> list[int]:
     """The places of the largest set of unbounded slopes with one prior, if they are better sampled together."""
-    scalars, rows, by_prior = linear.scalars, len(linear.rows), dict[str, list[int]]()
+    scalars, rows, by_prior = linear.scalars, len(linear.rows), dict[Prior, list[int]]()
     if not tuning.enabled or any(scalar.joint for scalar in scalars):
         return []
     for place, scalar in enumerate(scalars):
-        if scalar.key and not (scalar.is_fixed or scalar.is_needed or scalar.limits(0) or scalar.limits(1)):
-            by_prior.setdefault(scalar.key, []).append(place)
+        if not (scalar.is_fixed or scalar.is_needed or scalar.limits(0) or scalar.limits(1)):
+            by_prior.setdefault(scalar.prior, []).append(place)
     places = max(by_prior.values(), key=len, default=[])
     is_hierarchical = len(places) > 1 and scalars[places[0]].referents and tuning.latents != "centred"
     return places if is_hierarchical or len(places) > max(rows, FEWEST_WIDE) else []
@@ -74,7 +76,7 @@ class Pooled:
     is_followed: bool  # whether that says how wide the posterior is, or only where its axes lie
 
     def stan(self, writer: Writer) -> str:
-        first, count, slopes = self.scalars[0], len(self.scalars), self.slopes
+        first, count = self.scalars[0], len(self.scalars)
         size, columns, ones = writer.size("P_pooled", count), self.evidence[:, :-1], np.ones(count)
         if is_rotated := len(columns) > 0 and not _are_uncorrelated(columns):
             left, right = reflections(columns)
@@ -82,27 +84,22 @@ class Pooled:
         sums = {"information": (columns**2).sum(axis=0), "score": self.evidence[:, -1] @ columns}
         if not self.is_followed:
             sums = dict.fromkeys(sums, np.zeros(count))
-        slots = {
-            slot: slopes.weighted(writer, f"b_{slot}", values, size)
-            if slopes
-            else writer.data(f"b_{slot}", values, size)
-            for slot, values in sums.items()
-        }
+        declare = partial(self.slopes.weighted, writer) if self.slopes else writer.data
+        slots = {slot: declare(f"b_{slot}", values, size) for slot, values in sums.items()}
         for slot, text in (("centre", first.prior.distribution.centre), ("width", first.prior.distribution.width)):
             code = prior_code(writer, first, first.prior.derived(text), f"b_pooled_{slot}")
             slots[slot] = str(code.operand(Precedence.PRODUCT))
         vector = writer.name("b_on_axes" if is_rotated else "b_pooled")
         slots |= {"ones": writer.data("b_ones", ones, size, about="a vector of ones, on the axes"), "values": vector}
         slots |= {"sds": writer.name("b_pooled_sd"), "raw": writer.standard("b_raw", {size: count})}
-        writer.fragment("pooled", first.key or "", P=size, **slots)
+        writer.fragment("pooled", f"The slopes under {first.prior}", P=size, **slots)
         if is_rotated:
             rank = writer.size("n_axes", left.shape[1])
-            factors = (
-                writer.data("b_reflect_left", left, size, rank),
-                writer.data("b_reflect_right", right.T, rank, size),
+            reflected = f"({writer.data('b_reflect_right', right.T, rank, size)} * {vector})"
+            value = f"{vector} - {writer.data('b_reflect_left', left, size, rank)} * {reflected}"
+            vector = writer.define(
+                "transformed parameters", f"vector[{size}]", "b_pooled", value, "rotated back from the axes"
             )
-            value = f"{vector} - {factors[0]} * ({factors[1]} * {vector})"
-            vector = writer.define("transformed parameters", f"vector[{size}]", "b_pooled", value, "off the axes")
         writer.geometry |= Geometry.HIERARCHY if first.referents else Geometry.SMOOTH
         writer.geometry |= Geometry.SMOOTH if self.is_followed else Geometry.MISLEADING_MODE
         writer.used("slopes with one prior sampled together")

@@ -47,6 +47,11 @@ def _half_t(value: Floats, df: float) -> Floats:
     return np.where(value > 0, -(df + 1) / 2 * np.log1p(value**2 / df), -np.inf)
 
 
+def _log_chi_square_variance(df: float) -> float:
+    """The trigamma function at df / 2, to within a few per cent."""
+    return (2 / df) ** 2 + 2 / (df + 1)
+
+
 def _log_half_t_mass(df: float) -> float:
     return log_beta(df / 2, 0.5) + math.log(df / 4) / 2
 
@@ -142,6 +147,7 @@ class Shrinkage(Parameter):
         if information is None:
             vector = writer.define("transformed parameters", f"vector[{size}]", "b_shrunk", f"{sds} .* {raw}")
             writer.add("model", f"{raw} ~ std_normal();")
+            writer.variances[raw] = 1
         else:
             vector, precision = (
                 writer.name("b_shrunk"),
@@ -150,7 +156,7 @@ class Shrinkage(Parameter):
             slots = {"b": vector, "ratio": writer.name("b_sd_ratio"), "information": f"({precision})"}
             writer.fragment("shrunk", self.own_key, P=size, sds=sds, z=raw, **slots)
         writer.results.update({name: (vector, (i,)) for i, name in enumerate(self.own)})
-        writer.geometry |= Geometry.MISLEADING_MODE
+        writer.geometry |= Geometry.MISLEADING_MODE | Geometry.HEAVY_TAILS
         return vector
 
 
@@ -205,6 +211,10 @@ class Horseshoe(Shrinkage):
         for slot, start in (("common", 1.0), ("slab", 1.0), ("local", np.ones(len(self.local)))):
             writer.start_at(slots[slot], start)
         writer.latent.append(slots["local"])
+        # Those of the priors, since the rows say little of most scales.
+        writer.variances[slots["slab"]] = _log_chi_square_variance(self.df_slab)
+        for slot, df in (("common", self.df_global), ("local", self.df)):
+            writer.variances[slots[slot]] = (_log_chi_square_variance(1) + _log_chi_square_variance(df)) / 4
         return slots["sds"]
 
 

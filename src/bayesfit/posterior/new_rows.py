@@ -319,9 +319,10 @@ def grid_rows(model: Model, grid: GridLike) -> Rows:
     ungrouped = [node for node in model.nodes if not _names_groups(steps, node, axes)]
     shown = steps.sources([*predictors(model), *conditions(model)])
     held = [name for name in steps.sources(settable(model)) if name in model.rows and name not in axes]
-    held = [name for name in held if name in steps.sources([*shown, *predictors(model, with_groupings=True)])]
+    read = steps.sources([*shown, *predictors(model, with_groupings=True)])
+    held, behind = [name for name in held if name in read], upstream(model.steps, following)
     table = crossed(axes | {name: typical(model, name) for name in held})
-    fixed = [name for name in held if name in shown and name not in upstream(model.steps, following)]
+    fixed = [name for name in held if name in shown and name not in behind]
     rows = Rows(table.without({*held} - {*fixed}), table, (), tuple(ungrouped), (), tuple(following), tuple(fixed))
     return with_values(model, rows, {name: table.columns[name] for name in axes})
 

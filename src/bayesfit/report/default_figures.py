@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -20,6 +21,9 @@ from bayesfit.report.figures.shrinkage import has_raw_means
 from bayesfit.report.figures.style import QUICK_DPI, render, styled
 from bayesfit.report.figures.view import is_discrete, shown_predictors
 
+# With more predictors than the first, a panel for each would say little, so the clearest slopes are shown.
+MOST_PREDICTORS, CLEAREST = 50, 20
+
 
 @dataclass(frozen=True)
 class Choice:
@@ -29,6 +33,13 @@ class Choice:
     options: Options = Options()
 
 
+def _clearest_slopes(run: Run) -> list[str]:
+    """Patterns for the slopes whose means lie the most sds from zero."""
+    draws = {each.name: run.values[each.name] for own in run.model.parameters.slopes.values() for each in own.scalars}
+    clarity = {name: abs(values.mean()) / values.std() for name, values in draws.items() if values.std()}
+    return [f"^{re.escape(name)}$" for name in sorted(clarity, key=clarity.__getitem__)[-CLEAREST:]]
+
+
 def _curves(run: Run, model: Model) -> Iterator[Choice]:
     names, axis = shown_predictors(run), model.axis
     numbers = [name for name in names if not is_discrete(model, name)]
@@ -36,6 +47,8 @@ def _curves(run: Run, model: Model) -> Iterator[Choice]:
     # Raw data say little about one predictor's curve if several others vary.
     if axis or (names and len(numbers) <= 1 and len(names) <= 2):
         yield Choice("fit", "fit", lines if run.is_prior else "The model over the data.")
+    elif len(names) > MOST_PREDICTORS and (pars := _clearest_slopes(run)):
+        yield Choice("slopes", "forest", "The slopes that lie the most sds from zero.", Options(pars=pars, sort=True))
     elif names:
         yield Choice("effects", "effects", lines if run.is_prior else "The mean along each predictor in turn.")
     if axis and not run.is_prior:
