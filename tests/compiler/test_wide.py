@@ -13,6 +13,7 @@ from bayesfit.compiler.plan import Tuning
 from bayesfit.compiler.pooled_slopes import reflections
 from bayesfit.errors import InputError
 from bayesfit.report.default_figures import suited
+from bayesfit.revision.prior_review import open_defaults
 
 rng = np.random.default_rng(0)
 ROWS, SLOPES = 14, 85
@@ -126,3 +127,9 @@ def test_the_priors_that_a_run_stores_give_the_same_program(name):
     model = case(name)
     again = model_of(DATA, CASES[name][0], priors=model.parameters.written())
     assert compile_model(again, Tuning()).data.keys() == compile_model(model, Tuning()).data.keys()
+
+
+@pytest.mark.parametrize("name", ["horseshoe", "separable horseshoe"])
+def test_an_intercept_beside_separating_slopes_keeps_its_first_default(name):
+    names = [scalar.name for scalar in open_defaults(case(name))]
+    assert ("b_Intercept" in names) == (name == "horseshoe")

@@ -204,13 +204,13 @@ def with_named_columns(document: Document, table: Table, steps: Steps) -> tuple[
     """The document with its selectors written out, and a note for each line that had one."""
     spec, notes, table = document.spec, list[str](), steps.select(table, [])[0]
     for index, text in enumerate(spec.segments):
-        for selector in selectors_in(document.tree(text, "segments", index)):
-            raise not_supported("a set of columns in a segment", selector.where, "List the predictors.")
-    sections = {("formula",): spec.formula}
+        for misplaced in selectors_in(document.tree(text, "segments", index)):
+            raise not_supported("a set of columns in a segment", misplaced.where, "List the predictors.")
+    sections: dict[tuple[str, ...], list[str]] = {("formula",): spec.formula}
     sections |= {("mixture", name, "formula"): own.formula for name, own in spec.mixture.items() if own and own.formula}
-    trees = {(*path, i): document.tree(text, *path, i) for path in sections for i, text in enumerate(sections[path])}
+    trees = {(path, i): document.tree(text, *path, i) for path in sections for i, text in enumerate(sections[path])}
     written = {path: list(texts) for path, texts in sections.items()}
-    for (*path, index), line in trees.items():
+    for (path, index), line in trees.items():
         if not (selector := next(selectors_in(line), None)):
             continue
         *left, right = line.children()
@@ -221,14 +221,14 @@ def with_named_columns(document: Document, table: Table, steps: Steps) -> tuple[
         for misplaced in selectors_in(total(*left, *_groupings(right))):
             raise InputError("a set of columns cannot be a response or a grouping", misplaced.where, "Name each.")
         selection = Selection(right, table, steps, _reserved(list(trees.values()), steps))
-        written[tuple(path)][index] = " ".join([*map(show, left), "~", show(selection.right)])
+        written[path][index] = " ".join([*map(show, left), "~", show(selection.right)])
         subject = show(left[0]) if left else f"class {path[1]}"
         count = plural(len(selection.taken), "column")
         notes.append(f"The formula for {subject} takes {count}: {listing(selection.taken, SHOWN)}.")
         if selection.passed_over:
             notes[-1] += f" It leaves out what is the same on every row: {listing(selection.passed_over, SHOWN)}."
     mixture = {
-        name: own and own.model_copy(update={"formula": written.get(("mixture", name, "formula"), own.formula)})
+        name: own and own.model_copy(update={"formula": written.get(("mixture", name, "formula")) or own.formula})
         for name, own in spec.mixture.items()
     }
     return replace(document, spec=spec.model_copy(update={"formula": written["formula",], "mixture": mixture})), notes

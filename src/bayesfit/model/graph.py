@@ -63,11 +63,19 @@ class Graph:
                 tags, shown, own = (*tags, *names), names[-1], self.line(names)
             terms = own.right if own and not self.is_nonlinear else right
             node = self._mean(binding, terms, Naming(tags), stem, thresholds)
+            if family.response != "number" and isinstance(node, Predictor):
+                self._keep_defaults_if_separable(node, thresholds)
             binding.bind(mean, node, None if family.log_probabilities else binding.link, shown)
             if binding.circle:
                 put_on_circle(self._turning(node, right), binding.circle, self.context.columns.fitted_state)
             elif binding.response.circle:
                 refuse_wall(binding.response, self.context.rows)
+
+    def _keep_defaults_if_separable(self, predictor: Predictor, thresholds: list[Scalar]) -> None:
+        """More slopes than rows can split any categories perfectly, and then only priors bound the intercepts."""
+        for linear in (term for term in predictor.terms if isinstance(term, Linear)):
+            if linear.width - linear.has_intercept > len(self.context.rows):
+                self.context.parameters.never_widened.update(linear.scalars, thresholds)
 
     def _mean(self, binding: Binding, right: Tree, naming: Naming, stem: str, thresholds: list[Scalar]) -> Node:
         return self.predictor(right, naming, binding.mean_units, stem, thresholds)
