@@ -47,7 +47,9 @@ def data(rows=ROWS):
         "kind": np.tile(["none", "right", "left", "interval"], ROWS // 4),
         "visit": np.cumsum(np.resize([1, 1, 1, 2, 1, 1, 4], ROWS)),
     }
-    return columns if rows == ROWS else {"x": rng.standard_normal(rows)}
+    if rows == ROWS:
+        return columns
+    return {"x": rng.standard_normal(rows), "g": rng.integers(120, size=rows), "h": rng.integers(110, size=rows)}
 
 
 @dataclass(frozen=True)
@@ -384,6 +386,13 @@ KIND_CHECKS = [
 
 KNOWN_NOISE = LINE | {"sigma": "constant(0.7)"}
 TWO_THREADS = {"chains": 1, "cores": 2, "draws": 2 * DRAWS}
+
+
+def gibbs(name, formula, priors, family="gaussian"):
+    """With enough levels that each grouping is a block of its own."""
+    return replace(check(name, formula, priors, family, sampler={"method": "gibbs"}), rows=600)
+
+
 METHOD_CHECKS = [
     check("merged-rows", "y ~ f", LINE, "bernoulli", optimisation="identical rows merged"),
     check("fused-density", "y ~ x + u", LINE, "poisson", optimisation="a fused GLM density"),
@@ -391,6 +400,11 @@ METHOD_CHECKS = [
         check("threads", "y ~ x", LINE, "poisson", optimisation="rows shared among threads", sampler=TWO_THREADS),
         rows=LEAST_ROWS,
     ),
+    gibbs("gibbs-dense", "y ~ x", LINE, "bernoulli"),
+    gibbs("gibbs-slopes", "y ~ x + (x | g)", NORMAL | SPREAD),
+    gibbs("gibbs-crossed", "y ~ x + (1 | g) + (1 | h)", NORMAL | SPREAD),
+    gibbs("gibbs-crossed-binary", "y ~ x + (1 | g) + (1 | h)", LINE | SPREAD, "bernoulli"),
+    gibbs("gibbs-counts", "y ~ x + (1 | g)", LINE | SPREAD | {"shape": AUXILIARIES["shape"]}, "negbinomial"),
     check("untuned", "y ~ x + (1 | g)", NORMAL | SPREAD, sampler={"tuning": "off", "warmup": 300}),
     check("cmdstan", "y ~ x + (1 | g)", NORMAL | SPREAD, sampler={"engine": "cmdstan"}),
     check("grid", "y ~ 1", {"Intercept": LINE["Intercept"]} | NOISE, sampler={"method": "grid"}),

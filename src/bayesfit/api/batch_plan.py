@@ -25,9 +25,9 @@ from bayesfit.engines.choose import choose_engine
 from bayesfit.errors import InputError, Location, listing
 from bayesfit.formula.tree import Name
 from bayesfit.parallel.groups import split
-from bayesfit.parallel.refit import on_a_worker, seed_for, with_keys
+from bayesfit.parallel.refit import on_a_worker, seed_for
 from bayesfit.posterior.source import SourceFile
-from bayesfit.spec.document import Document, split_setting
+from bayesfit.spec.document import Document, split_setting, with_keys
 
 MAX_VARIANTS, MAX_FITS = 10_000, 1_000_000  # beyond these, a batch is a slip, such as --by on a measurement
 # `KEY=VALUE` for each value to try, or keys with their values.

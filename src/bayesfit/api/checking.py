@@ -26,7 +26,8 @@ from bayesfit.model.model import Model
 from bayesfit.parameters.base import Parameter
 from bayesfit.parameters.widening import can_widen
 from bayesfit.revision.prior_review import open_defaults, width_of
-from bayesfit.revision.refits import compile_for_fit, infer_revised
+from bayesfit.revision.refits import infer_revised
+from bayesfit.revision.sampler_choice import compile_for_fit
 from bayesfit.terms.latent import sparse_terms
 
 EXPORTED = ("model.stan", "data.json", "inits.json", "names.json")

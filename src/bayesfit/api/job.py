@@ -77,7 +77,8 @@ class Job:
         simulated = simulate_responses(model, result, stream(seed, "prior responses")) if self.prior_only else {}
         drawn = time.perf_counter()
         summary = summarize(of_columns({name: result.values[name] for name in model.parameters.names}, result.chains))
-        spec = stored_spec(model, seed, sampler.engine if self.prior_only else self.engine.name)
+        engine = "embedded" if result.method == "gibbs" else self.engine.name  # cmdstan would ask for NUTS
+        spec = stored_spec(model, seed, sampler.engine if self.prior_only else engine)
         with staged(target) as folder:
             record = facts | {"seed": seed, "seconds": {}, "has_plots": False}
             record |= save(folder, model, result, spec, simulated) | self.provenance

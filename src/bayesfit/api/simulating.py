@@ -13,11 +13,10 @@ from bayesfit.data.table import Table
 from bayesfit.errors import InputError
 from bayesfit.formula.tree import names_in
 from bayesfit.model.model import Model
-from bayesfit.parallel.refit import with_keys
 from bayesfit.posterior.given_values import ValuesLike
 from bayesfit.posterior.new_rows import MAX_GRID_ROWS, GridLike, crossed, read_grid, refuse_both
 from bayesfit.posterior.simulate import given_for, simulate_once
-from bayesfit.spec.document import Document
+from bayesfit.spec.document import Document, with_keys
 from bayesfit.spec.yaml_text import write_yaml
 
 # Of the simulations in `calibrate` and `power`. 200 give a probability to within about 0.035.

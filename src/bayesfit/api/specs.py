@@ -17,10 +17,11 @@ from bayesfit.assembly.build import build_model
 from bayesfit.data.fitted_state import FittedState
 from bayesfit.data.read import ReadOptions, read_bytes, read_table, table_from_columns
 from bayesfit.data.table import Table
+from bayesfit.engines.choose import requested_engine
 from bayesfit.engines.interface import Reporter
 from bayesfit.errors import Location, located
 from bayesfit.model.model import Model
-from bayesfit.spec.document import Document, load_spec, refuse_repeats
+from bayesfit.spec.document import Document, load_spec, refuse_repeats, with_keys
 from bayesfit.spec.schema import MAX_SEED
 
 SpecLike = str | os.PathLike[str] | Mapping[str, Any]
@@ -115,6 +116,8 @@ def request(spec: SpecLike, data: DataLike = None, *settings: Settings) -> Reque
     document = load_spec(spec if isinstance(spec, Mapping) else Path(spec), texts)
     if data is not None:
         document.places.values["data", "path"] = Location("--data")
+    if document.spec.sampler.method == "auto" and requested_engine(document.spec.sampler.engine) == "cmdstan":
+        document = with_keys(document, "sampler", method="nuts")  # whoever asks for CmdStan wants Stan's sampler
     options = ReadOptions(**{field.name: getattr(document.spec.data, field.name) for field in fields(ReadOptions)})
     return Request(document, Source(document.data_path if data is None else data, options))
 

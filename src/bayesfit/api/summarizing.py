@@ -26,7 +26,7 @@ def _joint_mode(run: Run | None, derive: Sequence[str]) -> Mapping[str, float]:
     if run is None or run.is_prior:
         raise InputError("--point map needs a fitted run", remedy="--point mode gives each parameter's own mode.")
     from bayesfit.inference.natural_mode import posterior_mode
-    from bayesfit.revision.refits import compile_for_fit
+    from bayesfit.revision.sampler_choice import compile_for_fit
 
     found = of_columns({name: np.array([value]) for name, value in posterior_mode(compile_for_fit(run.model)).items()})
     found = found.plus(found.derived(derive))

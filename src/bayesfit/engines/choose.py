@@ -12,11 +12,14 @@ from bayesfit.errors import BayesfitError, InputError, suggest
 ENGINES = ("auto", "embedded", "cmdstan")
 
 
+def requested_engine(name: str) -> str:
+    """The spec's engine, or if that is `auto` the one in BAYESFIT_ENGINE."""
+    return (os.environ.get("BAYESFIT_ENGINE", "").strip() or name) if name == "auto" else name
+
+
 def choose_engine(name: str = "auto") -> Engine:
-    """Return the engine of this name. `auto` follows BAYESFIT_ENGINE, then takes CmdStan if it is usable."""
-    origin = ""
-    if name == "auto":
-        name, origin = os.environ.get("BAYESFIT_ENGINE", "").strip() or "auto", " in BAYESFIT_ENGINE"
+    """Return the engine that is requested. `auto` takes CmdStan if it is usable."""
+    name, origin = requested_engine(name), " in BAYESFIT_ENGINE" if name == "auto" else ""
     if name not in ENGINES:
         raise InputError(f'no engine named "{name}"{origin}', remedy=suggest(name, ENGINES))
     if name == "embedded":

@@ -13,6 +13,7 @@ from bayesfit.arrays import Numeric
 from bayesfit.formula.dual import Dual, special
 
 MAD_TO_SD = 1.4826  # a normal's sd over its median absolute deviation
+LARGEST_EXPONENT = 700  # whose exponential a float holds
 MISSING_TESTS = ("is_missing", "is.na")
 
 
@@ -45,6 +46,8 @@ def _log_sum_exp(a: Numeric, b: Numeric) -> Numeric:
 
 
 def _log1p_exp(x: Numeric) -> Numeric:
+    if isinstance(x, np.ndarray) and x.size > 1 and x.max() < LARGEST_EXPONENT:  # half the work
+        return np.log1p(grown := np.exp(x), out=grown)
     return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
 
 

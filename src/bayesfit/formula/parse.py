@@ -208,4 +208,4 @@ _parsed = functools.cache(parse)
 
 def template(text: str, **values: Tree) -> Tree:
     """Parses one of the package's own expressions, and puts trees in place of names."""
-    return substitute(_parsed(text), values)
+    return substitute(_parsed(text), values) if values else _parsed(text)

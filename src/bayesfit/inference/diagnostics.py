@@ -11,6 +11,8 @@ import numpy as np
 
 from bayesfit.arrays import Floats
 from bayesfit.engines.autodiff import stanli
+from bayesfit.parameters.base import element_names
+from bayesfit.parameters.table import ParameterTable
 
 # The good limits are those of Vehtari et al. (2021). Past the bad ones, a fit is not to be trusted.
 GOOD_R_HAT, GOOD_ESS = 1.01, 400
@@ -117,12 +119,28 @@ def e_bfmi(energy: Floats) -> float | None:
     return float((np.mean(np.diff(energy) ** 2, axis=1) / spread).min())
 
 
+def checked_columns(table: ParameterTable, values: Mapping[str, Any], shape: tuple[int, int]) -> dict[str, Floats]:
+    """Gives every population-level parameter that is not fixed, and the sampled deviations that look worst."""
+    moving = [each for each in table.parameters if each.prior.kind != "constant"]
+    columns = {name: values[name].reshape(shape) for parameter in moving for name in parameter.names}
+    for latent in (latent for latent in table.latents if isinstance(values[latent.name], np.ndarray)):
+        draws, names = values[latent.name].reshape(*shape, -1), list(element_names(latent.name, latent.coordinates))
+        columns |= {names[i]: draws[:, :, i] for i in worst_mixing(draws) if np.ptp(draws[:, :, i]) > 0}
+    return columns
+
+
 def diagnose(
-    columns: Mapping[str, Floats], stats: Mapping[str, Any], max_treedepth: int, watched: Mapping[str, Floats]
+    columns: Mapping[str, Floats],
+    stats: Mapping[str, Any] = {},
+    max_treedepth: int = 0,
+    watched: Mapping[str, Floats] = {},
 ) -> Diagnostics:
-    """`columns` are (chains, draws) arrays that ought to vary. Ridges are sought among the `watched`."""
+    """`columns` are (chains, draws) arrays that ought to vary. `stats` are those of NUTS, if it drew them.
+
+    Ridges are sought among the `watched`.
+    """
     names, stacked = list(columns), np.stack(list(columns.values()), axis=2)
-    found, total = convergence(stacked), stats["diverging"].size
+    found, total = convergence(stacked), stacked[:, :, 0].size
     # A parameter that never moved has no R-hat, and that is the worst of all.
     r_hats, sizes = (
         np.nan_to_num(found["r_hat"], nan=99.0, posinf=99.0),
@@ -130,7 +148,10 @@ def diagnose(
     )
     r_hat, r_hat_of = float(r_hats.max()), names[r_hats.argmax()]
     ess, ess_of = float(sizes.min()), names[sizes.argmin()]
-    divergences, deep = int(stats["diverging"].sum()), int((stats["tree_depth"] >= max_treedepth).sum())
+    divergences, deep = (
+        int(np.sum(stats.get("diverging", 0))),
+        int(np.sum(stats.get("tree_depth", -1) >= max_treedepth)),
+    )
     problems: list[str] = []
     warnings: list[str] = []
     if r_hat > GOOD_R_HAT:
@@ -152,7 +173,7 @@ def diagnose(
             f"In the tails of {tail_of}, {total:,} draws are worth only {tail:.0f} independent ones (tail ESS; "
             f"{GOOD_ESS} is good), so its interval is rough. Raise sampler.draws."
         )
-    if (fraction := e_bfmi(stats["energy"])) is not None and fraction < GOOD_E_BFMI:
+    if (fraction := e_bfmi(stats["energy"]) if stats else None) is not None and fraction < GOOD_E_BFMI:
         (problems if fraction < BAD_E_BFMI else warnings).append(
             f"A chain moves too slowly between the centre and the tails (E-BFMI {fraction:.2f}; {GOOD_E_BFMI} is "
             "good), so intervals may be too narrow. Tighten heavy-tailed priors, or those of the sds."
@@ -166,10 +187,8 @@ def diagnose(
         warnings.append(f"{deep:,} of {total:,} steps were cut short, which is slow. Raise sampler.max_treedepth.")
     if ridge := _ridge(watched):
         warnings.append(ridge)
-    verdict = (
-        f"R-hat at most {r_hat:.3f}, bulk ESS at least {ess:,.0f}, tail ESS at least {tail:,.0f}, "
-        f"{divergences or 'no'} divergences."
-    )
+    verdict = f"R-hat at most {r_hat:.3f}, bulk ESS at least {ess:,.0f}, tail ESS at least {tail:,.0f}"
+    verdict += f", {divergences or 'no'} divergences." if stats else "."
     return Diagnostics(
         total, r_hat, r_hat_of, ess, ess_of, tail, divergences, deep, problems, warnings, verdict, fraction
     )

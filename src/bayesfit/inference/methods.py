@@ -19,8 +19,18 @@ NUTS_ONLY = {"warmup", "thin", "adapt_delta", "max_treedepth", "metric"}
 def first_tuning(sampler: SamplerSpec) -> Tuning:
     if sampler.tuning == "off":
         return PLAIN
-    spare = (sampler.cores or available_cores()) // (sampler.chains or CHAINS) if sampler.method == "nuts" else 1
+    spare = (
+        (sampler.cores or available_cores()) // (sampler.chains or CHAINS) if sampler.method in ("auto", "nuts") else 1
+    )
     return Tuning(threads=max(1, spare))
+
+
+def unused_settings(sampler: SamplerSpec) -> list[str]:
+    unused = sampler.model_dump(include=NUTS_ONLY, exclude_defaults=True)
+    if sampler.method in ("auto", "nuts") or not unused:
+        return []
+    keys = listing(f"sampler.{key}" for key in unused)
+    return [f"method: {sampler.method} makes no use of {keys}, which only NUTS reads."]
 
 
 def infer(compiled: CompiledModel, seed: int, engine: Engine, reporter: Reporter, is_optional: bool = False) -> Result:
@@ -28,13 +38,6 @@ def infer(compiled: CompiledModel, seed: int, engine: Engine, reporter: Reporter
 
     A fit that `is_optional` is given up if its chains start badly.
     """
-    sampler, notes = compiled.document.spec.sampler, list[str]()
-    if sampler.method != "nuts" and (unused := sampler.model_dump(include=NUTS_ONLY, exclude_defaults=True)):
-        keys = listing(f"sampler.{key}" for key in unused)
-        notes.append(f"method: {sampler.method} makes no use of {keys}, which only NUTS reads.")
-        reporter.note(notes[-1])
-    engine = Impatient(engine) if is_optional and sampler.method == "nuts" else engine
-    module = importlib.import_module(f"bayesfit.inference.{sampler.method}")
-    result = module.sample(compiled, seed, engine, reporter)
-    result.notes += notes
-    return result
+    method = compiled.document.spec.sampler.method.replace("auto", "nuts")
+    engine = Impatient(engine) if is_optional and method == "nuts" else engine
+    return importlib.import_module(f"bayesfit.inference.{method}").sample(compiled, seed, engine, reporter)

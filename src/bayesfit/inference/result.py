@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from bayesfit.arrays import Frame
 from bayesfit.compiler.compiled import CompiledModel
 from bayesfit.errors import InputError
 from bayesfit.inference.diagnostics import Diagnostics
+
+if TYPE_CHECKING:
+    from bayesfit.compiler.numeric.model import NumericModel
 
 CHAINS, DRAWS = 4, 1000  # as in Stan
 MAX_HELD = 10**9  # numbers in memory at once: 8 GB
@@ -36,7 +39,7 @@ def planned_draws(compiled: CompiledModel) -> tuple[int, int]:
     return chains, draws
 
 
-def check_memory(compiled: CompiledModel, draws: int, width: int) -> None:
+def check_memory(compiled: CompiledModel | NumericModel, draws: int, width: int) -> None:
     if draws * (width + 10) > MAX_HELD:
         cause = f"{draws:,} draws of {width:,} parameters would need over {MAX_HELD * 8 // 10**9} GB"
         raise InputError(cause, compiled.document.at("sampler", "draws"), "Lower sampler.draws or sampler.chains.")

@@ -7,24 +7,21 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from bayesfit.arrays import Floats
-from bayesfit.compiler.compiled import CompiledModel
 from bayesfit.engines.interface import Engine, Nuts, Reporter, Samples
 from bayesfit.inference.diagnostics import (
     BAD_DIVERGENT_SHARE,
     ENOUGH_ESS,
     GOOD_ESS,
     Diagnostics,
+    checked_columns,
     diagnose,
-    worst_mixing,
 )
 from bayesfit.inference.prepare import Prepared
 from bayesfit.inference.result import DRAWS, Result, planned_draws
-from bayesfit.parameters.base import element_names
 from bayesfit.streams import stream
 
 COSTLY = 1e9  # gradients times the numbers that each reads: a few seconds
@@ -142,7 +139,7 @@ class Rounds:
         compiled, stats, shape = self.prepared.compiled, self.samples.stats, (self.chains, self.nuts.draws)
         variables = {name: draws.reshape(-1, *draws.shape[2:]) for name, draws in self.samples.variables.items()}
         values = compiled.results(variables, np.random.default_rng(self.nuts.seed))
-        columns = _checked_columns(compiled, values, shape)
+        columns = checked_columns(compiled.parameters, values, shape)
         watched = {name: draws for name, draws in columns.items() if name in compiled.named}
         found = diagnose(columns, stats, self.nuts.max_treedepth, watched)
         few = (name for each in compiled.parameters.parameters if len(each.names) <= MANY for name in each.names)
@@ -161,21 +158,6 @@ class Rounds:
             distance += (draws.ravel().argsort().argsort() - draws.size / 2) ** 2
         at = divmod(int(distance.argmin()), self.nuts.draws)
         return self.prepared.values_of({name: draws[at] for name, draws in self.samples.variables.items()})
-
-
-def _checked_columns(compiled: CompiledModel, values: dict[str, Any], shape: tuple[int, int]) -> dict[str, Floats]:
-    """Every population-level parameter that is not fixed, and the sampled deviations that look worst."""
-    table = compiled.parameters
-    moving = [p for p in table.parameters if p.prior.kind != "constant"]
-    columns = {name: values[name].reshape(shape) for parameter in moving for name in parameter.names}
-    for latent in table.latents:
-        if isinstance(values[latent.name], np.ndarray):
-            draws, names = (
-                values[latent.name].reshape(*shape, -1),
-                list(element_names(latent.name, latent.coordinates)),
-            )
-            columns |= {names[i]: draws[:, :, i] for i in worst_mixing(draws) if np.ptp(draws[:, :, i]) > 0}
-    return columns
 
 
 def _with_modes(found: Diagnostics, prepared: Prepared, columns: dict[str, Floats]) -> Diagnostics:

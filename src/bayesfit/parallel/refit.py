@@ -25,8 +25,9 @@ from bayesfit.model.model import Model
 from bayesfit.posterior.netcdf import slabs
 from bayesfit.posterior.save import stored_spec
 from bayesfit.posterior.stored import Stored
-from bayesfit.revision.refits import infer_once, infer_revised
-from bayesfit.spec.document import Document, load_spec
+from bayesfit.revision.refits import infer_revised
+from bayesfit.revision.sampler_choice import infer_once
+from bayesfit.spec.document import Document, load_spec, with_keys
 from bayesfit.spec.schema import MAX_SEED
 
 # Draws are thinned until their latent values are so many numbers, but not to fewer than so many draws.
@@ -36,12 +37,6 @@ SIDES = re.compile(r"((?:`[^`]*`|[^~`])+)(~.*)", re.DOTALL)
 
 def seed_for(seed: int, *task: int) -> int:
     return int(np.random.SeedSequence([seed, *task]).generate_state(1)[0]) % MAX_SEED
-
-
-def with_keys(document: Document, section: str, **keys: Any) -> Document:
-    """The document with other values for some keys in one section of its spec."""
-    changed = getattr(document.spec, section).model_copy(update=keys)
-    return replace(document, spec=document.spec.model_copy(update={section: changed}))
 
 
 def on_a_worker(document: Document, engine: str) -> Document:

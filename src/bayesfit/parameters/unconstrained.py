@@ -45,12 +45,12 @@ class Interval:
 
     def bound(self, free: Floats, values: Values) -> Bound:
         (low, high), x = self.limits(values), free[:, 0]
-        up, down = -np.logaddexp(0, -x), -np.logaddexp(0, x)
-        kinds = [
-            np.broadcast_to(kind, len(x)) for kind in (np.isfinite(high - low), np.isfinite(low), np.isfinite(high))
-        ]
-        value = np.select(kinds, [low + (high - low) * np.exp(up), low + np.exp(x), high - np.exp(-x)], x)
-        return {self.name: value}, np.select(kinds, [np.log(high - low) + up + down, x, -x], 0)
+        has_low, has_high = np.isfinite(low).all(), np.isfinite(high).all()
+        if has_low and has_high:
+            up, down = -np.logaddexp(0, -x), -np.logaddexp(0, x)
+            return {self.name: low + (high - low) * np.exp(up)}, np.log(high - low) + up + down
+        value, jacobian = (low + np.exp(x), x) if has_low else (high - np.exp(-x), -x) if has_high else (x, 0)
+        return {self.name: value}, jacobian
 
 
 @dataclass

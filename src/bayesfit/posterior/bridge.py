@@ -22,7 +22,7 @@ from bayesfit.terms.effects import Effects
 from bayesfit.terms.node import Scope
 
 # Methods whose draws follow the posterior itself, in the tails too.
-EXACT_METHODS = ("nuts", "importance")
+EXACT_METHODS = ("nuts", "gibbs", "importance")
 STRETCHES = 4  # pairs of stretches of draws, of which the first shapes the normal and the second is bridged
 DRAWS_PER_UNKNOWN = 8  # with fewer, the normal's covariance is too rough
 BATCH = 2000  # draws at a time

@@ -66,6 +66,11 @@ class Prior:
     def references(self) -> dict[str, Name]:
         return names_in(*self.call.arguments, *(bound for bound in (self.low, self.high) if bound))
 
+    @property
+    def numbers(self) -> list[float]:
+        """The arguments of a prior that names no parameter."""
+        return [float(Evaluator()(tree)) for tree in self.call.arguments]
+
     def derived(self, expression: str) -> Tree:
         """Gives one of the distribution's expressions, such as its lower limit, at these arguments."""
         return template(expression, **dict(zip(self.distribution.arguments, self.call.arguments, strict=True)))

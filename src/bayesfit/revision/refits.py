@@ -6,14 +6,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from bayesfit.compiler.compiled import CompiledModel, compile_model
 from bayesfit.data.fitted_state import FittedState
 from bayesfit.engines.interface import Engine, Reporter
 from bayesfit.errors import BayesfitError, listing
-from bayesfit.inference.methods import first_tuning, infer
 from bayesfit.inference.result import Result
 from bayesfit.model.model import Model
 from bayesfit.revision.prior_review import PriorReview, decided_warning, moved_by, widened_note
+from bayesfit.revision.sampler_choice import infer_once
 
 MAX_FITS = 10  # each revision at least doubles something or is final, so few are ever needed
 
@@ -23,14 +22,6 @@ class RevisedFit:
     revised: dict[str, Any]  # the entries of `FittedState` that the model was built from
     model: Model
     result: Result
-
-
-def compile_for_fit(model: Model) -> CompiledModel:
-    return compile_model(model, first_tuning(model.document.spec.sampler))
-
-
-def infer_once(model: Model, seed: int, engine: Engine, reporter: Reporter, is_optional: bool = False) -> Result:
-    return infer(compile_for_fit(model), seed, engine, reporter, is_optional)
 
 
 def infer_revised(

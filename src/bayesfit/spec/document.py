@@ -141,3 +141,9 @@ def _apply(values: dict[str, Any], places: Places, setting: str) -> None:
         holder.pop(str(path[-1]), None)
     else:
         holder[str(path[-1])] = value
+
+
+def with_keys(document: Document, section: str, **keys: Any) -> Document:
+    """The document with other values for some keys in one section of its spec."""
+    changed = getattr(document.spec, section).model_copy(update=keys)
+    return replace(document, spec=document.spec.model_copy(update={section: changed}))

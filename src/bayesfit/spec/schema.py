@@ -103,7 +103,7 @@ class ClassSpec(Section):
 
 
 class SamplerSpec(Section):
-    method: Literal["nuts", "grid", "laplace", "importance", "pathfinder"] = "nuts"
+    method: Literal["auto", "nuts", "gibbs", "grid", "laplace", "importance", "pathfinder"] = "auto"
     engine: Literal["auto", "embedded", "cmdstan"] = "auto"
     seed: Annotated[Annotated[int, Field(ge=0, le=MAX_SEED)] | None, BeforeValidator(_is_auto)] = None
     chains: Count = None
