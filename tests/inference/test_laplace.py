@@ -7,6 +7,7 @@ from support import ROOT, command, fit, model_of
 from bayesfit.errors import InputError
 from bayesfit.inference import laplace
 from bayesfit.inference.natural_mode import posterior_mode
+from bayesfit.revision.sampler_choice import compile_for_fit
 
 pytestmark = pytest.mark.filterwarnings("ignore:Do not trust this result")
 SHARE = {"name": "binomial", "link": "identity"}
@@ -69,7 +70,7 @@ def test_no_false_alarm_on_a_regression_of_moderate_size():
 def test_the_mode_of_a_normal_inverse_gamma():
     y = np.random.default_rng(1).normal(3, 2, 12)
     priors = {"mu": "normal(0, sqrt(v / 2))", "v": "inv_gamma(3, 4)", "sigma": "constant(sqrt(v))"}
-    mode = posterior_mode(model_of(pd.DataFrame({"y": y}), "y ~ mu", nonlinear=True, priors=priors))
+    mode = posterior_mode(compile_for_fit(model_of(pd.DataFrame({"y": y}), "y ~ mu", nonlinear=True, priors=priors)))
     v = (4 + (12 * y.var() + 2 * 12 / 14 * y.mean() ** 2) / 2) / (3 + 6 + 1.5)
     assert mode == pytest.approx({"mu": y.sum() / 14, "v": v, "sigma": np.sqrt(v)}, rel=1e-5)
 
@@ -89,7 +90,9 @@ def test_the_mode_of_shares_and_their_draws_sum_to_one():
 @pytest.mark.parametrize("water", [0, 9])
 def test_a_mode_on_a_bound_is_found_but_has_no_curvature(water):
     keys = {"family": SHARE, "priors": {"Intercept": "uniform(0, 1)"}}
-    assert posterior_mode(model_of(tosses(water), TOSSES, **keys))["b_Intercept"] == pytest.approx(water / 9, abs=1e-6)
+    assert posterior_mode(compile_for_fit(model_of(tosses(water), TOSSES, **keys)))["b_Intercept"] == pytest.approx(
+        water / 9, abs=1e-6
+    )
     with pytest.raises(InputError, match=rf"highest on a bound.*b_Intercept = {water // 9}\)"):
         quap(tosses(water), TOSSES, **keys)
 
