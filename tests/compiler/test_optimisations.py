@@ -98,7 +98,7 @@ def test_both_engines_give_every_optimisation_the_same_density():
 def test_spare_cores_share_the_rows(engine):
     data = DATA.sample(6000, replace=True, random_state=1).assign(x=np.random.default_rng(2).normal(size=6000))
     keys = {"formula": ["count ~ x", "size ~ 1"], "family": ["poisson", "exponential"]}
-    sampler = {"chains": 1, "draws": 1000, "engine": engine}
+    sampler = {"method": "nuts", "chains": 1, "draws": 1000, "engine": engine}
     shared = fit(data, **keys, sampler=sampler | {"cores": 2})
     assert "reduce_sum" in (shared.path / "model.stan").read_text()
     assert_same_posterior(shared, fit(data, **keys, sampler={"cores": 1, "chains": 2}))

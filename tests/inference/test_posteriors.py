@@ -143,3 +143,12 @@ def test_a_crossed_logistic_model_recovers():
     )
     result = fit({"y": y, "x": x, "p": person, "i": item}, "y ~ x + (1 | p) + (1 | i)", family="bernoulli")
     assert_recovers(result, {"b_Intercept": 0.3, "b_x": 0.8, "sd_p__Intercept": 1, "sd_i__Intercept": 0.7})
+
+
+def test_nuts_does_not_start_where_deviations_fit_a_group_exactly():
+    # Each row of one level of h has a level of g to itself, so the joint mode gives that level no noise.
+    rng = np.random.default_rng(3)
+    g, h = rng.integers(100, size=800), rng.integers(50, size=800)
+    y = rng.normal(rng.normal(size=100)[g], np.exp(rng.normal(0, 0.3, 50)[h]))
+    found = fit({"y": y, "g": g, "h": h}, ["y ~ (1 | g)", "sigma ~ (1 | h)"], sampler={"method": "nuts"})
+    assert_recovers(found, {"sd_h__sigma_Intercept": 0.3, "sd_g__Intercept": 1})

@@ -11,7 +11,7 @@ import bayesfit
 from bayesfit.engines.embedded import Embedded
 from bayesfit.engines.interface import Reporter
 from bayesfit.inference import nuts, rounds
-from bayesfit.revision.refits import compile_for_fit
+from bayesfit.revision.sampler_choice import compile_for_fit
 
 rng = np.random.default_rng(0)
 X = np.linspace(1, 7, 60)

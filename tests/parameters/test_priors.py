@@ -10,7 +10,7 @@ from bayesfit.compiler.plan import PRIORS_ONLY
 from bayesfit.engines.density import Density
 from bayesfit.errors import InputError
 from bayesfit.formula.parse import template
-from bayesfit.priors.calls import DistributionEvaluator, law
+from bayesfit.priors.calls import DistributionEvaluator, distribution_call
 from bayesfit.priors.distributions import PRIORS
 
 # Arguments, and the support.
@@ -96,11 +96,13 @@ def test_twins_and_draws_against_stans_density(name):
     values = drawn(model)["b_x"]
     points = np.quantile(values, [0.001, 0.1, 0.5, 0.9, 0.999])
     at = DistributionEvaluator({"y": points}, points.shape, rng)
-    np.testing.assert_allclose(at(law(text(name), "lpdf", template("y"))), stan(points), rtol=1e-9)
+    np.testing.assert_allclose(at(distribution_call(text(name), "lpdf", template("y"))), stan(points), rtol=1e-9)
     shares = [integrate.quad(lambda y: np.exp(stan(y)), low, point)[0] for point in points[1:4]]
     np.testing.assert_allclose(shares, [0.1, 0.5, 0.9], atol=0.03)
-    np.testing.assert_allclose(np.exp(at(law(text(name), "lcdf", template("y"))))[1:4], shares, atol=1e-5)
-    np.testing.assert_allclose(1 - np.exp(at(law(text(name), "lccdf", template("y"))))[1:4], shares, atol=1e-5)
+    np.testing.assert_allclose(np.exp(at(distribution_call(text(name), "lcdf", template("y"))))[1:4], shares, atol=1e-5)
+    np.testing.assert_allclose(
+        1 - np.exp(at(distribution_call(text(name), "lccdf", template("y"))))[1:4], shares, atol=1e-5
+    )
 
 
 @each_prior

@@ -34,8 +34,8 @@ def decided(result):
 @pytest.fixture
 def fits(monkeypatch):
     """The models that are sampled."""
-    seen, infer = [], revision.infer
-    monkeypatch.setattr(revision, "infer", lambda model, *rest: seen.append(model) or infer(model, *rest))
+    seen, infer = [], revision.infer_once
+    monkeypatch.setattr(revision, "infer_once", lambda model, *rest: seen.append(model) or infer(model, *rest))
     return seen
 
 

@@ -11,10 +11,12 @@ from bayesfit.likelihoods.likelihood import Likelihood
 from bayesfit.model.model import Model
 from bayesfit.parameters.base import Values
 from bayesfit.terms.latent import sparse_terms
-from bayesfit.terms.node import Value
+from bayesfit.terms.node import Scope, Value
+from bayesfit.terms.predictor import Predictor
 
 # Below these fractions of the response's sd, of its size, or of a group term's sd, sigma is rounding error.
 OF_SD, OF_SIZE, OF_GROUPS = 1e-11, 1e-14, 1e-6
+SPREAD_RANGE = 7  # of a spread's logarithm over the rows: a thousandfold, which real data seldom have
 
 
 def _noiseless(model: Model, point: Values) -> Likelihood | None:
@@ -33,6 +35,20 @@ def _noiseless(model: Model, point: Values) -> Likelihood | None:
     return None
 
 
+def _has_noiseless_rows(model: Model, point: Values) -> bool:
+    """Whether deviations fit some rows exactly, and a formula has taken those rows' spread towards zero.
+
+    That spike has next to no mass, but rounding makes it a trap for a chain that starts there.
+    """
+    scope = Scope(point, model.rows, 1)
+    for likelihood in model.likelihoods if sparse_terms(model.nodes) else ():
+        spreads = {dpar.name for dpar in likelihood.family.dpars if dpar.link == "log"}
+        for node in likelihood.inputs.values():
+            if isinstance(node, Predictor) and spreads & {*node.naming.tags} and np.ptp(scope.of(node)) > SPREAD_RANGE:
+                return True
+    return False
+
+
 def is_noiseless(model: Model, point: Values, size: int) -> bool:
     """With no more rows than Stan's `size` parameters an exact fit is no surprise, and the posterior exists."""
     if (likelihood := _noiseless(model, point)) and len(model.rows) > size:
@@ -42,4 +58,4 @@ def is_noiseless(model: Model, point: Values, size: int) -> bool:
             "If the data are truly noiseless, fix the noise, as in sigma: constant(0.01)."
         )
         raise InputError(cause, likelihood.response.tree.where, remedy)
-    return bool(likelihood)
+    return bool(likelihood) or _has_noiseless_rows(model, point)

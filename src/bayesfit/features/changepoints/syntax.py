@@ -15,7 +15,7 @@ from bayesfit.terms.registry import SPECIAL
 
 LAGS = ("ar", "ma")
 INSTEAD = {
-    "rel": "SegmentCoefficients are absolute. For a difference, use summarize --derive.",
+    "rel": "Coefficients are absolute. For a difference, use summarize --derive.",
     "same": "Write the term itself, and share its coefficient under priors, as in x_2: x_1.",
     "cp": "Write the change point on the left, as in 1 + (1 | id) ~ 0 + x.",
     "arma": "Write ar(p) + ma(q).",

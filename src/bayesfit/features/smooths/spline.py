@@ -59,7 +59,7 @@ class ThinPlate(Frozen):
         value, slope, quadratic, cubic = (coefficients[piece] for coefficients in self.taylor)
         gap = (x - self.knots[piece])[:, None]
         is_inside = (gap > 0) & (x < self.knots[-1])[:, None]
-        return np.asarray(value + gap * (slope + is_inside * gap * (quadratic + gap * cubic)))
+        return value + gap * (slope + is_inside * gap * (quadratic + gap * cubic))
 
     @classmethod
     def learn(cls, x: Floats, size: int) -> dict[str, Any]:
