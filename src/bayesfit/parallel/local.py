@@ -12,6 +12,7 @@ import tempfile
 import threading
 from collections.abc import Iterator
 from concurrent.futures import Future
+from multiprocessing import resource_tracker
 from pathlib import Path
 from typing import Any
 
@@ -54,6 +55,7 @@ def _interrupts_held() -> Iterator[None]:
     """Blocks Ctrl-C, to which a worker that is still starting would answer with a traceback. Windows cannot."""
     with contextlib.ExitStack() as stack:
         if sys.platform != "win32":
+            resource_tracker.ensure_running()  # which unblocks the signal when it starts
             mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
             stack.callback(signal.pthread_sigmask, signal.SIG_SETMASK, mask)
         yield
