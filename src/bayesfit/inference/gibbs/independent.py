@@ -14,7 +14,7 @@ from bayesfit.inference.gibbs.proposal import draw_scores
 from bayesfit.inference.gibbs.update import BlockProposal, BlockUpdate, Position, Tries
 
 # Proposals times rows at a time, which stay in a processor's cache.
-BATCH, BATCH_ROWS = 32, 2048
+BATCH, BATCH_ROWS = 32, 4096
 
 
 class RowChunk(NamedTuple):

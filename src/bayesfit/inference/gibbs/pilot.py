@@ -207,7 +207,7 @@ class Fitter:
         if self.model.latents and not self.model.is_gaussian:
             scale[self.model.level_setting] = LEVEL_SETTING_WIDTH
         affordable = (STEP_COST + ROW_COST * self.model.row_count) / equations.cost
-        tries = int(np.clip(affordable, 1, MOST_TRIES)) if equations.large and size > 1 else 1
+        tries = max(1, int(min(affordable, size, MOST_TRIES))) if equations.large else 1
         proposal = replace(proposal, factor=proposal.factor * HYPERPARAMETER_WIDTH)
         return BlockProposal(equations, proposal, tries, np.zeros(partition.size), scale)
 

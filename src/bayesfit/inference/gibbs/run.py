@@ -22,8 +22,8 @@ from bayesfit.inference.gibbs.update import BlockProposal, BlockUpdate
 from bayesfit.inference.result import CHAINS, DRAWS, Result, check_memory
 from bayesfit.streams import stream_seed
 
-# Chains share their arrays up to this many rows in all, which spreads numpy's cost for each call. It does not depend
-# on the cores, so that a seed gives the same draws on any number of them.
+# Chains share their arrays in pairs, or up to this many rows in all, which spreads numpy's cost for each call. It does
+# not depend on the cores, so that a seed gives the same draws on any number of them.
 SHARED_ROWS = 2**17
 # Warm-up goes in rounds of at least so many iterations, after each of which the proposals are shifted.
 WARMUP, MOST_WARMUPS, MOST_WIDENINGS = 24, 3, 3
@@ -67,7 +67,7 @@ class Sampler:
         self.partition, self.chains, self.pool = partition, chains, pool
         with np.errstate(all="ignore"):
             self.blocks, starts = fit_blocks(partition, chains, np.random.default_rng(seed))
-        together = int(np.clip(SHARED_ROWS // partition.model.row_count, 1, chains))
+        together = max(SHARED_ROWS // partition.model.row_count, 2)
         self.groups = [Chains(slice(first, first + together), starts, seed) for first in range(0, chains, together)]
 
     def advance(self, count: int, draws: Draws | None = None) -> None:
