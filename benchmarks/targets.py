@@ -1,4 +1,4 @@
-"""Measures the stated targets: quick commands beside a fit, and large data. Prints a Markdown table for each."""
+"""Measures the stated targets: quick commands beside a fit, large data and a batch. Prints a Markdown table for each."""
 
 import argparse
 import statistics
@@ -77,14 +77,25 @@ def large(folder: Path) -> None:
     for command in ("predict", "compare"):
         row(f"`{command}` on that run", bayesfit(command, run))
     spec = regression(folder, 100_000, 10, "bernoulli")
-    for method in ("nuts", "importance"):
+    for method in ("auto", "nuts", "importance"):
         fit(f"logistic, 100,000 rows, 10 predictors, `{method}`", spec, "--set", f"sampler.method={method}")
     for rows in (10_000, 100_000):
         fit(f"one jump in {rows:,} rows", jump(folder, rows))
 
 
+def batch(folder: Path, fits: int = 1000, rows: int = 50) -> None:
+    x = rng.standard_normal(fits * rows)
+    spec = case(folder, {"x": x, "y": rng.normal(x), "set": np.arange(fits * rows) // rows}, "formula: y ~ x")
+    options = "--no-plots", "--seed", 1, "--force"
+    one = ("fit", spec, "-o", folder / "run", "--set", "data.filter=set == 0", *options)
+    alone = statistics.median(bayesfit(*one).seconds for _ in range(5))
+    whole = bayesfit("batch", spec, "--by", "set", "-o", folder / "batch", *options).seconds
+    print("| fits | seconds | times one fit |\n| ---: | ---: | ---: |")
+    print(f"| {fits:,} | {whole:.1f} | {whole / alone:.0f} |")
+
+
 if __name__ == "__main__":
-    parts = {"quick": quick, "large": large}
+    parts = {"quick": quick, "large": large, "batch": batch}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=parts)
     only = parser.parse_args().only
