@@ -49,7 +49,7 @@ def _has_noiseless_rows(model: Model, point: Values) -> bool:
     return False
 
 
-def is_noiseless(model: Model, point: Values, size: int) -> bool:
+def refuse_noiseless(model: Model, point: Values, size: int) -> None:
     """With no more rows than Stan's `size` parameters an exact fit is no surprise, and the posterior exists."""
     if (likelihood := _noiseless(model, point)) and len(model.rows) > size:
         cause = f"the formula explains {likelihood.name} exactly, so sigma has no posterior but a spike at zero"
@@ -58,4 +58,9 @@ def is_noiseless(model: Model, point: Values, size: int) -> bool:
             "If the data are truly noiseless, fix the noise, as in sigma: constant(0.01)."
         )
         raise InputError(cause, likelihood.response.tree.where, remedy)
-    return bool(likelihood) or _has_noiseless_rows(model, point)
+
+
+def is_noiseless(model: Model, point: Values, size: int) -> bool:
+    """Whether this point lies in a spike where rows have no noise. Data that leave nothing else are refused."""
+    refuse_noiseless(model, point, size)
+    return bool(_noiseless(model, point)) or _has_noiseless_rows(model, point)

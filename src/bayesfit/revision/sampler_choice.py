@@ -3,7 +3,7 @@
 import numpy as np
 
 from bayesfit.compiler.compiled import CompiledModel, compile_model
-from bayesfit.compiler.exact_fit import is_noiseless
+from bayesfit.compiler.exact_fit import refuse_noiseless
 from bayesfit.compiler.numeric.structure import Structure
 from bayesfit.engines.interface import Engine, Reporter
 from bayesfit.errors import BayesfitError, InputError
@@ -48,7 +48,7 @@ def _by_gibbs(model: Model, seed: int, reporter: Reporter, may_give_up: bool) ->
     result = gibbs.sample(NumericModel(structure), seed, reporter, may_give_up)
     if result.diagnostics.trustworthy:
         middle = {name: np.median(result.values[name], keepdims=True) for name in names}
-        is_noiseless(model, middle, len(names) + structure.latent_count)
+        refuse_noiseless(model, middle, len(names) + structure.latent_count)
     return result
 
 

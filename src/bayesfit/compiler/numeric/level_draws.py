@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from bayesfit.arrays import Floats, Ints
 from bayesfit.terms.latent import LatentArray
 
@@ -19,6 +21,6 @@ class LevelDraws:
         return len(self.centred) * self.centred.shape[1], *self.array.shape
 
     def __getitem__(self, index: tuple[Any, Ints | slice]) -> Floats:
-        latent, part = self.array.gaussian, self.centred[..., index[1]]
-        part = part.swapaxes(2, 3).astype(float, order="C").reshape(self.shape[0], -1, latent.width)[index[0]]
+        latent, draws = self.array.gaussian, np.divmod(np.arange(self.shape[0])[index[0]], self.centred.shape[1])
+        part = self.centred[..., index[1]][draws].swapaxes(1, 2).astype(float, order="C")
         return self.array.part_of(latent.uncentred(part.reshape(-1, latent.width)).reshape(part.shape))
