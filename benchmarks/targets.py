@@ -1,4 +1,4 @@
-"""Measures the stated targets: quick commands beside a fit, large data and a batch. Prints a Markdown table for each."""
+"""Measures the stated targets: quick commands beside a fit, large data and a batch. Prints Markdown tables."""
 
 import argparse
 import statistics

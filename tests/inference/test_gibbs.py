@@ -40,6 +40,7 @@ def test_the_target_is_the_models_own_density(row):
     ("formula", "family"),
     [
         ("y | weights(w) ~ x + (x | g) + (1 | h)", "gaussian"),
+        ("y | weights(w) ~ x", "gaussian"),
         ("event ~ x + (1 | g) + (1 | h)", "bernoulli"),
         ("count ~ x + offset(z / 5) + (1 | g) + (1 | few)", "poisson"),
         ("rating ~ s(x, k = 5) + (1 | few)", "cumulative"),
@@ -95,6 +96,11 @@ def test_a_proposal_knows_its_own_density(seed):
 )
 def test_the_rule_goes_by_structure_and_size(formula, keys, expected):
     assert suits_gibbs(model_of(DATA, formula, family="bernoulli", **keys)) is expected
+
+
+def test_nuts_keeps_a_gaussian_model_whose_one_grouping_it_integrates_out():
+    assert not suits_gibbs(model_of(DATA, "y ~ x + (x | g)"))
+    assert suits_gibbs(model_of(DATA, "y ~ x + (x | g) + (1 | h)"))
 
 
 def test_asking_for_cmdstan_asks_for_nuts(monkeypatch):

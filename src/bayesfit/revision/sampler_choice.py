@@ -4,6 +4,7 @@ import numpy as np
 
 from bayesfit.compiler.compiled import CompiledModel, compile_model
 from bayesfit.compiler.exact_fit import refuse_noiseless
+from bayesfit.compiler.normal_sums import NormalSums
 from bayesfit.compiler.numeric.structure import Structure
 from bayesfit.engines.interface import Engine, Reporter
 from bayesfit.errors import BayesfitError, InputError
@@ -11,7 +12,7 @@ from bayesfit.inference.methods import NUTS_ONLY, first_tuning, infer, unused_se
 from bayesfit.inference.result import Result
 from bayesfit.model.model import Model
 
-# NUTS pays for each row that is not summed in advance, and about this many times as much for each latent value.
+# NUTS pays for each row that is not summed in advance, and about this many times as much for a sampled latent value.
 # Below the least cost, a fit by NUTS is mostly the time that Python takes to start.
 LATENT_COST, LEAST_COST = 8, 1500
 # Beyond these, the Gibbs sampler's proposals are dear or seldom accepted.
@@ -29,9 +30,10 @@ def suits_gibbs(model: Model) -> bool:
     found = Structure(model)
     if not found.is_latent_gaussian:
         return False
-    rows = len(model.rows)
+    rows, is_summed = len(model.rows), all(map(NormalSums.of, model.likelihoods))
+    is_integrated = is_summed and len(found.latents) == 1
     return (
-        (0 if found.is_gaussian else rows) + LATENT_COST * found.latent_count >= LEAST_COST
+        (0 if is_summed else rows) + (1 if is_integrated else LATENT_COST) * found.latent_count >= LEAST_COST
         and found.dense_count <= min(MOST_DENSE, rows / FEWEST_ROWS_EACH)
         and sum(len(each.names) for latent in found.latents for each in latent.hyperparameters) <= MOST_HYPERPARAMETERS
     )
