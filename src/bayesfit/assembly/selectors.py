@@ -88,7 +88,7 @@ def _spoken_for(right: Tree) -> Iterator[str]:
             yield from names_in(*call.arguments, *(value for key, value in call.options if key != "by"))
 
 
-class Selection:
+class ColumnSelection:
     """The right side of one line, with the columns that its selectors take."""
 
     def __init__(self, right: Tree, table: Table, steps: Steps, reserved: set[str]) -> None:
@@ -220,7 +220,7 @@ def with_named_columns(document: Document, table: Table, steps: Steps) -> tuple[
             raise not_supported("a set of columns in a non-linear expression", selector.where, remedy)
         for misplaced in selectors_in(total(*left, *_groupings(right))):
             raise InputError("a set of columns cannot be a response or a grouping", misplaced.where, "Name each.")
-        selection = Selection(right, table, steps, _reserved(list(trees.values()), steps))
+        selection = ColumnSelection(right, table, steps, _reserved(list(trees.values()), steps))
         written[path][index] = " ".join([*map(show, left), "~", show(selection.right)])
         subject = show(left[0]) if left else f"class {path[1]}"
         count = plural(len(selection.taken), "column")
