@@ -16,6 +16,12 @@ Frame: TypeAlias = dict[str, Any]
 
 # A (draws, rows) array of this many cells stays in a processor's cache.
 CHUNK_CELLS = 2**18
+WORKING_BYTES = 30 * 2**20  # just under glibc's largest threshold for mapping memory afresh
+
+
+def keep_working_memory() -> None:
+    """Once glibc has freed a block this large, it keeps the memory of one step's arrays for the next."""
+    np.empty(WORKING_BYTES, np.uint8)
 
 
 def triangle(matrix: Floats) -> Floats:

@@ -62,5 +62,7 @@ def refuse_noiseless(model: Model, point: Values, size: int) -> None:
 
 def is_noiseless(model: Model, point: Values, size: int) -> bool:
     """Whether this point lies in a spike where rows have no noise. Data that leave nothing else are refused."""
-    refuse_noiseless(model, point, size)
-    return bool(_noiseless(model, point)) or _has_noiseless_rows(model, point)
+    if _noiseless(model, point):
+        refuse_noiseless(model, point, size)
+        return True
+    return _has_noiseless_rows(model, point)

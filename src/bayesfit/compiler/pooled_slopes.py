@@ -42,7 +42,7 @@ def slopes_of(model: Model, scalar: Scalar) -> Slopes | None:
 
 def can_separate(model: Model, coefficients: Coefficients, count: int) -> bool:
     """Whether so many slopes can split categories perfectly, whatever the data."""
-    categorical = (each for each in model.likelihoods if each.family.response != "number")
+    categorical = (each for each in model.likelihoods if each.family.has_categories)
     predictors = (node for each in categorical for node in each.nodes if isinstance(node, Predictor))
     vectors = (term.vector for predictor in predictors for term in predictor.terms if isinstance(term, Linear))
     return count > len(model.rows) and coefficients in vectors

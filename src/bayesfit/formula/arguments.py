@@ -31,6 +31,10 @@ class Arguments(UserDict[str, Tree]):
             if name not in self:
                 raise InputError(f'{call.function}() needs "{name}"', call.where, usage)
 
+    def __bool__(self) -> bool:
+        """A call with no arguments is still there, though an empty mapping would be false."""
+        return True
+
     def wrong(self, name: str, wanted: str) -> InputError:
         tree = self[name]
         return InputError(f"{name} in {self.call.function}() must be {wanted}, not {show(tree)}", tree.where)

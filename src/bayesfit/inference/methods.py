@@ -16,18 +16,21 @@ from bayesfit.spec.schema import SamplerSpec
 NUTS_ONLY = {"warmup", "thin", "adapt_delta", "max_treedepth", "metric"}
 
 
+def _method(sampler: SamplerSpec) -> str:
+    """For a Stan program, `auto` means NUTS."""
+    return "nuts" if sampler.method == "auto" else sampler.method
+
+
 def first_tuning(sampler: SamplerSpec) -> Tuning:
     if sampler.tuning == "off":
         return PLAIN
-    spare = (
-        (sampler.cores or available_cores()) // (sampler.chains or CHAINS) if sampler.method in ("auto", "nuts") else 1
-    )
+    spare = (sampler.cores or available_cores()) // (sampler.chains or CHAINS) if _method(sampler) == "nuts" else 1
     return Tuning(threads=max(1, spare))
 
 
 def unused_settings(sampler: SamplerSpec) -> list[str]:
     unused = sampler.model_dump(include=NUTS_ONLY, exclude_defaults=True)
-    if sampler.method in ("auto", "nuts") or not unused:
+    if _method(sampler) == "nuts" or not unused:
         return []
     keys = listing(f"sampler.{key}" for key in unused)
     return [f"method: {sampler.method} makes no use of {keys}, which only NUTS reads."]
@@ -38,6 +41,6 @@ def infer(compiled: CompiledModel, seed: int, engine: Engine, reporter: Reporter
 
     A fit that `is_optional` is given up if its chains start badly.
     """
-    method = compiled.document.spec.sampler.method.replace("auto", "nuts")
+    method = _method(compiled.document.spec.sampler)
     engine = Impatient(engine) if is_optional and method == "nuts" else engine
     return importlib.import_module(f"bayesfit.inference.{method}").sample(compiled, seed, engine, reporter)

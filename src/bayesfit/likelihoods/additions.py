@@ -78,8 +78,8 @@ class Additions(Frozen):
         if call := self.calls.get("cens"):
             self.data["censoring"] = Data(self._censoring, "censoring", show(call.call))
             self.data["y2"] = Data(self._interval_end, "y_upper")
-        if (call := self.calls.get("trunc")) is not None:
-            if not call:
+        if call := self.calls.get("trunc"):
+            if not call.call.children():
                 raise InputError("trunc() has no bound", call.call.where, "Write trunc(lb = 0), trunc(ub = 1) or both.")
             self.data["lb"] = Data(lambda rows: self._limits(rows)[0], "y_least")
             self.data["ub"] = Data(lambda rows: self._limits(rows)[1], "y_most")

@@ -118,7 +118,7 @@ class Response(Frozen):
         weights = self.data["weights"].read(rows) if "weights" in self.data else np.ones(len(rows))
         if "weights" in self.data:
             yield f"A weight counts as that many copies of its row, so {self.name} has {_counted(weights)}."
-        if family.response != "number":
+        if family.has_categories:
             yield _of_categories(self.name, family.response, self.levels, self.observed(rows), weights)
         elif family.has_trials:
             trials = _counted(weights * self.data["trials"].read(rows), "trial")

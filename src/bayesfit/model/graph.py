@@ -63,7 +63,7 @@ class Graph:
                 tags, shown, own = (*tags, *names), names[-1], self.line(names)
             terms = own.right if own and not self.is_nonlinear else right
             node = self._mean(binding, terms, Naming(tags), stem, thresholds)
-            if family.response != "number" and isinstance(node, Predictor):
+            if family.has_categories and isinstance(node, Predictor):
                 self._keep_defaults_if_separable(node, thresholds)
             binding.bind(mean, node, None if family.log_probabilities else binding.link, shown)
             if binding.circle:

@@ -79,7 +79,7 @@ def state_priors(writer: Writer, vector: str, size: str, scalars: Mapping[int, S
             with writer.in_role(""):
                 stem, count = f"{vector}_{kind}", writer.size(f"n_{vector}_{kind}", len(members))
                 variable += f"[{writer.indexes(f'{vector}_with_{kind}', list(members), count)}]"
-        values = np.array([[Evaluator()(tree) for tree in scalar.prior.call.arguments] for scalar in alike]).T
+        values = np.array([scalar.prior.numbers for scalar in alike]).T
         shown = [f"{scalar.own_key} ~ {scalar.prior}" for scalar in alike[:MOST_SHOWN]]
         shown += [f"and {len(alike) - MOST_SHOWN} more"] if alike[MOST_SHOWN:] else []
         arguments = {f"{stem}_{word}": column for word, column in zip(argument_words(alike[0]), values, strict=True)}

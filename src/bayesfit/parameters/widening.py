@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bayesfit.arrays import Floats
-from bayesfit.formula.evaluate import Evaluator
 from bayesfit.formula.tree import Number
 from bayesfit.parameters.base import Parameter
 from bayesfit.parameters.scalar import Scalar
@@ -63,30 +62,26 @@ def width_key(parameter: Parameter) -> str:
     return f"width of the prior of {parameter.names[0]}"
 
 
-def _arguments(prior: Prior) -> list[float]:
-    return [float(Evaluator()(tree)) for tree in prior.call.arguments]
-
-
 def centre_and_scale(prior: Prior) -> tuple[float, float]:
     """Gives the location and scale of a normal or a Student's t."""
-    *_, centre, scale = _arguments(prior)
+    *_, centre, scale = prior.numbers
     return centre, scale
 
 
 def widened(prior: Prior, factor: float) -> Prior:
     if factor == 1 or not can_widen(prior):
         return prior
-    arguments = SHAPES[prior.kind].widened(factor, *_arguments(prior))
+    arguments = SHAPES[prior.kind].widened(factor, *prior.numbers)
     return replace(prior, call=replace(prior.call, arguments=tuple(Number(float(f"{a:.15g}")) for a in arguments)))
 
 
 def penalty(prior: Prior, values: Floats) -> Floats:
     """The log importance ratios that would take draws under this prior to draws under a flat one."""
     with np.errstate(all="ignore"):
-        return SHAPES[prior.kind].penalty(values, *_arguments(prior))
+        return SHAPES[prior.kind].penalty(values, *prior.numbers)
 
 
 def standardised(prior: Prior, values: Floats) -> Floats | None:
     """Gives values in the prior's own units, or None if it has no centre and scale."""
     standard = SHAPES[prior.kind].standard
-    return standard(values, *_arguments(prior)) if standard else None
+    return standard(values, *prior.numbers) if standard else None

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from bayesfit.arrays import Floats, Ints
+from bayesfit.arrays import Floats, Ints, keep_working_memory
 from bayesfit.engines.cores import available_cores
 from bayesfit.model.model import Model, row_chunks
 from bayesfit.posterior.netcdf import HELD_CELLS
@@ -17,7 +17,6 @@ from bayesfit.posterior.run import Run
 from bayesfit.terms.node import Scope
 
 Found = TypeVar("Found")
-WORKING_BYTES = 30 * 2**20  # just under glibc's largest threshold for mapping memory afresh
 MAX_THREADS = 8  # beyond it they only wait for the interpreter
 
 
@@ -48,7 +47,7 @@ def in_chunks(
         with np.errstate(all="ignore"):
             return order[part], work(scope.chunk(order[part]))
 
-    np.empty(WORKING_BYTES, np.uint8)  # once glibc has freed this much, it keeps a chunk's memory for the next
+    keep_working_memory()
     first, *rest = row_chunks(len(order), scope.draws)
     yield done(first)  # alone, since it works out what all chunks share
     threads = min(available_cores(), MAX_THREADS)

@@ -35,7 +35,7 @@ def suits_gibbs(model: Model) -> bool:
     return (
         (0 if is_summed else rows) + (1 if is_integrated else LATENT_COST) * found.latent_count >= LEAST_COST
         and found.dense_count <= min(MOST_DENSE, rows / FEWEST_ROWS_EACH)
-        and sum(len(each.names) for latent in found.latents for each in latent.hyperparameters) <= MOST_HYPERPARAMETERS
+        and found.hyperparameter_count <= MOST_HYPERPARAMETERS
     )
 
 

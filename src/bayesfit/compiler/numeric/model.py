@@ -56,11 +56,11 @@ class NumericModel:
             places = {name: inputs.index(node) for name, node in each.inputs.items() if not node.is_data}
             self.cases += [CaseDensity.of(terms, case, places) for case in terms.cases(each.density)]
         if self.is_gaussian:
-            sigma, weights = first.inputs["sigma"], first.response.data.get("weights")
+            sigma = first.inputs["sigma"]
             assert isinstance(sigma, Value)
             self.hyperparameters.append(Hyperparameters([sigma.scalar]))
             self.response = first.response.evaluate(template(first.family.rough), rows)
-            self.weights = np.ones(len(rows)) * (weights.read(rows) if weights else 1)
+            self.weights = model.weights_of(first)[kept]
             self.total_weight = self.weights.sum()
             self.inverse_weights = np.divide(1, self.weights, out=np.zeros(len(rows)), where=self.weights > 0)
 

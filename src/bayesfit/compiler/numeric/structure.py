@@ -50,8 +50,11 @@ class Structure:
         return sum(latent.size * latent.width for latent in self.latents)
 
     @property
+    def hyperparameter_count(self) -> int:
+        return sum(len(each.names) for latent in self.latents for each in latent.hyperparameters)
+
+    @property
     def dense_count(self) -> int:
         """Counts the coefficients, the plain parameters and the weights of basis functions."""
-        hyperparameters = sum(len(each.names) for latent in self.latents for each in latent.hyperparameters)
         weights = sum(latent.width for latent in self.latents if latent.size == 1)
-        return len(self.model.parameters.names) - hyperparameters + weights
+        return len(self.model.parameters.names) - self.hyperparameter_count + weights

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from bayesfit.arrays import Floats
+from bayesfit.arrays import Floats, keep_working_memory
 from bayesfit.compiler.numeric.model import NumericModel
 from bayesfit.engines.cores import available_cores
 from bayesfit.engines.interface import Reporter
@@ -135,7 +135,7 @@ def sample(model: NumericModel, seed: int, reporter: Reporter, may_give_up: bool
     most *= math.ceil(FEWEST_DRAWS / chains / most) if spec.draws else 1
     most = max(most, math.ceil(FEWEST_DRAWS / chains), FEWEST_IN_CHAIN)
     check_memory(model, chains * most, held // 2 + partition.size + partition.packed_size)
-    np.empty(2**25 - 2**13, np.uint8)  # once glibc has freed this much, it keeps each step's memory for the next
+    keep_working_memory()
     # The threads of BLAS only slow such small products, and their number would change the draws.
     with ThreadPoolExecutor(spec.cores or available_cores()) as pool, threadpool_limits(1):
         try:
